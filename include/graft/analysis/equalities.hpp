@@ -1,0 +1,78 @@
+#pragma once
+
+#include <graft/ir/dim_math.hpp>
+#include <graft/ir/node.hpp>
+#include <graft/ir/table.hpp>
+
+namespace graft::detail {
+
+/// Sizes that must be equal for the model to run, solved for one term each.
+class Equalities {
+ public:
+  /// An equality that cannot be solved for a term is dropped, which only loses knowledge.
+  void learn(const Dim& a, const Dim& b) {
+    const Dim difference = resolve(a) - resolve(b);
+    AtomPtr best;
+    Dim replacement;
+    for (const Monomial& term : difference.terms()) {
+      if (term.atoms.size() != 1 || (best && !goes_first(*term.atoms[0], *best))) continue;
+      const auto solution = divide_exactly(Dim::from_terms({term}) - difference, term.coefficient);
+      if (!solution || !solution->at_least(0) || mentions(*solution, term.atoms[0]->key)) continue;
+      best = term.atoms[0];
+      replacement = *solution;
+    }
+    if (best) solutions_.add(best->key, replacement);
+  }
+
+  Dim resolve(const Dim& dim, int depth = 0) const {
+    constexpr int deepest = 32;
+    if (dim.is_constant() || solutions_.entries().empty() || depth > deepest) return dim;
+    Dim sum = 0;
+    for (const Monomial& term : dim.terms()) {
+      Dim part = term.coefficient;
+      for (const AtomPtr& atom : term.atoms) part = part * resolve(atom, depth + 1);
+      sum = sum + part;
+    }
+    return sum;
+  }
+
+  void resolve(Facts& facts) const {
+    for (std::optional<Shape>* dims : {&facts.shape, &facts.elements}) {
+      if (!*dims) continue;
+      for (Dim& dim : **dims) dim = resolve(dim);
+    }
+  }
+
+ private:
+  /// Computed and unnamed terms give way to names.
+  static bool goes_first(const Atom& a, const Atom& b) { return a.kind != b.kind ? a.kind > b.kind : a.key > b.key; }
+
+  static bool mentions(const Dim& dim, const std::string& key) {
+    for (const Monomial& term : dim.terms()) {
+      for (const AtomPtr& atom : term.atoms) {
+        bool found = atom->key == key;
+        for (const Dim& operand : atom->operands) found = found || mentions(operand, key);
+        if (found) return true;
+      }
+    }
+    return false;
+  }
+
+  Dim resolve(const AtomPtr& atom, int depth) const {
+    if (const Dim* solution = solutions_.find(atom->key)) return resolve(*solution, depth);
+    Shape operands;
+    for (const Dim& operand : atom->operands) operands.push_back(resolve(operand, depth));
+    if (operands == atom->operands) return Dim::from_terms({{1, {atom}}});
+    Dim result = operands[0];
+    for (size_t i = 1; i < operands.size(); ++i) {
+      if (atom->kind == Atom::Kind::Quotient) result = divide(result, operands[i]);
+      if (atom->kind == Atom::Kind::Minimum) result = smaller(result, operands[i]);
+      if (atom->kind == Atom::Kind::Broadcast) result = broadcast(result, operands[i]);
+    }
+    return result;
+  }
+
+  Table<Dim> solutions_;
+};
+
+}  // namespace graft::detail

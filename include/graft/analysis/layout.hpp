@@ -1,0 +1,157 @@
+#pragma once
+// Where a chain of Reshape, Transpose, Squeeze, Unsqueeze, Flatten and Expand moves each element.
+
+#include <graft/ir/dim_math.hpp>
+#include <graft/schema/operators.hpp>
+
+namespace graft {
+
+/// Operators that keep the elements of their first input in order.
+inline bool is_reshape(Node node) {
+  return node->is("Reshape") || node->is("Unsqueeze") || node->is("Squeeze") || node->is("Flatten") ||
+         node->is("Identity");
+}
+
+inline bool is_view(Node node) { return is_reshape(node) || node->is("Transpose") || node->is("Expand"); }
+
+namespace detail {
+
+/// Chains are followed this far.
+inline constexpr size_t longest_view = 12;
+
+/// `size` indices that lie `step` elements apart in the source. A step of 0 is a broadcast.
+struct Run {
+  Dim size;
+  Dim step;
+
+  bool operator==(const Run&) const = default;
+};
+
+/// Outermost first. Runs of one are dropped and adjoining ones merged, so equal movements have equal lists.
+inline void append_run(List<Run>& runs, const Run& run) {
+  if (run.size == 1) return;
+  if (!runs.empty() && runs.back().step == run.size * run.step) {
+    runs.back() = {runs.back().size * run.size, run.step};
+  } else {
+    runs.push_back(run);
+  }
+}
+
+/// A value as a strided view of a source. An axis that merges several of the source's has several runs.
+struct Layout {
+  Shape shape;
+  List<List<Run>> axes;
+
+  static Layout contiguous(const Shape& shape) {
+    Layout layout{shape, List<List<Run>>(shape.size())};
+    Dim step = 1;
+    for (size_t axis = shape.size(); axis-- > 0; step = step * shape[axis])
+      append_run(layout.axes[axis], {shape[axis], step});
+    return layout;
+  }
+
+  List<Run> runs() const {
+    List<Run> all;
+    for (const List<Run>& axis : axes) {
+      for (const Run& run : axis) append_run(all, run);
+    }
+    return all;
+  }
+
+  /// Whether the elements are those of the source, in their order.
+  bool is_contiguous() const {
+    const List<Run> all = runs();
+    return all.empty() || (all.size() == 1 && all[0].step == 1);
+  }
+
+  bool reshape(const Shape& target) {
+    if (is_contiguous()) {
+      *this = contiguous(target);
+      return true;
+    }
+    List<Run> rest = runs();
+    size_t next = 0;
+    *this = {target, List<List<Run>>(target.size())};
+    for (size_t axis = 0; axis < target.size(); ++axis) {
+      for (Dim needed = target[axis]; needed != 1;) {
+        if (next == rest.size()) return false;
+        Run& run = rest[next];
+        if (const auto remaining = divide_exactly(needed, run.size)) {
+          axes[axis].push_back(rest[next++]);
+          needed = *remaining;
+        } else if (const auto inner = divide_exactly(run.size, needed)) {
+          axes[axis].push_back({std::exchange(needed, 1), run.step * *inner});
+          run.size = *inner;
+        } else {
+          return false;
+        }
+      }
+    }
+    return next == rest.size();
+  }
+
+  void transpose(const Ints& permutation) {
+    const Layout before = *this;
+    for (size_t axis = 0; axis < permutation.size(); ++axis) {
+      shape[axis] = before.shape[static_cast<size_t>(permutation[axis])];
+      axes[axis] = before.axes[static_cast<size_t>(permutation[axis])];
+    }
+  }
+
+  bool expand(const Shape& target) {
+    while (axes.size() < target.size()) axes.insert(axes.begin(), {});
+    const Shape before = padded_to(std::exchange(shape, target), target.size());
+    for (size_t axis = 0; axis < target.size(); ++axis) {
+      if (before[axis] == target[axis]) continue;
+      if (before[axis] != 1) return false;  // it may or may not broadcast
+      axes[axis] = {{target[axis], 0}};
+    }
+    return true;
+  }
+
+  /// Follows one view node whose shapes are known.
+  bool follow(Node node) {
+    if (!node->is("Transpose"))
+      return node->is("Expand") ? expand(node->output()->shape()) : reshape(node->output()->shape());
+    try {
+      transpose(permutation_of(node));
+    } catch (const Error&) {
+      return false;
+    }
+    return true;
+  }
+};
+
+/// `value`, then what it is a view of, and so on, while the shapes are known. It stays within `graph`.
+inline Values view_chain(Value value, const Graph* graph) {
+  Values chain;
+  while (value->has_shape()) {
+    Node producer = chain.push_back(value)->producer();
+    if (!producer || producer->graph() != graph || !is_view(producer) || chain.size() > longest_view) break;
+    value = producer->input(0);
+  }
+  return chain;
+}
+
+/// `chain[0]` as a view of `chain[source]`; nothing where the sizes do not prove how the elements move.
+inline std::optional<Layout> layout_of(const Values& chain, size_t source) {
+  Layout layout = Layout::contiguous(chain[source]->shape());
+  for (size_t index = source; index-- > 0;) {
+    if (!layout.follow(chain[index]->producer())) return std::nullopt;
+  }
+  return layout;
+}
+
+/// The farthest value in the chain of views above `value` that is `value` itself, element for element.
+inline Value without_idle_views(Value value, const Graph* graph) {
+  const Values chain = view_chain(value, graph);
+  for (size_t source = chain.size(); source-- > 1;) {
+    if (chain[source]->shape() != value->shape()) continue;
+    if (const auto layout = layout_of(chain, source); layout && layout->is_contiguous()) return chain[source];
+  }
+  return value;
+}
+
+}  // namespace detail
+
+}  // namespace graft

@@ -1,0 +1,167 @@
+#pragma once
+// The canonical way to compute symbolic sizes in a graph: each is read once, from the first value that has it.
+
+#include <graft/ir/dim_math.hpp>
+#include <graft/ir/graph.hpp>
+
+namespace graft::detail {
+
+/// Where new nodes go: a rule's staging area, or straight into a graph.
+class NodeSink {
+ public:
+  NodeSink() = default;
+  NodeSink(const NodeSink&) = delete;
+  NodeSink& operator=(const NodeSink&) = delete;
+  virtual ~NodeSink() = default;
+
+  virtual Value make_node(std::string op, Values inputs, Attributes attributes) = 0;
+  virtual Value make_constant(Tensor tensor) = 0;
+};
+
+/// Reshape's shape input without computed entries: 0 copies the size in that place, -1 takes what is left.
+/// A -1 fails beside an empty axis, so it is used only beside numbers, or where the model had it (`trusted_axis`).
+inline std::optional<Ints> constant_reshape(const std::optional<Shape>& input, const Shape& target,
+                                            size_t trusted_axis = SIZE_MAX) {
+  Ints entries;
+  size_t open = SIZE_MAX;
+  bool copies = false;
+  for (size_t axis = 0; axis < target.size(); ++axis) {
+    const int64_t size = target[axis].constant().value_or(0);
+    if (size > 0) {
+      entries.push_back(size);
+    } else if (input && axis < input->size() && (*input)[axis] == target[axis]) {
+      entries.push_back(0);
+      copies = true;
+    } else if (open == SIZE_MAX) {
+      entries.push_back(-1);
+      open = axis;
+    } else {
+      return std::nullopt;
+    }
+  }
+  return open != SIZE_MAX && copies && open != trusted_axis ? std::nullopt : std::optional(entries);
+}
+
+class SizeWriter {
+ public:
+  explicit SizeWriter(NodeSink& sink) : sink_(&sink) {}
+
+  /// For a nested graph, which can read all that `outer` was offered.
+  SizeWriter(NodeSink& sink, const SizeWriter& outer) : sink_(&sink), sources_(outer.sources_) {}
+
+  /// Makes `value` the source of those of its sizes that are no product of earlier ones.
+  void offer(Value value) {
+    constexpr size_t most_sources = 256;
+    for (size_t axis = 0; value && value->has_shape() && axis < value->rank(); ++axis) {
+      const Dim& size = value->shape()[axis];
+      if (can_read(size)) continue;
+      if (sources_.size() == most_sources) sources_.erase(sources_.begin() + most_sources / 2);
+      sources_.push_back({size, value, static_cast<int64_t>(axis)});
+    }
+  }
+
+  bool can_read(const Dim& size) const { return size.is_constant() || find(size) || find_factor(size); }
+  bool can_read(const Shape& sizes) const {
+    for (const Dim& size : sizes) {
+      if (!can_read(size)) return false;
+    }
+    return true;
+  }
+
+  /// An int64 scalar, or a list of one. What cannot be read is computed from its terms; throws when that fails too.
+  Value write(const Dim& size, bool scalar = false) {
+    const auto number = [&](int64_t value) {
+      return sink_->make_constant(Tensor::of(ElementType::Int64, scalar ? Ints{} : Ints{1}, Ints{value}));
+    };
+    if (const auto value = size.constant()) return number(*value);
+    if (const Source* source = find(size)) {
+      return sink_->make_node("Gather", {sink_->make_node("Shape", {source->value}, {}), number(source->axis)}, {});
+    }
+    if (const Source* factor = find_factor(size)) return apply("Mul", factor->size, divide(size, factor->size), scalar);
+    return compute(size, scalar);
+  }
+
+  Value write_list(const Shape& sizes) {
+    Values pieces;
+    Ints numbers;
+    for (const Dim& size : sizes) {
+      if (const auto number = size.constant()) {
+        numbers.push_back(*number);
+        continue;
+      }
+      if (!numbers.empty()) pieces.push_back(sink_->make_constant(Tensor::of(std::exchange(numbers, {}))));
+      pieces.push_back(write(size));
+    }
+    if (!numbers.empty() || pieces.empty()) pieces.push_back(sink_->make_constant(Tensor::of(numbers)));
+    return pieces.size() == 1 ? pieces[0] : sink_->make_node("Concat", pieces, {{"axis", 0}});
+  }
+
+  Value reshape(Value input, const Shape& target, size_t trusted_axis = SIZE_MAX) {
+    if (const auto entries = constant_reshape(input->facts.shape, target, trusted_axis)) {
+      return sink_->make_node("Reshape", {input, sink_->make_constant(Tensor::of(*entries))}, {});
+    }
+    // Without allowzero, a size that turns out to be 0 would copy one of the input's.
+    return sink_->make_node("Reshape", {input, write_list(target)},
+                            has_allowzero(input) ? Attributes{{"allowzero", 1}} : Attributes{});
+  }
+
+  static bool has_allowzero(Value input) { return input->graph()->opset() >= 14; }
+
+ private:
+  struct Source {
+    Dim size;
+    Value value = nullptr;
+    int64_t axis = 0;
+
+    bool is_alive() const { return !value->producer() || !value->producer()->is_erased(); }
+  };
+
+  const Source* find(const Dim& size) const {
+    for (const Source& source : sources_) {
+      if (source.size == size && source.is_alive()) return &source;
+    }
+    return nullptr;
+  }
+
+  const Source* find_factor(const Dim& size) const {
+    if (only_atom(size)) return nullptr;
+    for (const Source& source : sources_) {
+      if (const auto rest = divide_exactly(size, source.size); rest && source.is_alive()) {
+        return can_read(*rest) ? &source : nullptr;
+      }
+    }
+    return nullptr;
+  }
+
+  Value apply(std::string op, const Dim& a, const Dim& b, bool scalar) {
+    return sink_->make_node(std::move(op), {write(a, scalar), write(b, scalar)}, {});
+  }
+
+  Value compute(const Dim& size, bool scalar) {
+    for (const Source& source : sources_) {
+      const auto multiple = divide_exactly(source.size, size);
+      if (multiple && multiple->is_constant() && source.is_alive()) return apply("Div", source.size, *multiple, scalar);
+    }
+    const Polynomial terms = size.terms();
+    const Dim first = Dim::from_terms({terms[0]});
+    if (terms.size() > 1) return apply("Add", first, size - first, scalar);
+    const AtomPtr& atom = terms[0].atoms[0];
+    if (const Dim factor = Dim::from_terms({{1, {atom}}}); factor != size)
+      return apply("Mul", factor, divide(size, factor), scalar);
+    if (atom->operands.empty()) throw Error("no value at hand has the size {}", size.text());
+    Value result = write(atom->operands[0], scalar);
+    for (size_t i = 1; i < atom->operands.size(); ++i) {
+      Value other = write(atom->operands[i], scalar);
+      if (atom->kind == Atom::Kind::Quotient) return sink_->make_node("Div", {result, other}, {});
+      Value yields = atom->kind == Atom::Kind::Minimum ? sink_->make_node("Less", {other, result}, {})
+                                                       : sink_->make_node("Equal", {result, write(1, scalar)}, {});
+      result = sink_->make_node("Where", {yields, other, result}, {});
+    }
+    return result;
+  }
+
+  NodeSink* sink_;
+  List<Source> sources_;
+};
+
+}  // namespace graft::detail

@@ -1,0 +1,4 @@
+#pragma once
+
+#include <graft/io/load.hpp>
+#include <graft/io/save.hpp>

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <graft/analysis/shape_inference.hpp>
+#include <graft/io/model_reader.hpp>
+
+namespace graft {
+
+namespace detail {
+
+inline Model read_model(const ByteSource& source, const std::filesystem::path& path) {
+  if (source.bytes.span.empty()) throw Error("it is empty");
+  TensorReader tensors(source, path);
+  Model model = ModelReader(tensors).read(Message(source.bytes.text()));
+  model.source_files = tensors.data_files();
+  if (!path.empty()) model.source_files.insert(model.source_files.begin(), std::filesystem::absolute(path).string());
+  source.release(0, source.bytes.span.size());
+  infer_shapes(model);
+  return model;
+}
+
+}  // namespace detail
+
+/// The model comes checked, sorted and with its shapes inferred.
+/// Weights are mapped, not read: the model's files must not be changed in place while the Model lives.
+inline Model load(const std::filesystem::path& path) {
+  const detail::ByteSource file = detail::map_file(path);
+  try {
+    return detail::read_model(file, path);
+  } catch (const Error& error) {
+    throw Error("cannot load {:?}: {}", path.string(), error.what());
+  }
+}
+
+/// From the bytes of a ModelProto that has no external data.
+inline Model deserialize(std::string bytes) {
+  try {
+    return detail::read_model({Bytes::own(std::move(bytes))}, {});
+  } catch (const Error& error) {
+    throw Error("cannot load the model: {}", error.what());
+  }
+}
+
+}  // namespace graft

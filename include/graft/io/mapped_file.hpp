@@ -1,0 +1,73 @@
+#pragma once
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <system_error>
+
+#include <graft/ir/tensor.hpp>
+
+namespace graft::detail {
+
+inline std::string last_system_error() { return std::generic_category().message(errno); }
+
+class FileDescriptor {
+ public:
+  explicit FileDescriptor(int descriptor) : descriptor_(descriptor) {}
+  FileDescriptor(const FileDescriptor&) = delete;
+  FileDescriptor& operator=(const FileDescriptor&) = delete;
+  ~FileDescriptor() {
+    if (descriptor_ >= 0) ::close(descriptor_);
+  }
+  int get() const { return descriptor_; }
+
+ private:
+  int descriptor_;
+};
+
+/// Bytes that tensors can refer to without a copy: a mapped file, or a buffer.
+struct ByteSource {
+  Bytes bytes;
+  bool mapped = false;
+
+  /// The pages of a large read are given back after it, so resident memory does not grow with the model.
+  Tensor::Reader reader(size_t start) const {
+    return [source = *this, start](size_t offset, size_t size) {
+      constexpr size_t large = size_t{1} << 16U;
+      Bytes part = source.bytes.part(start + offset, size);
+      if (!source.mapped || size < large) return part;
+      part.owner = std::shared_ptr<const void>(
+          part.data(), [source, first = start + offset, size](const void*) { source.release(first, size); });
+      return part;
+    };
+  }
+
+  void release(size_t first, size_t size) const {
+    if (!mapped) return;
+    const size_t begin = first - first % static_cast<size_t>(::sysconf(_SC_PAGESIZE));
+    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the pages are only dropped, not written
+    ::madvise(const_cast<std::byte*>(bytes.data()) + begin, first + size - begin, MADV_DONTNEED);
+  }
+};
+
+inline ByteSource map_file(const std::filesystem::path& path) {
+  // O_NONBLOCK: opening a named pipe must not wait for a writer.
+  const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status{};
+  if (file.get() < 0 || ::fstat(file.get(), &status) != 0) {
+    throw Error("cannot open {:?}: {}", path.string(), last_system_error());
+  }
+  if (!S_ISREG(status.st_mode)) throw Error("cannot open {:?}: it is not a regular file", path.string());
+  const auto size = static_cast<size_t>(status.st_size);
+  if (size == 0) return {};
+  void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  if (address == MAP_FAILED) throw Error("cannot map {:?}: {}", path.string(), last_system_error());
+  const std::shared_ptr<void> owner(address, [size](void* mapping) { ::munmap(mapping, size); });
+  return {{owner, {static_cast<const std::byte*>(address), size}}, true};
+}
+
+}  // namespace graft::detail

@@ -1,0 +1,274 @@
+#pragma once
+
+#include <graft/io/declarations.hpp>
+#include <graft/io/tensor_reader.hpp>
+#include <graft/ir/model.hpp>
+
+namespace graft::detail {
+
+inline std::string normal_domain(std::string_view domain) { return std::string(domain == "ai.onnx" ? "" : domain); }
+
+/// The tensor that a Constant node yields, where it is a plain one.
+inline std::optional<Tensor> constant_of(const Attribute& value) {
+  switch (value.kind) {
+    case Attribute::Kind::Tensor: return value.tensors[0];
+    case Attribute::Kind::Int: return Tensor::of(ElementType::Int64, {}, value.ints);
+    case Attribute::Kind::IntList: return Tensor::of(value.ints);
+    case Attribute::Kind::Float: return Tensor::of(ElementType::Float32, {}, value.floats);
+    case Attribute::Kind::FloatList: return Tensor::of(ElementType::Float32, {std::ssize(value.floats)}, value.floats);
+    default: return std::nullopt;
+  }
+}
+
+/// Builds a Model from a serialised ModelProto, and checks it on the way.
+class ModelReader {
+ public:
+  explicit ModelReader(TensorReader& tensors) : tensors_(&tensors) {}
+
+  Model read(Message proto) {
+    using Field = field::Model;
+    Model model;
+    model.ir_version = proto.integer(Field::ir_version);
+    if (!proto.has(Field::graph) || model.ir_version <= 0) throw_malformed();
+    read_opsets(proto.all(Field::opset_import), model.graph());
+    if (model.graph().opsets.empty()) throw Error("it imports no operator set, so it is truncated or too old");
+
+    const Message::Views functions = proto.all(Field::functions);
+    for (const std::string_view bytes : functions) declare_function(Message(bytes), model.functions.push_back({}));
+    read_graph(proto.message(Field::graph), model.graph(), nullptr);
+    for (size_t i = 0; i < functions.size(); ++i) read_function(Message(functions[i]), model.functions[i]);
+    if (proto.has(Field::training_info)) {
+      for (Value value : model.graph().initializers()) model.graph().edit(value).pinned = true;
+    }
+    model.passthrough = proto.rest();
+    return model;
+  }
+
+ private:
+  struct Scope {
+    const Scope* outer = nullptr;
+    Table<Value> values{};
+
+    Value own(const std::string& name) const {
+      const Value* found = values.find(name);
+      return found ? *found : nullptr;
+    }
+    Value find(const std::string& name) const {
+      Value value = own(name);
+      return value || !outer ? value : outer->find(name);
+    }
+    Value define(Value value) {
+      if (value->name.empty()) throw Error("an input or initializer has no name");
+      if (!values.add(value->name, value)) throw Error("value {:?} is defined twice", value->name);
+      return value;
+    }
+    size_t depth() const { return outer ? outer->depth() + 1 : 0; }
+  };
+
+  static std::string function_key(std::string_view domain, std::string_view name, std::string_view overload) {
+    return fmt::format("{:?}{:?}{:?}", domain, name, overload);
+  }
+
+  void declare_function(Message proto, Function& function) {
+    function.domain = normal_domain(proto.view(field::Function::domain));
+    function.name = proto.view(field::Function::name);
+    const std::string key = function_key(function.domain, function.name, proto.view(field::Function::overload));
+    if (!functions_.add(key, function.body.get())) throw Error("function {:?} is defined twice", function.name);
+  }
+
+  static void read_opsets(const Message::Views& imports, Graph& graph) {
+    for (const std::string_view bytes : imports) {
+      Message import(bytes);
+      graph.opsets.push_back({normal_domain(import.view(field::Opset::domain)), import.integer(field::Opset::version)});
+    }
+  }
+
+  static void declare(ValueData& value, const Declaration& declaration) {
+    value.declared = declaration.facts;
+    value.declaration = declaration.rest;
+  }
+
+  static void add_output(Graph& graph, const Scope& scope, const Declaration& output) {
+    Value value = scope.find(output.name);
+    if (!value) throw Error("nothing produces the output {:?}", output.name);
+    if (value->graph() == &graph && !value->is_input() && !output.rest.empty())
+      graph.edit(value).declared = output.facts;
+    graph.add_output(value, {output.name, output.rest});
+  }
+
+  void read_initializers(Message& proto, Graph& graph, Scope& scope) {
+    for (const std::string_view bytes : proto.all(field::Graph::initializer)) {
+      Message tensor(bytes);
+      const Provenance provenance = take_provenance(tensor, field::Tensor::metadata_props);
+      ValueData& value = graph.edit(graph.add_constant(tensors_->read(tensor)));
+      value.name = tensor.view(field::Tensor::name);
+      value.provenance = provenance;
+      scope.define(&value);
+    }
+    for (const std::string_view bytes : proto.all(field::Graph::sparse_initializer)) {
+      Message sparse(bytes);
+      Message values = sparse.message(field::SparseTensor::values);
+      auto value = std::make_unique<ValueData>();
+      value->name = values.view(field::Tensor::name);
+      if (values.has(field::Tensor::external_data) ||
+          sparse.message(field::SparseTensor::indices).has(field::Tensor::external_data)) {
+        throw Error("sparse tensor {:?} has external data, which is not supported", value->name);
+      }
+      value->sparse_tensor = bytes;
+      value->pinned = true;
+      scope.define(graph.adopt(std::move(value)));
+    }
+    for (const std::string_view bytes : Message(proto).all(field::Graph::quantization_annotation)) {
+      for (const std::string_view entry : Message(bytes).all(field::TensorAnnotation::quant_parameter_tensor_names)) {
+        if (Value value = scope.own(Message(entry).text(field::Entry::value))) graph.edit(value).pinned = true;
+      }
+    }
+  }
+
+  void read_graph(Message proto, Graph& graph, const Scope* outer) {
+    using Field = field::Graph;
+    constexpr size_t deepest = 32;  // protobuf itself reads no deeper
+    Scope scope{outer};
+    if (scope.depth() > deepest) throw Error("its graphs are nested more than {} deep", deepest);
+    graph.name = proto.view(Field::name);
+    read_initializers(proto, graph, scope);
+    for (const std::string_view bytes : proto.all(Field::input)) {
+      const Declaration input = read_declaration(bytes);
+      Value initializer = scope.own(input.name);
+      const bool has_default = initializer && !initializer->is_input();
+      declare(graph.edit(has_default ? graph.add_input(initializer) : scope.define(graph.add_input(input.name, {}))),
+              input);
+    }
+    read_body(proto.all(Field::node), proto.all(Field::value_info), graph, scope);
+    for (const std::string_view bytes : proto.all(Field::output)) add_output(graph, scope, read_declaration(bytes));
+    graph.passthrough = proto.rest();
+  }
+
+  void read_function(Message proto, Function& function) {
+    using Field = field::Function;
+    Scope scope;
+    Graph& graph = *function.body;
+    graph.name = proto.view(Field::name);
+    proto.view(Field::domain);
+    read_opsets(proto.all(Field::opset_import), graph);
+    for (const std::string_view name : proto.all(Field::input)) scope.define(graph.add_input(std::string(name), {}));
+    for (const std::string_view bytes : proto.all(Field::attribute_proto)) {
+      function.defaults.push_back(read_attribute(bytes, graph, graph.exit(), Scope{}));
+    }
+    read_body(proto.all(Field::node), proto.all(Field::value_info), graph, scope);
+    for (const std::string_view name : proto.all(Field::output)) add_output(graph, scope, {std::string(name), {}, {}});
+    graph.passthrough = proto.rest();
+  }
+
+  /// Outputs are defined before any input is looked up, because the nodes may come in any order.
+  void read_body(const Message::Views& protos, const Message::Views& infos, Graph& graph, Scope& scope) {
+    List<Node> nodes;
+    for (const std::string_view bytes : protos) nodes.push_back(define_node(Message(bytes), graph, scope));
+    for (size_t i = 0; i < nodes.size(); ++i) connect_node(Message(protos[i]), graph.edit(nodes[i]), graph, scope);
+    for (const std::string_view bytes : infos) {
+      const Declaration info = read_declaration(bytes);
+      if (Value value = scope.own(info.name); value && value->declaration.empty()) declare(graph.edit(value), info);
+    }
+    for (Value value : scope.values.entries()) {
+      if (!value->tensor || !value->provenance.sources.empty()) continue;
+      graph.edit(value).provenance = implied_provenance(value->name, scope_of_readers(value));
+    }
+  }
+
+  Node define_node(Message proto, Graph& graph, Scope& scope) const {
+    using Field = field::Node;
+    const std::string name = proto.text(Field::name);
+    const std::string type = proto.text(Field::op_type);
+    const std::string domain = normal_domain(proto.view(Field::domain));
+    if (type.empty() || type.find(':') != std::string::npos) throw Error("node {:?} has the operator {:?}", name, type);
+    if (domain.empty() && graph.opset() <= 0) throw Error("the default operator set is used but not imported");
+    Graph* const* callee = functions_.find(function_key(domain, type, proto.view(Field::overload)));
+    const Message::Views outputs = proto.all(Field::output);
+    // A local function keeps its "::" even in the default domain, so it is never taken for a standard operator.
+    auto node = graph.stage_node(domain.empty() && !callee ? type : domain + "::" + type, {}, {}, outputs.size());
+    node->name = name;
+    node->callee = callee ? *callee : nullptr;
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      if (outputs[index].empty()) {
+        node->omit_output(index);
+      } else {
+        graph.edit(node->output(index)).name = outputs[index];
+        scope.define(node->output(index));
+      }
+    }
+    return graph.adopt(std::move(node));
+  }
+
+  void connect_node(Message proto, NodeData& node, Graph& graph, const Scope& scope) {
+    using Field = field::Node;
+    for (const std::string_view name : proto.all(Field::input)) {
+      Value value = name.empty() ? nullptr : scope.find(std::string(name));
+      if (!value && !name.empty()) throw Error("{} reads {:?}, which nothing produces", node.describe(), name);
+      graph.set_input(&node, node.inputs().size(), value);
+    }
+    for (const std::string_view bytes : proto.all(Field::attribute)) {
+      node.attributes.push_back(read_attribute(bytes, graph, &node, scope));
+    }
+    if (node.is("Constant") && node.attributes.size() == 1 && node.output()) {
+      graph.edit(node.output()).tensor = constant_of(node.attributes[0]);
+    }
+    node.provenance = take_provenance(proto, Field::metadata_props);
+    for (const int known : {Field::output, Field::name, Field::op_type, Field::domain}) proto.all(known);
+    node.passthrough = proto.rest();
+    if (node.provenance.sources.empty()) {
+      node.provenance = implied_provenance(node.name, exported_scope(node.name, node.passthrough));
+    }
+  }
+
+  Attribute read_attribute(std::string_view bytes, Graph& graph, Node owner, const Scope& scope) {
+    using Field = field::Attribute;
+    Message proto(bytes);
+    Attribute attribute;
+    attribute.name = proto.view(Field::name);
+    attribute.reference = Message(proto).view(Field::ref_attr_name);
+    const int64_t type = Message(proto).integer(Field::type);
+    for (const AttributeEncoding& encoding : attribute_encodings) {
+      if (encoding.type == type && attribute.reference.empty()) {
+        proto.integer(Field::type);
+        attribute.kind = encoding.kind;
+        read_values(proto, encoding.field, attribute);
+        if (encoding.field != Field::g && encoding.field != Field::graphs) continue;
+        for (const std::string_view nested : proto.all(encoding.field)) {
+          read_graph(Message(nested), *attribute.graphs.push_back(graph.new_subgraph(owner)), &scope);
+        }
+      } else if ((encoding.field == Field::g || encoding.field == Field::graphs) && proto.has(encoding.field)) {
+        throw Error("attribute {:?} holds a graph, against its type", attribute.name);  // its reads would go unseen
+      }
+    }
+    attribute.passthrough = proto.rest();
+    return attribute;
+  }
+
+  static float first_or_zero(const List<float>& values) { return values.empty() ? 0.0F : values[0]; }
+
+  /// A single value that is zero or empty may be left out of the file.
+  void read_values(Message& proto, int number, Attribute& attribute) {
+    using Kind = Attribute::Kind;
+    switch (attribute.kind) {
+      case Kind::Int: attribute.ints = {proto.integer(number)}; break;
+      case Kind::IntList: attribute.ints = proto.integers(number); break;
+      case Kind::Float: attribute.floats = {first_or_zero(proto.floats(number))}; break;
+      case Kind::FloatList: attribute.floats = proto.floats(number); break;
+      case Kind::String: attribute.strings = {proto.text(number)}; break;
+      case Kind::StringList:
+        for (const std::string_view text : proto.all(number)) attribute.strings.push_back(std::string(text));
+        break;
+      case Kind::Tensor: attribute.tensors = {tensors_->read(proto.message(number))}; break;
+      case Kind::TensorList:
+        for (const std::string_view tensor : proto.all(number))
+          attribute.tensors.push_back(tensors_->read(Message(tensor)));
+        break;
+      default: break;
+    }
+  }
+
+  TensorReader* tensors_;
+  Table<Graph*> functions_;
+};
+
+}  // namespace graft::detail

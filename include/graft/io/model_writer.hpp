@@ -1,0 +1,195 @@
+#pragma once
+
+#include <graft/io/declarations.hpp>
+#include <graft/io/names.hpp>
+#include <graft/io/provenance_metadata.hpp>
+#include <graft/ir/model.hpp>
+
+namespace graft::detail {
+
+/// Serialises a sorted Model. The result refers to the model's tensors.
+class ModelWriter {
+ public:
+  /// Stores a tensor's bytes elsewhere and writes the fields that say where; or returns false to leave them inline.
+  using Externalize = std::function<bool(const Tensor&, MessageWriter&)>;
+
+  explicit ModelWriter(Externalize externalize = {}) : externalize_(std::move(externalize)) {}
+
+  MessageWriter write(const Model& model) {
+    using Field = field::Model;
+    const MessageWriter graph = write_graph(model.graph(), nullptr);
+    MessageWriter proto;
+    // Before IR version 4 every initializer had to be an input.
+    proto.integer(Field::ir_version, wrote_constant_ && model.ir_version < 4 ? 4 : model.ir_version);
+    proto.raw(model.passthrough).message(Field::graph, graph);
+    Table<size_t> domains;
+    List<OpsetImport> opsets = model.graph().opsets;
+    for (const OpsetImport& import : opsets) domains.add(import.domain);
+    for (const Function& function : model.functions) {
+      proto.message(Field::functions, write_function(function));
+      // Runtimes inline functions, and then look for their domains among the model's imports.
+      for (const OpsetImport& import : function.body->opsets) {
+        if (domains.add(import.domain)) opsets.push_back(import);
+      }
+    }
+    write_opsets(opsets, Field::opset_import, proto);
+    return proto;
+  }
+
+ private:
+  static void write_opsets(const List<OpsetImport>& opsets, int number, MessageWriter& proto) {
+    for (const OpsetImport& import : opsets) {
+      proto.message(
+          number,
+          MessageWriter().text(field::Opset::domain, import.domain).integer(field::Opset::version, import.version));
+    }
+  }
+
+  /// Without a name it keeps the one that it had.
+  MessageWriter write_tensor(const Tensor& tensor, const std::string& name = {}) const {
+    using Field = field::Tensor;
+    MessageWriter proto;
+    for (const int64_t size : tensor.shape()) proto.integer(Field::dims, size);
+    proto.integer(Field::data_type, static_cast<int64_t>(tensor.type()));
+    Message rest(tensor.passthrough);
+    if (!name.empty()) {
+      rest.all(Field::name);
+      proto.text(Field::name, name);
+    }
+    if (tensor.has_bytes() && !(externalize_ && externalize_(tensor, proto))) proto.tensor(Field::raw_data, tensor);
+    return proto.raw(rest.rest());
+  }
+
+  void write_initializer(Value value, const std::string& name, MessageWriter& graph) {
+    if (!value->tensor) {
+      graph.text(field::Graph::sparse_initializer, value->sparse_tensor);
+      return;
+    }
+    MessageWriter proto = write_tensor(*value->tensor, name);
+    wrote_constant_ = wrote_constant_ || !value->is_input();
+    // A scalar or a shape is not worth the names of all that it replaced.
+    if (value->tensor->count() > (is_float(value->tensor->type()) ? 1 : Facts::most_elements)) {
+      put_provenance(proto, field::Tensor::metadata_props, value->provenance,
+                     implied_provenance(name, scope_of_readers(value)));
+    }
+    graph.message(field::Graph::initializer, proto);
+  }
+
+  MessageWriter write_graph(const Graph& graph, const GraphNames* outer) {
+    using Field = field::Graph;
+    const GraphNames names(graph, outer);
+    MessageWriter proto;
+    write_nodes(graph, names, Field::node, proto);
+    proto.text(Field::name, graph.name.empty() ? "graph" : graph.name);
+    Values described;
+    for (Value value : graph.initializers()) {
+      write_initializer(value, names.of(value), proto);
+      if (!value->is_input()) described.push_back(value);
+    }
+    for (Value input : graph.inputs()) {
+      proto.message(Field::input, write_declaration(names.of(input), input->declaration, input->declared));
+    }
+    for (size_t index = 0; index < graph.outputs().size(); ++index) {
+      const std::string& declaration = graph.output_slots[index].declaration;
+      proto.message(Field::output,
+                    write_declaration(names.of_output(index), declaration, graph.outputs()[index]->facts));
+    }
+    write_value_info(graph, described, names, Field::value_info, proto);
+    return proto.raw(graph.passthrough);
+  }
+
+  MessageWriter write_function(const Function& function) {
+    using Field = field::Function;
+    const Graph& graph = *function.body;
+    const GraphNames names(graph, nullptr);
+    MessageWriter proto;
+    proto.text(Field::name, function.name).text(Field::domain, function.domain);
+    write_opsets(graph.opsets, Field::opset_import, proto);
+    for (const Attribute& attribute : function.defaults)
+      proto.message(Field::attribute_proto, write_attribute(attribute, nullptr));
+    for (Value input : graph.inputs()) proto.text(Field::input, names.of(input));
+    for (size_t index = 0; index < graph.outputs().size(); ++index) proto.text(Field::output, names.of_output(index));
+    Values described = graph.inputs();
+    for (Value value : graph.initializers()) {  // a function has no initializers of its own
+      if (!value->tensor) continue;
+      const AttributeEncoding& encoding = encoding_of(Attribute::Kind::Tensor);
+      MessageWriter attribute;
+      attribute.text(field::Attribute::name, "value").message(encoding.field, write_tensor(*value->tensor));
+      attribute.integer(field::Attribute::type, encoding.type);
+      MessageWriter node;
+      node.text(field::Node::output, names.of(value)).text(field::Node::op_type, "Constant");
+      proto.message(Field::node, node.message(field::Node::attribute, attribute));
+      described.push_back(value);
+    }
+    write_nodes(graph, names, Field::node, proto);
+    write_value_info(graph, described, names, Field::value_info, proto);
+    return proto.raw(graph.passthrough);
+  }
+
+  static void write_value_info(const Graph& graph, Values values, const GraphNames& names, int number,
+                               MessageWriter& proto) {
+    for (Node node : graph.nodes()) values.append(node->outputs());
+    for (Value value : values) {
+      if (value && !value->declaration.empty())
+        proto.message(number, write_declaration(names.of(value), value->declaration, {}));
+    }
+  }
+
+  void write_nodes(const Graph& graph, const GraphNames& names, int number, MessageWriter& proto) {
+    for (Node node : graph.nodes()) proto.message(number, write_node(node, names));
+    Table<size_t> joined;
+    for (size_t index = 0; index < graph.outputs().size(); ++index) {
+      const std::string source = names.of(graph.outputs()[index]);
+      const std::string& output = names.of_output(index);
+      if (source == output || !joined.add(output)) continue;
+      using Field = field::Node;
+      proto.message(
+          number,
+          MessageWriter().text(Field::input, source).text(Field::output, output).text(Field::op_type, "Identity"));
+    }
+  }
+
+  MessageWriter write_node(Node node, const GraphNames& names) {
+    using Field = field::Node;
+    const std::string name = names.of(node);
+    MessageWriter proto;
+    for (Value input : node->inputs()) proto.text(Field::input, names.of(input));
+    for (Value output : node->outputs()) proto.text(Field::output, names.of(output));
+    if (!name.empty()) proto.text(Field::name, name);
+    proto.text(Field::op_type, node->op_type());
+    for (const Attribute& attribute : node->attributes)
+      proto.message(Field::attribute, write_attribute(attribute, &names));
+    if (!node->domain().empty()) proto.text(Field::domain, node->domain());
+    proto.raw(node->passthrough);
+    put_provenance(proto, Field::metadata_props, node->provenance,
+                   implied_provenance(name, exported_scope(name, node->passthrough)));
+    return proto;
+  }
+
+  static const AttributeEncoding& encoding_of(Attribute::Kind kind) {
+    for (const AttributeEncoding& encoding : attribute_encodings) {
+      if (encoding.kind == kind) return encoding;
+    }
+    throw Error("an opaque attribute has no encoding");
+  }
+
+  MessageWriter write_attribute(const Attribute& attribute, const GraphNames* names) {
+    MessageWriter proto;
+    proto.text(field::Attribute::name, attribute.name);
+    if (attribute.kind != Attribute::Kind::Opaque) {
+      const auto [kind, type, number] = encoding_of(attribute.kind);
+      for (const int64_t value : attribute.ints) proto.integer(number, value);
+      for (const float value : attribute.floats) proto.real(number, value);
+      for (const std::string& value : attribute.strings) proto.text(number, value);
+      for (const Tensor& tensor : attribute.tensors) proto.message(number, write_tensor(tensor));
+      for (const auto& graph : attribute.graphs) proto.message(number, write_graph(*graph, names));
+      proto.integer(field::Attribute::type, type);
+    }
+    return proto.raw(attribute.passthrough);
+  }
+
+  Externalize externalize_;
+  bool wrote_constant_ = false;
+};
+
+}  // namespace graft::detail

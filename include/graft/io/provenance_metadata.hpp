@@ -1,0 +1,99 @@
+#pragma once
+// Provenance in a file: what exporters leave in names and metadata, and the `graft.*` entries that we add.
+
+#include <charconv>
+
+#include <graft/io/fields.hpp>
+#include <graft/io/wire.hpp>
+#include <graft/ir/node.hpp>
+
+namespace graft::detail {
+
+inline void add_entry(MessageWriter& message, int number, std::string_view key, std::string_view value) {
+  message.message(number, MessageWriter().text(field::Entry::key, key).text(field::Entry::value, value));
+}
+
+inline std::optional<int64_t> parse_integer(std::string_view text) {
+  int64_t value = 0;
+  const char* last = std::to_address(text.end());
+  const auto [end, error] = std::from_chars(std::to_address(text.begin()), last, value);
+  return error == std::errc() && end == last ? std::optional(value) : std::nullopt;
+}
+
+/// The dynamo exporter lists the modules and then the node: `['', 'a', 'a.b', 'linear']`. TorchScript writes the
+/// node's name as `/a/b/MatMul`.
+inline std::string exported_scope(const std::string& node_name, std::string_view node_passthrough) {
+  for (const std::string_view bytes : Message(node_passthrough).all(field::Node::metadata_props)) {
+    Message entry(bytes);
+    if (entry.view(field::Entry::key) != "pkg.torch.onnx.name_scopes") continue;
+    const std::string list = entry.text(field::Entry::value);
+    const size_t end = list.rfind("', '");
+    const size_t begin = end == std::string::npos || end == 0 ? std::string::npos : list.rfind('\'', end - 1);
+    if (begin != std::string::npos) return list.substr(begin + 1, end - begin - 1);
+  }
+  const size_t end = node_name.rfind('/');
+  if (end == std::string::npos || end == 0) return {};
+  const size_t begin = node_name[0] == '/' ? 1 : 0;
+  std::string scope = node_name.substr(begin, end - begin);
+  std::replace(scope.begin(), scope.end(), '/', '.');
+  return scope;
+}
+
+/// Exporters lose the names of weights, so a weight belongs to the module that reads it.
+inline std::string scope_of_readers(Value weight) {
+  List<std::string> scopes;
+  for (const Use& use : weight->uses()) scopes.push_back(use.node->provenance.scope);
+  return common_scope(scopes);
+}
+
+/// What is known of a node or weight that carries no entries of ours.
+inline Provenance implied_provenance(const std::string& name, std::string scope) {
+  return {name.empty() ? List<std::string>{} : List{name}, std::move(scope), {}};
+}
+
+/// Takes our entries out of a node or tensor, and returns what they say.
+inline Provenance take_provenance(Message& message, int metadata) {
+  Provenance provenance;
+  message.take_if(metadata, [&](std::string_view bytes) {
+    Message entry(bytes);
+    const std::string_view key = entry.view(field::Entry::key);
+    const std::string value = key.starts_with("graft.") ? entry.text(field::Entry::value) : "";
+    const bool in_slice = key.starts_with("graft.slice.");
+    if (in_slice && key.ends_with(".source")) provenance.slices.push_back({}).source = value;
+    if (key == "graft.scope") {
+      provenance.scope = value;
+    } else if (key.starts_with("graft.source.")) {
+      provenance.sources.push_back(value);
+    } else if (in_slice && !provenance.slices.empty()) {
+      PackedSlice& slice = provenance.slices.back();
+      if (key.ends_with(".scope")) slice.scope = value;
+      if (key.ends_with(".offset")) slice.offset = parse_integer(value).value_or(0);
+      if (key.ends_with(".width")) slice.width = parse_integer(value).value_or(0);
+      if (key.ends_with(".period")) slice.period = parse_integer(value).value_or(0);
+    } else {
+      return false;
+    }
+    return true;
+  });
+  return provenance;
+}
+
+inline void put_provenance(MessageWriter& message, int metadata, const Provenance& provenance,
+                           const Provenance& implied) {
+  if (provenance == implied || provenance.sources.empty()) return;
+  add_entry(message, metadata, "graft.scope", provenance.scope);
+  for (size_t i = 0; i < provenance.sources.size(); ++i) {
+    add_entry(message, metadata, fmt::format("graft.source.{}", i), provenance.sources[i]);
+  }
+  for (size_t i = 0; i < provenance.slices.size(); ++i) {
+    const PackedSlice& slice = provenance.slices[i];
+    const std::string prefix = fmt::format("graft.slice.{}.", i);
+    add_entry(message, metadata, prefix + "source", slice.source);
+    add_entry(message, metadata, prefix + "scope", slice.scope);
+    add_entry(message, metadata, prefix + "offset", std::to_string(slice.offset));
+    add_entry(message, metadata, prefix + "width", std::to_string(slice.width));
+    add_entry(message, metadata, prefix + "period", std::to_string(slice.period));
+  }
+}
+
+}  // namespace graft::detail

@@ -1,0 +1,191 @@
+#pragma once
+// Protobuf's wire format. The protobuf library would copy every weight that it parses or serialises, and its header
+// alone takes half of the time in which a rewriter is meant to compile, so models are read and written through this.
+
+#include <graft/ir/tensor.hpp>
+
+namespace graft::detail {
+
+/// Protobuf's own limit on a file.
+inline constexpr size_t largest_message = INT32_MAX;
+
+enum class WireType : uint8_t { Varint = 0, Fixed64 = 1, Delimited = 2, Fixed32 = 5 };
+
+[[noreturn]] inline void throw_malformed() { throw Error("it is truncated, or not an ONNX model"); }
+
+inline uint64_t take_varint(std::string_view& bytes) {
+  uint64_t value = 0;
+  for (unsigned shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
+    const auto byte = static_cast<uint8_t>(bytes[0]);
+    bytes.remove_prefix(1);
+    value |= static_cast<uint64_t>(byte & 0x7FU) << shift;
+    if (byte < 0x80U) return value;
+  }
+  throw_malformed();
+}
+
+/// One level of a serialised message. Reading a field takes it out, and `rest` is all that nobody asked for: that is
+/// how fields that we do not interpret, or that are newer than we are, survive.
+class Message {
+ public:
+  using Views = List<std::string_view>;
+
+  explicit Message(std::string_view bytes) {
+    while (!bytes.empty()) fields_.push_back(take_field(bytes));
+  }
+
+  bool has(int number) const {
+    for (const Field& field : fields_) {
+      if (field.number == number) return true;
+    }
+    return false;
+  }
+
+  /// Each occurrence of a string or message field, or each run of fixed-width numbers.
+  Views all(int number, WireType unpacked = WireType::Delimited) {
+    Views payloads;
+    for (Field& field : fields_) {
+      if (field.number != number) continue;
+      if (field.type != WireType::Delimited && field.type != unpacked) throw_malformed();
+      field.taken = true;
+      payloads.push_back(field.payload);
+    }
+    return payloads;
+  }
+  /// Takes only the occurrences for which `wanted` says so.
+  void take_if(int number, const std::function<bool(std::string_view)>& wanted) {
+    for (Field& field : fields_) {
+      if (field.number == number && field.type == WireType::Delimited) field.taken = wanted(field.payload);
+    }
+  }
+  std::string_view view(int number) {
+    const Views payloads = all(number);
+    return payloads.empty() ? std::string_view() : payloads.back();
+  }
+  std::string text(int number) { return std::string(view(number)); }
+  Message message(int number) {
+    const Views payloads = all(number);
+    if (payloads.size() > 1) throw_malformed();  // protobuf would merge them; no exporter relies on that
+    return Message(view(number));
+  }
+  Ints integers(int number) {
+    Ints values;
+    for (std::string_view run : all(number, WireType::Varint)) {
+      while (!run.empty()) values.push_back(static_cast<int64_t>(take_varint(run)));
+    }
+    return values;
+  }
+  int64_t integer(int number) {
+    const Ints values = integers(number);
+    return values.empty() ? 0 : values.back();
+  }
+  List<float> floats(int number) {
+    List<float> values;
+    for (const std::string_view run : all(number, WireType::Fixed32)) {
+      if (run.size() % sizeof(float) != 0) throw_malformed();
+      for (size_t i = 0; i < run.size() / sizeof(float); ++i) {
+        values.push_back(load_as<float>(reinterpret_cast<const std::byte*>(run.data()), i));
+      }
+    }
+    return values;
+  }
+
+  std::string rest() const {
+    std::string bytes;
+    for (const Field& field : fields_) {
+      if (!field.taken) bytes += field.whole;
+    }
+    return bytes;
+  }
+
+ private:
+  struct Field {
+    int number;
+    WireType type;
+    std::string_view whole;
+    std::string_view payload;
+    bool taken = false;
+  };
+
+  static Field take_field(std::string_view& bytes) {
+    const std::string_view start = bytes;
+    const uint64_t tag = take_varint(bytes);
+    const auto type = static_cast<WireType>(tag & 7U);
+    uint64_t size = 0;
+    if (std::string_view after = bytes; type == WireType::Varint) {
+      take_varint(after);
+      size = bytes.size() - after.size();
+    } else if (type == WireType::Delimited) {
+      size = take_varint(bytes);
+    } else if (type == WireType::Fixed32 || type == WireType::Fixed64) {
+      size = type == WireType::Fixed32 ? 4 : 8;
+    } else {
+      throw_malformed();
+    }
+    if (size > bytes.size() || tag > UINT32_MAX || tag < 8) throw_malformed();
+    const std::string_view payload = bytes.substr(0, size);
+    bytes.remove_prefix(size);
+    return {static_cast<int>(tag >> 3U), type, start.substr(0, start.size() - bytes.size()), payload};
+  }
+
+  List<Field> fields_;
+};
+
+/// A message that is being written. Tensors are only referred to; their bytes are read when it goes to a file.
+class MessageWriter {
+ public:
+  struct Piece {
+    std::string bytes;
+    const Tensor* then = nullptr;
+  };
+
+  MessageWriter& raw(std::string_view bytes) {
+    pieces_.back().bytes += bytes;
+    size_ += bytes.size();
+    return *this;
+  }
+  MessageWriter& integer(int number, int64_t value) {
+    return tag(number, WireType::Varint).varint(static_cast<uint64_t>(value));
+  }
+  MessageWriter& real(int number, float value) {
+    return tag(number, WireType::Fixed32).raw({reinterpret_cast<const char*>(&value), sizeof value});
+  }
+  MessageWriter& text(int number, std::string_view value) {
+    return tag(number, WireType::Delimited).varint(value.size()).raw(value);
+  }
+  MessageWriter& tensor(int number, const Tensor& value) {
+    return tag(number, WireType::Delimited).varint(value.byte_size()).refer(value);
+  }
+  MessageWriter& message(int number, const MessageWriter& value) {
+    tag(number, WireType::Delimited).varint(value.size_);
+    for (const Piece& piece : value.pieces_) {
+      raw(piece.bytes);
+      if (piece.then) refer(*piece.then);
+    }
+    return *this;
+  }
+
+  const List<Piece>& pieces() const { return pieces_; }
+  size_t size() const { return size_; }
+
+ private:
+  MessageWriter& tag(int number, WireType type) {
+    return varint((static_cast<uint64_t>(number) << 3U) | static_cast<uint64_t>(type));
+  }
+  MessageWriter& varint(uint64_t value) {
+    std::string bytes;
+    for (; value >= 0x80U; value >>= 7U) bytes += static_cast<char>(value | 0x80U);
+    return raw(bytes += static_cast<char>(value));
+  }
+  MessageWriter& refer(const Tensor& value) {
+    pieces_.back().then = &value;
+    pieces_.push_back({});
+    size_ += value.byte_size();
+    return *this;
+  }
+
+  List<Piece> pieces_ = List<Piece>(1);
+  size_t size_ = 0;
+};
+
+}  // namespace graft::detail

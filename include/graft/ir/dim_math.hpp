@@ -1,0 +1,134 @@
+#pragma once
+// The operations on Dim that are not polynomial. Each simplifies where it can, and else becomes a term of its own.
+
+#include <numeric>
+
+#include <graft/ir/dim.hpp>
+
+namespace graft {
+
+namespace detail {
+
+inline Dim compound(Atom::Kind kind, std::string_view name, List<Dim> operands, std::optional<int64_t> minimum) {
+  constexpr size_t longest_key = 512;  // nested terms would grow exponentially
+  std::string key = std::string(name) + to_string(operands);
+  if (key.size() > longest_key) return minimum >= 0 ? Dim::unknown() : Dim::unknown_integer();
+  return Dim::from_atom({kind, std::move(key), minimum, std::move(operands)});
+}
+
+/// The atom that `dim` consists of, if it is just one.
+inline AtomPtr only_atom(const Dim& dim) {
+  const Polynomial terms = dim.terms();
+  return terms.size() == 1 && terms[0].coefficient == 1 && terms[0].atoms.size() == 1 ? terms[0].atoms[0] : nullptr;
+}
+
+/// The greatest number that divides every coefficient.
+inline int64_t content(const Dim& dim) {
+  int64_t divisor = 0;
+  for (const Monomial& term : dim.terms()) {
+    if (term.coefficient == INT64_MIN) return 1;
+    divisor = std::gcd(divisor, term.coefficient);
+  }
+  return divisor;
+}
+
+inline std::optional<Monomial> divide_monomial(Monomial term, const Monomial& divisor) {
+  if (term.coefficient == INT64_MIN || term.coefficient % divisor.coefficient != 0) return std::nullopt;
+  term.coefficient /= divisor.coefficient;
+  for (const AtomPtr& atom : divisor.atoms) {
+    const auto found = std::lower_bound(term.atoms.begin(), term.atoms.end(), atom, atom_before);
+    if (found == term.atoms.end() || (*found)->key != atom->key) return std::nullopt;
+    term.atoms.erase(found);
+  }
+  return term;
+}
+
+/// Adds the operands of a nested term of this kind, or else `dim` itself, to a sorted set.
+inline void gather_operands(Atom::Kind kind, const Dim& dim, List<Dim>& operands) {
+  const AtomPtr atom = only_atom(dim);
+  for (const Dim& operand : atom && atom->kind == kind ? atom->operands : List{dim}) {
+    auto place = operands.begin();
+    while (place != operands.end() && place->text() < operand.text()) ++place;
+    if (place == operands.end() || *place != operand) operands.insert(place, operand);
+  }
+}
+
+inline std::optional<int64_t> lesser_bound(const Dim& a, const Dim& b) { return std::min(a.minimum(), b.minimum()); }
+
+}  // namespace detail
+
+/// The polynomial `q` with `q * b == a`, if there is one.
+inline std::optional<Dim> divide_exactly(const Dim& a, const Dim& b) {
+  constexpr int most_steps = 64;
+  if (b == 0) return std::nullopt;
+  if (b == 1) return a;
+  if (a == b) return 1;
+  const detail::Monomial leading = b.terms()[0];
+  Dim quotient = 0;
+  Dim rest = a;
+  for (int step = 0; step < most_steps && rest != 0; ++step) {
+    const auto term = detail::divide_monomial(rest.terms()[0], leading);
+    if (!term) return std::nullopt;
+    const Dim part = Dim::from_terms({*term});
+    quotient = quotient + part;
+    rest = rest - part * b;
+  }
+  return rest == 0 ? std::optional(quotient) : std::nullopt;
+}
+
+/// `floor(a / b)` for a positive `b`, where that is a polynomial.
+inline std::optional<Dim> floor_polynomial(const Dim& a, int64_t b) {
+  const detail::Polynomial terms = a.terms();
+  const int64_t remainder = terms.empty() || !terms.back().atoms.empty() ? 0 : terms.back().coefficient % b;
+  return divide_exactly(a - (remainder < 0 ? remainder + b : remainder), b);
+}
+
+/// Rounds towards zero, as ONNX's integer Div does. For sizes that is the floor.
+inline Dim divide(const Dim& a, const Dim& b) {
+  if (b == 0 || a == INT64_MIN) return Dim::unknown_integer();
+  if (const auto exact = divide_exactly(a, b)) return *exact;
+  const int64_t divisor = b.constant().value_or(0);
+  if (const auto dividend = a.constant(); dividend && divisor != 0) return *dividend / divisor;
+  if (divisor > 0 && a.at_least(0)) {
+    if (const auto floor = floor_polynomial(a, divisor)) return *floor;
+  }
+  std::optional<int64_t> least;
+  if (a.at_least(0) && b.at_least(0)) least = 0;
+  if (const auto bound = a.minimum(); bound && divisor > 0) least = *bound / divisor;
+  const int64_t common = std::gcd(detail::content(a), detail::content(b));
+  return detail::compound(detail::Atom::Kind::Quotient, "div",
+                          {divide_exactly(a, common).value_or(a), divide_exactly(b, common).value_or(b)}, least);
+}
+
+inline Dim smaller(const Dim& a, const Dim& b) {
+  if ((b - a).at_least(0)) return a;
+  if ((a - b).at_least(0)) return b;
+  List<Dim> operands;
+  for (const Dim& dim : {a, b}) detail::gather_operands(detail::Atom::Kind::Minimum, dim, operands);
+  return detail::compound(detail::Atom::Kind::Minimum, "min", std::move(operands), detail::lesser_bound(a, b));
+}
+
+inline Dim larger(const Dim& a, const Dim& b) { return a + b - smaller(a, b); }
+
+inline bool never_one(const Dim& size) { return size == 0 || size.at_least(2) || detail::content(size) > 1; }
+
+/// The size that broadcasting gives, provided that it succeeds.
+inline Dim broadcast(const Dim& a, const Dim& b) {
+  if (a == b || b == 1) return a;
+  if (a == 1 || (b.is_constant() && !a.is_constant())) return b;
+  if (never_one(a)) return a;
+  if (never_one(b)) return b;
+  // min(S, 77), as from a sliced position table, is 1 only if S is.
+  for (const auto& [whole, clamped] : {std::pair{&a, &b}, std::pair{&b, &a}}) {
+    const detail::AtomPtr atom = detail::only_atom(*clamped);
+    if (!atom || atom->kind != detail::Atom::Kind::Minimum) continue;
+    bool follows = true;
+    for (const Dim& operand : atom->operands) follows = follows && (operand == *whole || operand.at_least(2));
+    if (follows) return *whole;
+  }
+  List<Dim> operands;
+  for (const Dim& dim : {a, b}) detail::gather_operands(detail::Atom::Kind::Broadcast, dim, operands);
+  return detail::compound(detail::Atom::Kind::Broadcast, "broadcast", std::move(operands), 0);
+}
+
+}  // namespace graft

@@ -1,0 +1,283 @@
+#pragma once
+
+#include <graft/ir/node.hpp>
+
+namespace graft {
+
+struct OpsetImport {
+  std::string domain;
+  int64_t version = 0;
+};
+
+/// A main graph, the body of a function, or a graph inside a node. Nested graphs read outer values directly, so a
+/// captured value has an ordinary Use. Changing anything takes a mutable Graph; rules are never given one.
+class Graph {
+ public:
+  /// The name and declaration of an output belong to its place, whichever value fills it.
+  struct OutputSlot {
+    std::string name;
+    std::string declaration;
+  };
+
+  std::string name;
+  /// Of a main graph or function; nested graphs use those of their root.
+  List<OpsetImport> opsets;
+  List<OutputSlot> output_slots;
+  /// Serialised fields that the library does not interpret.
+  std::string passthrough;
+  /// Works out the facts of a new node. `infer_shapes` sets it on each root graph, so that a file with rules need
+  /// not compile the shape rules.
+  void (*infer_node)(Graph&, Node) = nullptr;
+
+  Graph() { exit_.graph_ = this; }
+  Graph(const Graph&) = delete;
+  Graph(Graph&&) = delete;
+  Graph& operator=(const Graph&) = delete;
+  Graph& operator=(Graph&&) = delete;
+  ~Graph() = default;
+
+  const Values& inputs() const { return inputs_; }
+  const Values& outputs() const { return exit_.inputs_; }
+  /// The pseudo-node that reads the outputs.
+  Node exit() const { return &exit_; }
+  /// A snapshot, so the graph may change while it is walked. New nodes come last until `sort_nodes`.
+  List<Node> nodes() const;
+  /// Constants, and inputs that have a default.
+  Values initializers() const;
+
+  /// The node that this graph is an attribute of.
+  Node owner() const { return owner_; }
+  Graph* parent() const { return owner_ ? owner_->graph_ : nullptr; }
+  Graph& root() { return parent() ? parent()->root() : *this; }
+  const Graph& root() const { return parent() ? parent()->root() : *this; }
+  /// Whether nodes of this graph may read values of `other`.
+  bool sees(const Graph* other) const { return other == this || (parent() && parent()->sees(other)); }
+  /// 0 when the domain is not imported.
+  int64_t opset(std::string_view domain = "") const;
+  void import_domain(std::string_view domain, int64_t version);
+
+  // NOLINTBEGIN(cppcoreguidelines-pro-type-const-cast, readability-convert-member-functions-to-static)
+  NodeData& edit(Node node) { return const_cast<NodeData&>(*node); }
+  ValueData& edit(Value value) { return const_cast<ValueData&>(*value); }
+  // NOLINTEND(cppcoreguidelines-pro-type-const-cast, readability-convert-member-functions-to-static)
+
+  /// A node or constant for this graph that leaves no trace in it until it is adopted.
+  std::unique_ptr<NodeData> stage_node(std::string op, Values inputs, Attributes attributes = {}, size_t outputs = 1);
+  std::unique_ptr<ValueData> stage_constant(Tensor tensor);
+  Node adopt(std::unique_ptr<NodeData> node, size_t position = SIZE_MAX);
+  Value adopt(std::unique_ptr<ValueData> value);
+
+  Node add_node(std::string op, Values inputs, Attributes attributes = {}, size_t outputs = 1) {
+    return adopt(stage_node(std::move(op), std::move(inputs), std::move(attributes), outputs));
+  }
+  Value add_constant(Tensor tensor) { return adopt(stage_constant(std::move(tensor))); }
+  /// Also turns an initializer of this graph into an input with a default.
+  Value add_input(Value initializer);
+  Value add_input(std::string input_name, Facts declared);
+  void add_output(Value value, OutputSlot slot);
+  /// An empty graph for an attribute of `owner`.
+  std::shared_ptr<Graph> new_subgraph(Node owner) const;
+
+  /// Grows the node's inputs if need be.
+  void set_input(Node node, size_t index, Value value);
+  void replace_uses(Value old_value, Value new_value);
+  /// Gives a new value the name, declaration and facts of the one that it is about to replace.
+  void inherit(Value heir, Value original);
+  /// Unlinks a node and its nested graphs. Returns the values that lost a reader. Handles stay valid until `compact`.
+  Values erase(Node node);
+  /// Moves the nodes and constants of a nested graph into this one.
+  void absorb(Graph& nested);
+  /// `order` lists the nodes that are not erased.
+  void reorder(const List<Node>& order);
+  /// Frees erased nodes and constants that nothing reads.
+  void compact();
+
+ private:
+  void link(NodeData& node, size_t index);
+  void unlink(NodeData& node, size_t index);
+
+  List<std::unique_ptr<NodeData>> nodes_;
+  List<std::unique_ptr<ValueData>> free_values_;  // those without a producer
+  Values inputs_;
+  NodeData exit_;
+  Node owner_ = nullptr;
+};
+
+inline List<Node> Graph::nodes() const {
+  List<Node> live;
+  for (const auto& node : nodes_) {
+    if (!node->erased_) live.push_back(node.get());
+  }
+  return live;
+}
+
+inline Values Graph::initializers() const {
+  Values values;
+  for (const auto& value : free_values_) {
+    if (value->tensor || !value->sparse_tensor.empty()) values.push_back(value.get());
+  }
+  return values;
+}
+
+inline int64_t Graph::opset(std::string_view domain) const {
+  for (const OpsetImport& import : root().opsets) {
+    if (import.domain == domain) return import.version;
+  }
+  return 0;
+}
+
+inline void Graph::import_domain(std::string_view domain, int64_t version) {
+  if (opset(domain) == 0) root().opsets.push_back({std::string(domain), version});
+}
+
+inline std::unique_ptr<NodeData> Graph::stage_node(std::string op, Values inputs, Attributes attributes,
+                                                   size_t outputs) {
+  auto node = std::make_unique<NodeData>();
+  node->op = std::move(op);
+  node->attributes = std::move(attributes);
+  node->inputs_ = std::move(inputs);
+  node->graph_ = this;
+  for (size_t index = 0; index < outputs; ++index) {
+    ValueData& output = *node->owned_outputs_.push_back(std::make_unique<ValueData>());
+    output.producer_ = node.get();
+    output.output_index_ = index;
+    output.graph_ = this;
+    node->outputs_.push_back(&output);
+  }
+  return node;
+}
+
+inline std::unique_ptr<ValueData> Graph::stage_constant(Tensor tensor) {
+  auto value = std::make_unique<ValueData>();
+  value->facts = Facts::of(tensor);
+  value->tensor = std::move(tensor);
+  value->graph_ = this;
+  return value;
+}
+
+inline Node Graph::adopt(std::unique_ptr<NodeData> node, size_t position) {
+  node->position_ = std::min(position, nodes_.size());
+  node->use_slots_.resize(node->inputs_.size());
+  for (size_t index = 0; index < node->inputs_.size(); ++index) link(*node, index);
+  return nodes_.push_back(std::move(node)).get();
+}
+
+inline Value Graph::adopt(std::unique_ptr<ValueData> value) {
+  value->graph_ = this;
+  return free_values_.push_back(std::move(value)).get();
+}
+
+inline Value Graph::add_input(Value initializer) {
+  edit(initializer).is_input_ = true;
+  return inputs_.push_back(initializer);
+}
+
+inline Value Graph::add_input(std::string input_name, Facts declared) {
+  auto value = std::make_unique<ValueData>();
+  value->name = std::move(input_name);
+  value->declared = std::move(declared);
+  return add_input(adopt(std::move(value)));
+}
+
+inline void Graph::add_output(Value value, OutputSlot slot) {
+  set_input(&exit_, output_slots.size(), value);
+  output_slots.push_back(std::move(slot));
+}
+
+inline std::shared_ptr<Graph> Graph::new_subgraph(Node owner) const {
+  if (owner->graph() != this) throw Error("{} is not in this graph", owner->describe());
+  auto graph = std::make_shared<Graph>();
+  graph->owner_ = owner;
+  return graph;
+}
+
+inline void Graph::link(NodeData& node, size_t index) {
+  if (!node.inputs_[index]) return;
+  List<Use>& uses = edit(node.inputs_[index]).uses_;
+  node.use_slots_[index] = uses.size();
+  uses.push_back({&node, index});
+}
+
+inline void Graph::unlink(NodeData& node, size_t index) {
+  if (!node.inputs_[index]) return;
+  List<Use>& uses = edit(std::exchange(node.inputs_[index], nullptr)).uses_;
+  const size_t slot = node.use_slots_[index];
+  uses[slot] = uses.back();
+  edit(uses[slot].node).use_slots_[uses[slot].index] = slot;
+  uses.pop_back();
+}
+
+inline void Graph::set_input(Node node, size_t index, Value value) {
+  NodeData& data = edit(node);
+  if (index >= data.inputs_.size()) {
+    data.inputs_.resize(index + 1);
+    data.use_slots_.resize(index + 1);
+  }
+  unlink(data, index);
+  data.inputs_[index] = value;
+  link(data, index);
+}
+
+inline void Graph::replace_uses(Value old_value, Value new_value) {
+  for (const Use& use : List(old_value->uses_)) set_input(use.node, use.index, new_value);
+}
+
+inline void Graph::inherit(Value heir, Value original) {
+  ValueData& value = edit(heir);
+  value.name = original->name;
+  value.declaration = original->declaration;
+  value.declared = original->declared;
+  if (value.constant()) return;
+  // The facts downstream are in the original's terms.
+  if (original->type() != ElementType::Unknown) value.facts.type = original->type();
+  if (original->has_shape()) value.facts = {value.type(), original->facts.shape, original->facts.elements};
+}
+
+inline Values Graph::erase(Node node) {
+  Values released;
+  List<Node> pending{node};
+  while (!pending.empty()) {
+    NodeData& data = edit(pending.pop_back());
+    data.erased_ = true;
+    for (size_t index = 0; index < data.inputs_.size(); ++index) {
+      if (data.inputs_[index]) released.push_back(data.inputs_[index]);
+      unlink(data, index);
+    }
+    for (const Graph* nested : data.subgraphs()) {
+      for (Node inner : nested->nodes()) pending.push_back(inner);
+      pending.push_back(nested->exit());
+    }
+  }
+  return released;
+}
+
+inline void Graph::absorb(Graph& nested) {
+  for (auto& node : std::exchange(nested.nodes_, {})) {
+    node->graph_ = this;
+    for (const auto& output : node->owned_outputs_) output->graph_ = this;
+    nodes_.push_back(std::move(node));
+  }
+  for (auto& value : std::exchange(nested.free_values_, {})) adopt(std::move(value));
+}
+
+inline void Graph::reorder(const List<Node>& order) {
+  for (size_t index = 0; index < order.size(); ++index) edit(order[index]).position_ = index;
+  List<std::unique_ptr<NodeData>> sorted(nodes_.size());
+  size_t next_erased = order.size();
+  for (auto& node : nodes_) {
+    const size_t place = node->erased_ ? next_erased++ : node->position_;
+    sorted[place] = std::move(node);
+  }
+  nodes_ = std::move(sorted);
+}
+
+inline void Graph::compact() {
+  const List<Node> live = nodes();
+  reorder(live);
+  nodes_.truncate(live.size());
+  for (auto& value : std::exchange(free_values_, {})) {
+    if (!value->uses_.empty() || !value->constant()) free_values_.push_back(std::move(value));
+  }
+}
+
+}  // namespace graft

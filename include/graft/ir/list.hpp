@@ -1,0 +1,143 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <initializer_list>
+#include <new>
+#include <stdexcept>
+#include <utility>
+
+namespace graft {
+
+/// The part of std::vector that the library needs. At -O0 a std::vector costs about a hundred functions for each
+/// element type, which would double the time that a file with one rule takes to compile (see docs/figures.md).
+/// It is a contiguous range, so spans, algorithms and range views take it as it is.
+template <class T>
+class List {
+ public:
+  using value_type = T;
+  using iterator = T*;
+  using const_iterator = const T*;
+
+  List() = default;
+  explicit List(size_t count) { resize(count); }
+  List(size_t count, const T& value) {
+    reserve(count);
+    while (size_ < count) push_back(value);
+  }
+  List(std::initializer_list<T> values) : List(values.begin(), values.end()) {}
+  template <class Iterator>
+    requires requires(Iterator iterator) { *iterator; }
+  List(Iterator first, Iterator last) {
+    reserve(static_cast<size_t>(last - first));
+    for (; first != last; ++first) ::new (static_cast<void*>(data_ + size_++)) T(*first);
+  }
+  List(const List& other) : List(other.begin(), other.end()) {}
+  List(List&& other) noexcept { swap(other); }
+  List& operator=(const List& other) {
+    List(other).swap(*this);
+    return *this;
+  }
+  List& operator=(List&& other) noexcept {
+    List(static_cast<List&&>(other)).swap(*this);
+    return *this;
+  }
+  ~List() {
+    truncate(0);
+    ::operator delete(static_cast<void*>(data_));
+  }
+
+  size_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+  T* data() { return data_; }
+  const T* data() const { return data_; }
+  T* begin() { return data_; }
+  const T* begin() const { return data_; }
+  T* end() { return data_ + size_; }
+  const T* end() const { return data_ + size_; }
+  T& operator[](size_t index) { return data_[index]; }
+  const T& operator[](size_t index) const { return data_[index]; }
+  T& at(size_t index) { return data_[checked(index)]; }
+  const T& at(size_t index) const { return data_[checked(index)]; }
+  T& back() { return data_[size_ - 1]; }
+  const T& back() const { return data_[size_ - 1]; }
+
+  bool contains(const T& value) const {
+    for (const T& element : *this) {
+      if (element == value) return true;
+    }
+    return false;
+  }
+
+  /// By value, so an element of this list may be passed.
+  T& push_back(T value) {
+    if (size_ == capacity_) reserve(2 * size_ + 2);
+    ::new (static_cast<void*>(data_ + size_)) T(static_cast<T&&>(value));
+    return data_[size_++];
+  }
+  T pop_back() {
+    T last = static_cast<T&&>(back());
+    truncate(size_ - 1);
+    return last;
+  }
+  void append(const List& other) {
+    for (size_t index = 0, count = other.size_; index < count; ++index) push_back(other[index]);
+  }
+  T* insert(const T* place, T value) {
+    const auto index = static_cast<size_t>(place - data_);
+    push_back(static_cast<T&&>(value));
+    for (size_t i = size_ - 1; i > index; --i) std::swap(data_[i], data_[i - 1]);
+    return data_ + index;
+  }
+  void erase(const T* place) {
+    for (auto i = static_cast<size_t>(place - data_); i + 1 < size_; ++i) data_[i] = static_cast<T&&>(data_[i + 1]);
+    truncate(size_ - 1);
+  }
+  /// Drops the elements from `count` on.
+  void truncate(size_t count) {
+    while (size_ > count) data_[--size_].~T();
+  }
+  void resize(size_t count) {
+    truncate(count);
+    if (count > capacity_) reserve(count > 2 * size_ ? count : 2 * size_);
+    while (size_ < count) ::new (static_cast<void*>(data_ + size_++)) T();
+  }
+  void reserve(size_t capacity) {
+    constexpr size_t element_size = sizeof(T);  // NOLINT(bugprone-sizeof-expression): T may be a pointer
+    if (capacity <= capacity_) return;
+    if (capacity > ~size_t{0} / 2 / element_size) throw std::bad_alloc();
+    T* larger = static_cast<T*>(::operator new(capacity * element_size));
+    for (size_t i = 0; i < size_; ++i) {
+      ::new (static_cast<void*>(larger + i)) T(static_cast<T&&>(data_[i]));
+      data_[i].~T();
+    }
+    ::operator delete(static_cast<void*>(data_));
+    data_ = larger;
+    capacity_ = capacity;
+  }
+
+  bool operator==(const List& other) const {
+    bool equal = size_ == other.size_;
+    for (size_t i = 0; equal && i < size_; ++i) equal = data_[i] == other.data_[i];
+    return equal;
+  }
+
+ private:
+  size_t checked(size_t index) const {
+    if (index >= size_) throw std::out_of_range("an index is past the end of a list");
+    return index;
+  }
+  void swap(List& other) noexcept {
+    T* const data = data_;
+    data_ = other.data_;
+    other.data_ = data;
+    std::swap(size_, other.size_);
+    std::swap(capacity_, other.capacity_);
+  }
+
+  T* data_ = nullptr;
+  size_t size_ = 0;
+  size_t capacity_ = 0;
+};
+
+}  // namespace graft

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <graft/ir/traversal.hpp>
+
+namespace graft {
+
+/// A model-local function. Its opsets and the fields that are not interpreted are those of `body`.
+struct Function {
+  std::string domain;
+  std::string name;
+  /// Default values of its attributes.
+  Attributes defaults;
+  std::unique_ptr<Graph> body = std::make_unique<Graph>();
+};
+
+class Model {
+ public:
+  int64_t ir_version = 0;
+  List<Function> functions;
+  /// The file that it was loaded from, then its external data files.
+  List<std::string> source_files;
+  /// Serialised fields that the library does not interpret.
+  std::string passthrough;
+
+  Graph& graph() { return *graph_; }
+  const Graph& graph() const { return *graph_; }
+
+  /// The main graph and the bodies of the functions, each followed by the graphs nested in it.
+  List<Graph*> graphs() {
+    List<Graph*> all = graphs_within(*graph_);
+    for (const Function& function : functions) {
+      for (Graph* graph : graphs_within(*function.body)) all.push_back(graph);
+    }
+    return all;
+  }
+
+  size_t count_nodes() {
+    size_t count = 0;
+    for (const Graph* graph : graphs()) count += graph->nodes().size();
+    return count;
+  }
+
+ private:
+  std::unique_ptr<Graph> graph_ = std::make_unique<Graph>();
+};
+
+}  // namespace graft

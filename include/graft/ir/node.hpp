@@ -1,0 +1,179 @@
+#pragma once
+// Nodes and values. They refer to each other, and only their Graph changes the edges.
+
+#include <graft/ir/attribute.hpp>
+#include <graft/ir/dim.hpp>
+#include <graft/ir/provenance.hpp>
+
+namespace graft {
+
+class NodeData;
+class ValueData;
+
+/// Read-only handles. A null Value is an optional input or output that is left out.
+using Node = const NodeData*;
+using Value = const ValueData*;
+using Values = List<Value>;
+
+/// What is known about a value before the model runs.
+struct Facts {
+  /// `elements` is kept for tensors up to this size.
+  static constexpr size_t most_elements = 64;
+
+  ElementType type = ElementType::Unknown;
+  std::optional<Shape> shape{};
+  /// The contents of a small integer or bool tensor, such as a shape.
+  std::optional<Shape> elements{};
+
+  static Facts of(const Tensor& tensor) {
+    Facts facts{tensor.type(), to_shape(tensor.shape())};
+    if (tensor.is_readable() && !is_float(tensor.type()) && tensor.count() <= most_elements) {
+      facts.elements = to_shape(tensor.values<int64_t>());
+    }
+    return facts;
+  }
+};
+
+/// Input `index` of `node`.
+struct Use {
+  Node node;
+  size_t index;
+};
+
+class ValueData {
+ public:
+  std::string name;
+  /// Inferred; see `infer_shapes`.
+  Facts facts;
+  /// What the file claims.
+  Facts declared;
+  /// The file's ValueInfoProto, serialised without its name.
+  std::string declaration;
+  /// The contents of a constant, or the default of an input.
+  std::optional<Tensor> tensor;
+  /// A sparse initializer, serialised.
+  std::string sparse_tensor;
+  /// An initializer that something outside the graph names, such as training information.
+  bool pinned = false;
+  /// Of a weight. A computed value's provenance is its producer's.
+  Provenance provenance;
+
+  Node producer() const { return producer_; }
+  size_t output_index() const { return output_index_; }
+  const Graph* graph() const { return graph_; }
+  /// Every reader: nodes, nodes in nested graphs, and `Graph::exit()` for a graph output.
+  const List<Use>& uses() const { return uses_; }
+  bool is_input() const { return is_input_; }
+  bool is_output() const;
+
+  /// The contents, if no caller can change them.
+  const Tensor* constant() const { return tensor && !is_input_ && !pinned ? &*tensor : nullptr; }
+  /// The element of a one-element constant.
+  std::optional<double> scalar() const { return constant() ? constant()->only_value() : std::nullopt; }
+
+  ElementType type() const { return facts.type; }
+  bool has_shape() const { return facts.shape.has_value(); }
+  /// Throws when not even the rank is known.
+  const Shape& shape() const {
+    if (!facts.shape) throw Error("the shape of {:?} is unknown", name);
+    return *facts.shape;
+  }
+  size_t rank() const { return shape().size(); }
+  /// A negative axis counts from the end.
+  const Dim& dim(int64_t axis) const {
+    const int64_t index = axis < 0 ? axis + std::ssize(shape()) : axis;
+    if (index < 0 || index >= std::ssize(shape())) throw Error("{:?} has no axis {}", name, axis);
+    return shape()[static_cast<size_t>(index)];
+  }
+
+ private:
+  friend class Graph;
+  friend class NodeData;
+
+  Node producer_ = nullptr;
+  size_t output_index_ = 0;
+  Graph* graph_ = nullptr;
+  List<Use> uses_;
+  bool is_input_ = false;
+};
+
+class NodeData {
+ public:
+  /// `Relu` in the default domain, `com.microsoft::Gelu` elsewhere.
+  std::string op;
+  std::string name;
+  Attributes attributes;
+  /// The body of the model-local function that this node calls.
+  Graph* callee = nullptr;
+  Provenance provenance;
+  /// Serialised fields that the library does not interpret.
+  std::string passthrough;
+
+  bool is(std::string_view qualified_op) const { return op == qualified_op; }
+  std::string_view domain() const {
+    const size_t separator = op.rfind("::");
+    return std::string_view(op).substr(0, separator == std::string::npos ? 0 : separator);
+  }
+  std::string_view op_type() const {
+    const size_t separator = op.rfind("::");
+    return std::string_view(op).substr(separator == std::string::npos ? 0 : separator + 2);
+  }
+
+  const Values& inputs() const { return inputs_; }
+  const Values& outputs() const { return outputs_; }
+  /// Null when it is left out.
+  Value input(size_t index) const { return index < inputs_.size() ? inputs_[index] : nullptr; }
+  Value output(size_t index = 0) const { return index < outputs_.size() ? outputs_[index] : nullptr; }
+
+  /// The attribute as written; `graft::attribute` also knows the defaults.
+  const Attribute* find_attribute(std::string_view key) const {
+    for (const Attribute& attribute : attributes) {
+      if (attribute.name == key) return &attribute;
+    }
+    return nullptr;
+  }
+  List<Graph*> subgraphs() const {
+    List<Graph*> graphs;
+    for (const Attribute& attribute : attributes) {
+      for (const auto& graph : attribute.graphs) graphs.push_back(graph.get());
+    }
+    return graphs;
+  }
+
+  const Graph* graph() const { return graph_; }
+  bool is_erased() const { return erased_; }
+  bool is_exit() const { return op.empty(); }
+  /// Never decreases along an edge, once the graph is sorted.
+  size_t position() const { return position_; }
+
+  /// For messages: `Softmax "/attn/Softmax"`.
+  std::string describe() const {
+    const std::string escaped = fmt::format("{:?}", op_type());
+    const std::string_view type = std::string_view(escaped).substr(1, escaped.size() - 2);
+    return name.empty() && output() ? fmt::format("{} of {:?}", type, output()->name)
+                                    : fmt::format("{} {:?}", type, name);
+  }
+
+  /// Only for a node that is not in a graph yet.
+  void omit_output(size_t index) { outputs_.at(index) = nullptr; }
+
+ private:
+  friend class Graph;
+
+  Values inputs_;
+  List<size_t> use_slots_;  // where each input lists this node, so that unlinking takes constant time
+  Values outputs_;
+  List<std::unique_ptr<ValueData>> owned_outputs_;
+  Graph* graph_ = nullptr;
+  size_t position_ = 0;
+  bool erased_ = false;
+};
+
+inline bool ValueData::is_output() const {
+  for (const Use& use : uses_) {
+    if (use.node->is_exit()) return true;
+  }
+  return false;
+}
+
+}  // namespace graft

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+
+#include <graft/ir/list.hpp>
+
+namespace graft {
+
+/// Where one weight lies in a packed one: `width` entries of the last axis from `offset` on, again every `period`.
+struct PackedSlice {
+  std::string source;
+  std::string scope;
+  int64_t offset = 0;
+  int64_t width = 0;
+  int64_t period = 0;
+
+  bool operator==(const PackedSlice&) const = default;
+};
+
+/// The longest module path that holds all of them. Empty paths say nothing and do not count.
+inline std::string common_scope(const List<std::string>& scopes) {
+  std::string common;  // ends in a dot
+  for (const std::string& scope : scopes) {
+    if (scope.empty()) continue;
+    const std::string path = scope + '.';
+    if (common.empty()) common = path;
+    while (!path.starts_with(common))
+      common.resize(std::string_view(common).substr(0, common.size() - 1).rfind('.') + 1);
+    if (common.empty()) return {};
+  }
+  return common.substr(0, common.size() - 1);
+}
+
+/// What a node or weight was in the model as its exporter wrote it.
+struct Provenance {
+  /// Names of the nodes or weights that it stands for, the principal one first.
+  List<std::string> sources;
+  /// The module, such as `mid_block.attentions.0.to_q`.
+  std::string scope;
+  List<PackedSlice> slices;
+
+  void add_sources(const Provenance& other) {
+    constexpr std::ptrdiff_t searched = 256;  // merging thousands of duplicates stays linear
+    for (const std::string& source : other.sources) {
+      const std::string* recent = sources.end() - std::min(std::ssize(sources), searched);
+      if (std::find(recent, std::as_const(sources).end(), source) == sources.end()) sources.push_back(source);
+    }
+  }
+
+  /// For one thing that takes the place of two.
+  void merge(const Provenance& other) {
+    add_sources(other);
+    scope = common_scope({scope, other.scope});
+    for (const PackedSlice& slice : other.slices) slices.push_back(slice);
+  }
+
+  bool operator==(const Provenance&) const = default;
+};
+
+}  // namespace graft

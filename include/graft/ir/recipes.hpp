@@ -1,0 +1,128 @@
+#pragma once
+// New weights from old ones. Nothing is computed until the result is read.
+
+#include <graft/ir/tensor.hpp>
+
+namespace graft {
+
+/// The distance between neighbours along each axis of a row-major array, in elements.
+inline Ints strides_of(const Ints& shape) {
+  Ints strides(shape.size(), 1);
+  for (size_t axis = shape.size(); axis-- > 1;) strides[axis - 1] = strides[axis] * shape[axis];
+  return strides;
+}
+
+/// Element `index` of the result is element `start + index · strides` of the input: a transpose, slice or broadcast.
+inline Tensor strided(const Tensor& input, const Ints& shape, const Ints& strides, int64_t start = 0) {
+  return Tensor::computed(input.type(), shape, {input}, 0, [=](size_t, size_t size, std::byte* out) {
+    const size_t width = bits_of(input.type()) / 8;
+    const Bytes bytes = input.read();
+    Ints index(shape.size());
+    int64_t from = start;
+    for (size_t done = 0; done < size; done += width) {
+      std::memcpy(out + done, bytes.data() + static_cast<size_t>(from) * width, width);
+      for (size_t axis = shape.size(); axis-- > 0;) {
+        from += strides[axis];
+        if (++index[axis] < shape[axis]) break;
+        from -= strides[axis] * shape[axis];
+        index[axis] = 0;
+      }
+    }
+  });
+}
+
+inline Tensor transposed(const Tensor& input, const Ints& permutation = {1, 0}) {
+  const Ints input_strides = strides_of(input.shape());
+  Ints shape;
+  Ints strides;
+  for (const int64_t axis : permutation) {
+    shape.push_back(input.shape().at(static_cast<size_t>(axis)));
+    strides.push_back(input_strides[static_cast<size_t>(axis)]);
+  }
+  return strided(input, shape, strides);
+}
+
+inline Tensor converted(const Tensor& input, ElementType type) {
+  if (input.type() == type) return input;
+  const size_t width = bits_of(type) / 8;
+  return Tensor::computed(type, input.shape(), {input}, width, [=](size_t offset, size_t size, std::byte* out) {
+    const auto store = [&](const auto& values) {
+      for (size_t i = 0; i < values.size(); ++i) detail::store_element(type, out, i, values[i]);
+    };
+    if (is_float(input.type())) {
+      store(input.values<double>(offset / width, size / width));
+    } else {
+      store(input.values<int64_t>(offset / width, size / width));
+    }
+  });
+}
+
+inline Tensor concatenated(const List<Tensor>& parts, size_t axis) {
+  const ElementType type = parts.at(0).type();
+  Ints shape = parts[0].shape();
+  shape.at(axis) = 0;
+  const Ints others = shape;
+  for (const Tensor& part : parts) {
+    Ints rest = part.shape();
+    shape[axis] += std::exchange(rest.at(axis), 0);
+    if (part.type() != type || rest != others) throw Error("cannot concatenate tensors of other types or shapes");
+  }
+  // A row is everything from `axis` on; it holds one row of each part.
+  const size_t step = static_cast<size_t>(strides_of(shape)[axis]) * bits_of(type) / 8;
+  const size_t row = static_cast<size_t>(shape[axis]) * step;
+  return Tensor::computed(type, shape, parts, row, [=](size_t offset, size_t size, std::byte* out) {
+    for (const Tensor& part : parts) {
+      const size_t length = static_cast<size_t>(part.shape()[axis]) * step;
+      if (length == 0) continue;
+      const Bytes bytes = part.read(offset / row * length, size / row * length);
+      for (size_t i = 0; i < size / row; ++i) std::memcpy(out + i * row, bytes.data() + i * length, length);
+      out += length;
+    }
+  });
+}
+
+namespace detail {
+
+template <class Real>
+void add_low_rank_rows(const Tensor& base, const Tensor& left, const Tensor& right, double scale, size_t first,
+                       size_t rows, std::byte* out) {
+  const auto rank = static_cast<size_t>(right.shape()[0]);
+  const auto columns = static_cast<size_t>(right.shape()[1]);
+  const auto weights = base.values<Real>(first * columns, rows * columns);
+  const auto lefts = left.values<Real>(first * rank, rows * rank);
+  const auto rights = right.values<Real>();
+  for (size_t row = 0; row < rows; ++row) {
+    List<Real> delta(columns);
+    for (size_t k = 0; k < rank; ++k) {
+      const Real factor = lefts[row * rank + k];
+      for (size_t column = 0; column < columns; ++column) delta[column] += factor * rights[k * columns + column];
+    }
+    for (size_t column = 0; column < columns; ++column) {
+      const size_t index = row * columns + column;
+      const Real sum = weights[index] + static_cast<Real>(scale) * delta[column];
+      store_element(base.type(), out, index, sum);
+      if (std::isfinite(sum) && !std::isfinite(load_element<Real>(base.type(), out, index))) {
+        throw Error("a merged weight, {}, overflows {}", sum, name_of(base.type()));
+      }
+    }
+  }
+}
+
+}  // namespace detail
+
+/// `base + scale · left · right` in the type of `base`, computed in float32 at least and rounded once.
+inline Tensor plus_low_rank(const Tensor& base, const Tensor& left, const Tensor& right, double scale) {
+  if (left.rank() != 2 || right.rank() != 2 || left.shape()[1] != right.shape()[0] ||
+      base.shape() != Ints{left.shape()[0], right.shape()[1]}) {
+    throw Error("the low-rank factors do not fit the weight");
+  }
+  const size_t row = static_cast<size_t>(base.shape()[1]) * bits_of(base.type()) / 8;
+  const auto add_rows =
+      base.type() == ElementType::Float64 ? detail::add_low_rank_rows<double> : detail::add_low_rank_rows<float>;
+  return Tensor::computed(base.type(), base.shape(), {base, left, right}, row,
+                          [=](size_t offset, size_t size, std::byte* out) {
+                            add_rows(base, left, right, scale, offset / row, size / row, out);
+                          });
+}
+
+}  // namespace graft

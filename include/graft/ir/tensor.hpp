@@ -1,0 +1,173 @@
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include <graft/ir/encoding.hpp>
+#include <graft/ir/list.hpp>
+
+namespace graft {
+
+using Ints = List<int64_t>;
+
+/// A run of bytes, valid for as long as this object lives.
+struct Bytes {
+  std::shared_ptr<const void> owner;
+  std::span<const std::byte> span;
+
+  static Bytes own(std::string bytes) {
+    auto owner = std::make_shared<const std::string>(std::move(bytes));
+    return {owner, std::as_bytes(std::span(*owner))};
+  }
+  Bytes part(size_t offset, size_t size) const { return {owner, span.subspan(offset, size)}; }
+  const std::byte* data() const { return span.data(); }
+  std::string_view text() const { return {reinterpret_cast<const char*>(span.data()), span.size()}; }
+};
+
+/// The number of elements; nothing when a size is negative or the product is too large to address.
+inline std::optional<size_t> count_elements(const Ints& shape) {
+  int64_t count = 1;
+  for (const int64_t size : shape) {
+    if (size < 0 || __builtin_mul_overflow(count, size, &count) || count > (int64_t{1} << 56)) return std::nullopt;
+  }
+  return static_cast<size_t>(count);
+}
+
+/// An immutable array that is cheap to copy. Its bytes are in memory, in a mapped file, or made by a recipe each time
+/// they are read, so a weight costs no memory until it is saved.
+class Tensor {
+ public:
+  using Reader = std::function<Bytes(size_t offset, size_t size)>;
+  /// Writes `size` bytes of the tensor, from `offset` on, to `out`.
+  using Recipe = std::function<void(size_t offset, size_t size, std::byte* out)>;
+
+  Tensor() = default;
+
+  /// A tensor over `size` bytes that are stored somewhere.
+  static Tensor stored(ElementType type, Ints shape, size_t size, Reader reader) {
+    return {type, std::move(shape), {.read = std::move(reader), .size = size}};
+  }
+  static Tensor from_bytes(ElementType type, Ints shape, const Bytes& bytes) {
+    return stored(type, std::move(shape), bytes.span.size(),
+                  [bytes](size_t offset, size_t size) { return bytes.part(offset, size); });
+  }
+  template <class T>
+  static Tensor of(ElementType type, Ints shape, const List<T>& values) {
+    if (count_elements(shape) != values.size()) throw Error("{} values do not fill the tensor's shape", values.size());
+    std::string bytes(values.size() * bits_of(type) / 8, '\0');
+    for (size_t i = 0; i < values.size(); ++i) {
+      detail::store_element(type, reinterpret_cast<std::byte*>(bytes.data()), i, values[i]);
+    }
+    return from_bytes(type, std::move(shape), Bytes::own(std::move(bytes)));
+  }
+  static Tensor of(const Ints& values) { return of(ElementType::Int64, {std::ssize(values)}, values); }
+  static Tensor scalar(ElementType type, double value) { return of(type, {}, List{value}); }
+
+  /// A tensor computed from `inputs`. The recipe is asked for whole multiples of `granule` bytes (0: for everything).
+  static Tensor computed(ElementType type, Ints shape, const List<Tensor>& inputs, size_t granule, Recipe recipe);
+
+  ElementType type() const { return type_; }
+  const Ints& shape() const { return shape_; }
+  size_t rank() const { return shape_.size(); }
+  size_t count() const { return count_elements(shape_).value_or(0); }
+  size_t byte_size() const { return storage_ ? storage_->size : 0; }
+  /// False for strings, and for types that this release does not know and the file stores in a typed field.
+  bool has_bytes() const { return storage_ != nullptr; }
+  bool is_readable() const { return has_bytes() && is_arithmetic(type_); }
+  /// Reading fewer bytes than this at a time repeats work.
+  size_t granule() const { return storage_ ? storage_->granule : 1; }
+
+  Bytes read() const { return read(0, byte_size()); }
+  Bytes read(size_t offset, size_t size) const {
+    if (offset > byte_size() || size > byte_size() - offset) throw Error("read past the end of a tensor");
+    return size == 0 ? Bytes{} : storage_->read(offset, size);
+  }
+
+  /// Elements [first, first + count), converted to T.
+  template <class T>
+  List<T> values(size_t first, size_t count) const {
+    const size_t width = bits_of(type_) / 8;
+    const Bytes bytes = read(first * width, count * width);
+    List<T> result(count);
+    for (size_t i = 0; i < count; ++i) result[i] = detail::load_element<T>(type_, bytes.data(), i);
+    return result;
+  }
+  template <class T>
+  List<T> values() const {
+    return values<T>(0, count());
+  }
+  /// The element of a one-element tensor of any rank.
+  std::optional<double> only_value() const {
+    return is_readable() && count() == 1 ? std::optional(values<double>()[0]) : std::nullopt;
+  }
+
+  Tensor reshaped(Ints shape) const {
+    if (count_elements(shape) != count()) throw Error("a reshape must keep the number of elements");
+    Tensor result = *this;
+    result.shape_ = std::move(shape);
+    return result;
+  }
+
+  /// The first bytes, which tell most tensors apart. They are kept, so a recipe runs for them once.
+  const std::string& prefix() const {
+    static const std::string none;
+    if (!storage_) return none;
+    if (storage_->prefix.empty()) storage_->prefix = read(0, std::min<size_t>(byte_size(), 64)).text();
+    return storage_->prefix;
+  }
+
+  /// Serialised fields of the file's tensor that the library does not interpret.
+  std::string passthrough;
+
+  /// A tensor whose data, if any, is in `passthrough`.
+  static Tensor opaque(ElementType type, Ints shape) {
+    Tensor result;
+    result.type_ = type;
+    result.shape_ = std::move(shape);
+    return result;
+  }
+
+ private:
+  struct Storage {
+    Reader read;
+    size_t size = 0;
+    size_t granule = 1;
+    size_t steps = 0;  // recipes that one read runs
+    mutable std::string prefix{};
+  };
+
+  Tensor(ElementType type, Ints shape, Storage storage)
+      : type_(type), shape_(std::move(shape)), storage_(std::make_shared<const Storage>(std::move(storage))) {}
+
+  ElementType type_ = ElementType::Unknown;
+  Ints shape_;
+  std::shared_ptr<const Storage> storage_;
+};
+
+inline Tensor Tensor::computed(ElementType type, Ints shape, const List<Tensor>& inputs, size_t granule,
+                               Recipe recipe) {
+  constexpr size_t eager_bytes = 1024;
+  constexpr size_t most_steps = 64;  // bounds the recursion of a read, and the repeated work in a DAG of recipes
+
+  const size_t total = count_elements(shape).value_or(0) * bits_of(type) / 8;
+  size_t steps = 1;
+  for (const Tensor& input : inputs) {
+    steps += input.storage_ ? input.storage_->steps : 0;
+    if (input.granule() > eager_bytes && input.granule() == input.byte_size()) granule = 0;
+  }
+  if (granule == 0) granule = std::max<size_t>(total, 1);
+  auto reader = [granule, recipe = std::move(recipe)](size_t offset, size_t size) {
+    const size_t begin = offset / granule * granule;
+    std::string bytes((offset + size + granule - 1) / granule * granule - begin, '\0');
+    recipe(begin, bytes.size(), reinterpret_cast<std::byte*>(bytes.data()));
+    return Bytes::own(std::move(bytes)).part(offset - begin, size);
+  };
+  const Tensor lazy(type, shape, {.read = std::move(reader), .size = total, .granule = granule, .steps = steps});
+  return total <= eager_bytes || steps > most_steps ? from_bytes(type, std::move(shape), lazy.read()) : lazy;
+}
+
+}  // namespace graft

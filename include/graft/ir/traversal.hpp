@@ -1,0 +1,66 @@
+#pragma once
+
+#include <graft/ir/graph.hpp>
+
+namespace graft {
+
+/// The graph and all graphs nested in it, outer ones first.
+inline List<Graph*> graphs_within(Graph& graph) {
+  List<Graph*> graphs{&graph};
+  for (size_t next = 0; next < graphs.size(); ++next) {
+    for (Node node : graphs[next]->nodes()) {
+      for (Graph* nested : node->subgraphs()) graphs.push_back(nested);
+    }
+  }
+  return graphs;
+}
+
+/// The node's inputs, and the outer values that its nested graphs read.
+inline Values dependencies(Node node) {
+  Values values;
+  for (Value input : node->inputs()) {
+    if (input) values.push_back(input);
+  }
+  for (const Graph* nested : node->subgraphs()) {
+    List<Node> readers = nested->nodes();
+    readers.push_back(nested->exit());
+    for (Node reader : readers) {
+      for (Value value : dependencies(reader)) {
+        if (value->graph() != nested) values.push_back(value);
+      }
+    }
+  }
+  return values;
+}
+
+/// Puts every node after those it depends on, and moves nothing else. Throws on a cycle.
+inline void sort_nodes(Graph& graph) {
+  enum class State : uint8_t { Waiting, Open, Placed };
+  const List<Node> nodes = graph.nodes();
+  graph.reorder(nodes);  // positions are now indices
+  List<State> states(nodes.size(), State::Waiting);
+  List<Node> order;
+  List<Node> stack;
+  for (size_t index = nodes.size(); index-- > 0;) stack.push_back(nodes[index]);
+  while (!stack.empty()) {
+    Node node = stack.back();
+    State& state = states[node->position()];
+    if (state != State::Waiting) {
+      if (std::exchange(state, State::Placed) == State::Open) order.push_back(node);
+      stack.pop_back();
+      continue;
+    }
+    state = State::Open;
+    const Values needed = dependencies(node);
+    for (size_t index = needed.size(); index-- > 0;) {
+      Node producer = needed[index]->producer();
+      if (!producer || producer->graph() != &graph) continue;
+      if (states[producer->position()] == State::Open)
+        throw Error("the graph has a cycle through {}", node->describe());
+      if (states[producer->position()] == State::Waiting) stack.push_back(producer);
+    }
+  }
+  graph.reorder(order);
+}
+
+}  // namespace graft

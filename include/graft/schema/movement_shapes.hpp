@@ -1,0 +1,298 @@
+#pragma once
+// Shape rules of operators that move, select or create elements.
+
+#include <graft/schema/shape_context.hpp>
+
+namespace graft::detail {
+
+/// For an operator that keeps its input's elements in their order.
+inline void regroup(ShapeContext& c, Shape shape) {
+  c.out().shape = std::move(shape);
+  c.out().elements = c.in(0)->facts.elements;
+}
+
+inline void infer_reshape(ShapeContext& c) {
+  Value input = c.in(0);
+  c.out().type = input->type();
+  Shape shape = operand_elements(c, 1, "shape");
+  const bool zero_copies = int_attribute(c.node, "allowzero", 0) == 0;
+  List<size_t> open;  // -1, or only known at run time
+  Dim rest = 1;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 0 && zero_copies) {
+      shape[axis] = input->has_shape() ? input->dim(static_cast<int64_t>(axis)) : Dim::unknown();
+    }
+    if (shape[axis].at_least(0)) {
+      rest = rest * shape[axis];
+    } else {
+      open.push_back(axis);
+    }
+  }
+  // With allowzero, a size that is only known at run time may stand beside a zero, and then is anything.
+  const bool solvable = open.size() == 1 && input->has_shape() && (shape[open[0]] == -1 || rest.at_least(1));
+  for (const size_t axis : open)
+    shape[axis] = solvable ? as_size(divide(product(input->shape()), rest)) : Dim::unknown();
+  if (open.empty() && input->has_shape()) c.unify(product(input->shape()), rest);
+  regroup(c, std::move(shape));
+}
+
+inline void infer_flatten(ShapeContext& c) {
+  c.out().type = c.in(0)->type();
+  c.out().shape = unknown_shape(2);
+  const Shape& shape = c.in(0)->shape();
+  const int64_t written = int_attribute(c.node, "axis", 1);
+  const size_t axis = written == std::ssize(shape) ? shape.size() : normal_axis(written, shape.size());
+  regroup(c, {product(sub_shape(shape, 0, axis)), product(sub_shape(shape, axis))});
+}
+
+inline void infer_squeeze(ShapeContext& c) {
+  c.out().type = c.in(0)->type();
+  const Shape& input = c.in(0)->shape();
+  const auto axes = attribute(c.node, "axes");
+  if (axes && axes->as_ints().empty()) throw Error("runtimes disagree on an empty list of axes");
+  const auto marked = marked_axes(axes ? axes->as_ints() : Ints{}, input.size());
+  Shape shape;
+  for (size_t axis = 0; axis < input.size(); ++axis) {
+    if (!axes && input[axis] != 1 && !never_one(input[axis])) throw Error("the rank depends on a size");
+    if (axes ? marked[axis] == 0 : input[axis] != 1) shape.push_back(input[axis]);
+  }
+  regroup(c, std::move(shape));
+}
+
+inline void infer_unsqueeze(ShapeContext& c) {
+  c.out().type = c.in(0)->type();
+  const Ints axes = required_attribute(c.node, "axes").as_ints();
+  Shape shape;
+  size_t next = 0;
+  for (const uint8_t added : marked_axes(axes, c.in(0)->rank() + axes.size())) {
+    shape.push_back(added != 0 ? 1 : c.in(0)->shape()[next++]);
+  }
+  regroup(c, std::move(shape));
+}
+
+inline void infer_transpose(ShapeContext& c) {
+  c.out().type = c.in(0)->type();
+  if (const Attribute* permutation = c.node->find_attribute("perm"); permutation && !c.in(0)->has_shape()) {
+    c.out().shape = unknown_shape(permutation->as_ints().size());
+    return;
+  }
+  Shape shape;
+  for (const int64_t axis : permutation_of(c.node)) shape.push_back(c.in(0)->dim(axis));
+  c.out().shape = std::move(shape);
+}
+
+inline void infer_expand(ShapeContext& c) {
+  c.out().type = c.in(0)->type();
+  Shape shape = c.broadcast_shapes(c.in(0)->shape(), sizes_of(c.in(1)));
+  if (product(shape) == product(c.in(0)->shape())) c.out().elements = c.in(0)->facts.elements;
+  c.out().shape = std::move(shape);
+}
+
+inline void infer_tile(ShapeContext& c) {
+  c.out().type = c.in(0)->type();
+  Shape shape = sizes_of(c.in(1));
+  if (shape.size() != c.in(0)->rank()) return;
+  for (size_t axis = 0; axis < shape.size(); ++axis) shape[axis] = shape[axis] * c.in(0)->shape()[axis];
+  c.out().shape = std::move(shape);
+}
+
+inline void infer_concat(ShapeContext& c) {
+  c.out().type = c.in(0)->type();
+  Shape shape = c.in(0)->shape();
+  const size_t along = normal_axis(int_attribute(c.node, "axis", 1), shape.size());
+  for (size_t index = 1; index < c.node->inputs().size(); ++index) {
+    const Shape other = c.in(index)->facts.shape.value_or(unknown_shape(shape.size()));
+    if (other.size() != shape.size()) return;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      shape[axis] = axis == along ? shape[axis] + other[axis] : c.unify(shape[axis], other[axis]);
+    }
+  }
+  c.out().shape = shape;
+  if (shape.size() != 1 || !is_integer(c.out().type)) return;
+  Shape elements;
+  for (Value input : c.node->inputs()) {
+    if (elements.size() > Facts::most_elements) return;
+    elements = joined(std::move(elements), elements_of(input));
+  }
+  c.out().elements = std::move(elements);
+}
+
+inline void infer_split(ShapeContext& c) {
+  for (Facts& output : c.outputs) output.type = c.in(0)->type();
+  const size_t axis = normal_axis(int_attribute(c.node, "axis", 0), c.in(0)->rank());
+  const Dim& whole = c.in(0)->shape()[axis];
+  const auto parts = std::ssize(c.outputs);
+  Shape sizes;
+  if (c.node->input(1) || c.node->find_attribute("split")) {
+    sizes = operand_elements(c, 1, "split");
+  } else {
+    sizes = Shape(c.outputs.size(), divide(whole + parts - 1, parts));
+    sizes.back() = whole - sizes[0] * (parts - 1);
+  }
+  if (sizes.size() != c.outputs.size()) return;
+  for (size_t index = 0; index < sizes.size(); ++index) {
+    c.outputs[index].shape.emplace(c.in(0)->shape())[axis] = as_size(sizes[index]);
+  }
+}
+
+/// What a Slice takes from one axis.
+struct SliceRange {
+  Dim start;
+  Dim count;
+  int64_t step = 1;
+};
+
+/// A slice bound as an index in [low, size + low].
+inline Dim clamp_bound(const Dim& bound, const Dim& size, int64_t low, int64_t high_offset) {
+  const Dim high = size + high_offset;
+  if (bound.at_least(INT32_MAX) && !size.is_constant()) return high;
+  if (bound.constant().value_or(0) <= INT32_MIN && !size.is_constant()) return low;
+  if (bound.at_least(0)) return smaller(bound, high);
+  return bound.constant() ? larger(size + bound, low) : Dim::unknown_integer();
+}
+
+inline List<SliceRange> slice_ranges(const ShapeContext& c) {
+  const Shape& shape = c.in(0)->shape();
+  const Shape starts = operand_elements(c, 1, "starts");
+  const Shape ends = operand_elements(c, 2, "ends");
+  Ints leading(starts.size());
+  std::iota(leading.begin(), leading.end(), 0);
+  const Ints axes = ints_attribute(c.node, "axes", leading);
+  const Ints steps = c.node->input(4) ? attribute_from_input("steps", c.in(4)).as_ints() : Ints(starts.size(), 1);
+  if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size()) {
+    throw Error("the lists of a Slice differ in length");
+  }
+  marked_axes(axes, shape.size());
+  List<SliceRange> ranges;
+  for (const Dim& size : shape) ranges.push_back({0, size});
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const size_t axis = normal_axis(axes[i], shape.size());
+    const int64_t step = steps[i];
+    const bool backwards = step < 0;
+    // ONNX Runtime reads the largest integers as "to the far end" backwards too; the standard does not.
+    if (step == 0 || !std::in_range<int32_t>(step) ||
+        (backwards && (ends[i].at_least(INT32_MAX) || shape[axis] == 0))) {
+      throw Error("an unusual Slice");
+    }
+    const Dim start = clamp_bound(starts[i], shape[axis], 0, backwards ? -1 : 0);
+    const Dim end = clamp_bound(ends[i], shape[axis], backwards ? -1 : 0, backwards ? -1 : 0);
+    const Dim length = larger(backwards ? start - end : end - start, 0);
+    ranges[axis] = {start, as_size(divide(length + std::abs(step) - 1, std::abs(step))), step};
+  }
+  return ranges;
+}
+
+inline void infer_slice(ShapeContext& c) {
+  c.out().type = c.in(0)->type();
+  Shape& shape = c.out().shape.emplace(unknown_shape(c.in(0)->rank()));
+  const List<SliceRange> ranges = slice_ranges(c);
+  for (size_t axis = 0; axis < shape.size(); ++axis) shape[axis] = ranges[axis].count;
+  const std::optional<Shape>& input = c.in(0)->facts.elements;
+  if (shape.size() != 1 || !input) return;
+  const auto start = ranges[0].start.constant();
+  const auto count = ranges[0].count.constant();
+  if (!start || !count) return;
+  Shape& elements = c.out().elements.emplace();
+  for (int64_t i = 0; i < *count; ++i) elements.push_back(input->at(static_cast<size_t>(*start + i * ranges[0].step)));
+}
+
+inline void infer_gather(ShapeContext& c) {
+  c.out().type = c.in(0)->type();
+  const Shape& data = c.in(0)->shape();
+  const size_t axis = normal_axis(int_attribute(c.node, "axis", 0), data.size());
+  c.out().shape = joined(joined(sub_shape(data, 0, axis), c.in(1)->shape()), sub_shape(data, axis + 1));
+  const std::optional<Shape>& input = c.in(0)->facts.elements;
+  if (data.size() != 1 || !input) return;
+  const Attribute indices = attribute_from_input("indices", c.in(1));
+  Shape elements;
+  for (const int64_t index : indices.as_ints()) elements.push_back((*input)[normal_axis(index, input->size())]);
+  c.out().elements = std::move(elements);
+}
+
+inline void infer_gather_elements(ShapeContext& c) { c.out() = {c.in(0)->type(), c.in(1)->facts.shape}; }
+
+inline void infer_gather_nd(ShapeContext& c) {
+  c.out().type = c.in(0)->type();
+  const auto taken = (c.in(1)->dim(-1) + int_attribute(c.node, "batch_dims", 0)).constant();
+  if (!taken) return;
+  c.out().shape = joined(sub_shape(c.in(1)->shape(), 0, c.in(1)->rank() - 1),
+                         sub_shape(c.in(0)->shape(), static_cast<size_t>(*taken)));
+}
+
+inline void infer_pad(ShapeContext& c) {
+  c.out().type = c.in(0)->type();
+  Shape shape = c.in(0)->shape();
+  c.out().shape = unknown_shape(shape.size());
+  const Shape pads = operand_elements(c, 1, "pads");
+  Ints axes(shape.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  if (c.node->input(3)) axes = attribute_from_input("axes", c.in(3)).as_ints();
+  if (pads.size() != 2 * axes.size()) return;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    Dim& size = shape[normal_axis(axes[i], shape.size())];
+    size = as_size(size + pads[i] + pads[i + axes.size()]);
+  }
+  c.out().shape = std::move(shape);
+}
+
+inline void infer_shape(ShapeContext& c) {
+  c.out() = {ElementType::Int64, unknown_shape(1)};
+  const auto rank = std::ssize(c.in(0)->shape());
+  const auto bound = [&](std::string_view name, int64_t otherwise) {
+    const int64_t axis = int_attribute(c.node, name, otherwise);
+    return static_cast<size_t>(std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank));
+  };
+  const Shape elements = sub_shape(c.in(0)->shape(), bound("start", 0), bound("end", rank));
+  c.out() = {ElementType::Int64, Shape{std::ssize(elements)}, elements};
+}
+
+inline void infer_size(ShapeContext& c) {
+  c.out() = {ElementType::Int64, Shape{}};
+  c.out().elements = Shape{product(c.in(0)->shape())};
+}
+
+/// The element that a ConstantOfShape repeats.
+inline Tensor fill_of(Node node) {
+  const Attribute* value = node->find_attribute("value");
+  if (!value) return Tensor::scalar(ElementType::Float32, 0);
+  if (value->tensors.size() != 1 || value->tensors[0].count() != 1)
+    throw Error("{} has no single value", node->describe());
+  return value->tensors[0];
+}
+
+inline void infer_constant_of_shape(ShapeContext& c) {
+  const Facts fill = Facts::of(fill_of(c.node));
+  c.out().type = fill.type;
+  const int64_t count = product(c.out().shape.emplace(sizes_of(c.in(0)))).constant().value_or(INT64_MAX);
+  if (fill.elements && std::cmp_less_equal(count, Facts::most_elements)) {
+    c.out().elements = Shape(static_cast<size_t>(count), (*fill.elements)[0]);
+  }
+}
+
+inline void infer_range(ShapeContext& c) {
+  c.out() = {c.in(0)->type(), unknown_shape(1)};
+  const auto operand = [&](size_t index) {
+    const double number = c.in(index)->scalar().value_or(0.5);
+    if (std::abs(number) < 0x1p24 && number == std::trunc(number)) return Dim(static_cast<int64_t>(number));
+    const std::optional<Shape>& elements = c.in(index)->facts.elements;
+    if (!elements || elements->size() != 1) throw Error("the range is not known");
+    return (*elements)[0];
+  };
+  const int64_t step = operand(2).constant().value_or(0);
+  if (step == 0 || !std::in_range<int32_t>(step)) return;
+  const Dim length = larger((operand(1) - operand(0)) * (step < 0 ? -1 : 1), 0);
+  c.out().shape = Shape{as_size(divide(length + std::abs(step) - 1, std::abs(step)))};
+}
+
+inline void infer_non_zero(ShapeContext& c) {
+  c.out().type = ElementType::Int64;
+  if (c.in(0)->rank() > 0) c.out().shape = Shape{std::ssize(c.in(0)->shape()), Dim::unknown()};
+}
+
+inline void infer_random(ShapeContext& c) {
+  if (c.node->input(0)) c.out() = {c.in(0)->type(), c.in(0)->facts.shape};
+  if (const auto shape = attribute(c.node, "shape")) c.out().shape = to_shape(shape->as_ints());
+  if (const auto type = attribute(c.node, "dtype")) c.out().type = static_cast<ElementType>(type->as_int());
+}
+
+}  // namespace graft::detail

@@ -1,0 +1,157 @@
+#pragma once
+// What the standard says about each operator: its inputs, and the defaults of its attributes, by opset.
+
+#include <charconv>
+
+#include <graft/ir/graph.hpp>
+#include <graft/schema/rows.hpp>
+
+namespace graft {
+
+namespace detail {
+
+#include <graft/schema/standard_operators.inc>
+
+inline constexpr auto contrib_attribute_rows = std::to_array<AttributeRow>({
+    {"com.microsoft::MultiHeadAttention", "mask_filter_value", 1, 1, Attribute::Kind::Float, "-10000"},
+    {"com.microsoft::MultiHeadAttention", "scale", 1, 1, Attribute::Kind::Float, "0"},
+    {"com.microsoft::MultiHeadAttention", "unidirectional", 1, 1, Attribute::Kind::Int, "0"},
+    {"com.microsoft::QuickGelu", "alpha", 1, 1, Attribute::Kind::Float, "1.702"},
+    {"com.microsoft::SkipLayerNormalization", "epsilon", 1, 1, Attribute::Kind::Float, "1e-12"},
+});
+
+/// The rows of one operator, in a table that is sorted by operator.
+template <class Row>
+std::span<const Row> rows_of(std::span<const Row> rows, std::string_view op) {
+  const auto first =
+      std::partition_point(rows.data(), rows.data() + rows.size(), [&](const Row& row) { return row.op < op; });
+  size_t count = 0;
+  while (first + count != rows.data() + rows.size() && first[count].op == op) ++count;
+  return {first, count};
+}
+
+/// Null when the standard has no such operator in that opset.
+inline const OperatorRow* find_operator(std::string_view op, int64_t opset) {
+  const OperatorRow* found = nullptr;
+  for (const OperatorRow& row : rows_of<OperatorRow>(operator_rows, op)) {
+    if (row.since <= opset) found = &row;
+  }
+  return found;
+}
+
+inline const OperatorRow* find_operator(Node node) { return find_operator(node->op, node->graph()->opset()); }
+
+inline const AttributeRow* find_attribute_row(std::string_view op, std::string_view name, int64_t opset) {
+  const bool standard = op.find("::") == std::string_view::npos;
+  const int64_t version = standard ? std::min<int64_t>(opset, newest_opset) : 1;
+  using Rows = std::span<const AttributeRow>;
+  for (const AttributeRow& row : rows_of(standard ? Rows(attribute_rows) : Rows(contrib_attribute_rows), op)) {
+    if (row.name == name && row.first <= version && version <= row.last) return &row;
+  }
+  return nullptr;
+}
+
+inline Attribute default_attribute(const AttributeRow& row) {
+  using Kind = Attribute::Kind;
+  Attribute result;
+  result.name = row.name;
+  result.kind = row.kind;
+  for (std::string_view rest = row.text; !rest.empty();) {
+    const std::string_view entry = rest.substr(0, rest.find(','));
+    rest.remove_prefix(std::min(entry.size() + 1, rest.size()));
+    if (row.kind == Kind::Int || row.kind == Kind::IntList) {
+      std::from_chars(entry.data(), entry.data() + entry.size(), result.ints.push_back({}));
+    } else if (row.kind == Kind::Float || row.kind == Kind::FloatList) {
+      std::from_chars(entry.data(), entry.data() + entry.size(), result.floats.push_back({}));
+    } else {
+      result.strings.push_back(std::string(entry));
+    }
+  }
+  return result;
+}
+
+inline Attribute attribute_from_input(std::string_view name, Value input) {
+  const Tensor* tensor = input->constant();
+  if (tensor && tensor->is_readable()) {
+    if (is_float(tensor->type())) return {std::string(name), tensor->values<float>()};
+    return {std::string(name), tensor->values<int64_t>()};
+  }
+  if (const auto ints = input->facts.elements ? to_ints(*input->facts.elements) : std::nullopt) {
+    return {std::string(name), *ints};
+  }
+  Attribute unknown;
+  unknown.name = name;
+  return unknown;
+}
+
+}  // namespace detail
+
+/// The attribute as written; else the input that replaced it in later opsets; else its default in the model's opset.
+/// Its kind is `Opaque` when the value is only known at run time.
+inline std::optional<Attribute> attribute(Node node, std::string_view name) {
+  if (const Attribute* written = node->find_attribute(name)) return *written;
+  const detail::AttributeRow* row = detail::find_attribute_row(node->op, name, node->graph()->opset());
+  if (!row) return std::nullopt;
+  if (row->input < 0) return detail::default_attribute(*row);
+  Value input = node->input(static_cast<size_t>(row->input));
+  return input ? std::optional(detail::attribute_from_input(name, input)) : std::nullopt;
+}
+
+/// Throws when the attribute has neither a value nor a default.
+inline Attribute required_attribute(Node node, std::string_view name) {
+  auto found = attribute(node, name);
+  if (!found) throw Error("{} has no attribute {:?}", node->describe(), name);
+  return *std::move(found);
+}
+
+inline int64_t int_attribute(Node node, std::string_view name, int64_t otherwise) {
+  const auto found = attribute(node, name);
+  return found ? found->as_int() : otherwise;
+}
+
+inline Ints ints_attribute(Node node, std::string_view name, const Ints& otherwise) {
+  const auto found = attribute(node, name);
+  return found ? found->as_ints() : otherwise;
+}
+
+/// Counts a negative axis from the end. Throws when it is out of range.
+inline size_t normal_axis(int64_t axis, size_t rank) {
+  const auto signed_rank = static_cast<int64_t>(rank);
+  if (axis < -signed_rank || axis >= signed_rank) throw Error("axis {} is out of range for rank {}", axis, rank);
+  return static_cast<size_t>(axis < 0 ? axis + signed_rank : axis);
+}
+
+/// The permutation of a Transpose whose input has a known rank.
+inline Ints permutation_of(Node transpose) {
+  const size_t rank = transpose->input(0)->rank();
+  Ints reversed;
+  for (size_t axis = rank; axis-- > 0;) reversed.push_back(static_cast<int64_t>(axis));
+  Ints permutation = ints_attribute(transpose, "perm", reversed);
+  bool valid = permutation.size() == rank;
+  for (const int64_t axis : reversed) valid = valid && std::count(permutation.begin(), permutation.end(), axis) == 1;
+  if (!valid) throw Error("{} does not permute {} axes", transpose->describe(), rank);
+  return permutation;
+}
+
+/// Whether two nodes with this operator and the same inputs may give different results.
+inline bool is_random(Node node) {
+  return node->op.starts_with("Random") || node->is("Multinomial") || node->is("Bernoulli") || node->is("Dropout");
+}
+
+/// Throws when a standard operator has the wrong number of inputs or outputs, so that no pass has to check.
+inline void check_arity(Node node) {
+  const detail::OperatorRow* row = detail::find_operator(node);
+  if (!row) return;
+  const auto count = std::ssize(node->inputs());
+  const bool bounded = row->most_inputs >= 0 && node->graph()->opset() <= detail::newest_opset;
+  if (count < row->least_inputs || (bounded && count > row->most_inputs)) {
+    throw Error("{} cannot have {} input{}", node->describe(), count, count == 1 ? "" : "s");
+  }
+  for (size_t index = 0; index < node->inputs().size(); ++index) {
+    const bool optional = ((row->optional_inputs >> std::min<size_t>(index, 31)) & 1U) != 0;
+    if (!node->input(index) && !optional) throw Error("{} lacks its input {}", node->describe(), index);
+  }
+  if (row->least_outputs > 0 && !node->output()) throw Error("{} lacks its output", node->describe());
+}
+
+}  // namespace graft

@@ -1,0 +1,30 @@
+#pragma once
+// The row types of standard_operators.inc, which tests/tools/generate_schema.cpp writes from the onnx library.
+
+#include <graft/ir/attribute.hpp>
+
+namespace graft::detail {
+
+/// How an operator looks from opset `since` until its next row.
+struct OperatorRow {
+  const char* op;
+  int since;
+  int least_inputs;
+  int most_inputs;  // -1: any number
+  /// Bit `i` is set where input `i` may be left out. Higher inputs follow bit 31.
+  uint32_t optional_inputs;
+  int least_outputs;
+};
+
+/// In opsets `first` to `last`, an attribute has a default, or has become input `input`.
+struct AttributeRow {
+  const char* op;
+  const char* name;
+  int first;
+  int last;
+  Attribute::Kind kind;
+  const char* text;  // the default, list entries between commas
+  int input = -1;
+};
+
+}  // namespace graft::detail

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <graft/ir/dim_math.hpp>
+#include <graft/schema/operators.hpp>
+
+namespace graft::detail {
+
+/// What a shape rule works on. A rule fills in what it knows, types first, and stops by throwing Error (as
+/// `Value::shape()` does for an unknown rank); what it wrote until then stands.
+struct ShapeContext {
+  Node node;
+  List<Facts> outputs;
+  /// Pairs of sizes that are equal whenever the node runs without error.
+  List<std::pair<Dim, Dim>> equalities{};
+
+  Value in(size_t index) const {
+    if (!node->input(index)) throw Error("{} lacks its input {}", node->describe(), index);
+    return node->input(index);
+  }
+  Facts& out() { return outputs[0]; }
+
+  /// Notes that the two are equal, and returns the simpler one.
+  Dim unify(const Dim& a, const Dim& b) {
+    if (a == b) return a;
+    equalities.push_back({a, b});
+    return !a.is_constant() && (b.is_constant() || b.text().size() < a.text().size()) ? b : a;
+  }
+
+  Shape broadcast_shapes(const Shape& first, const Shape& second) {
+    Shape result = padded_to(first, second.size());
+    const Shape other = padded_to(second, result.size());
+    for (size_t axis = 0; axis < result.size(); ++axis) {
+      const Dim& a = result[axis];
+      const Dim& b = other[axis];
+      result[axis] = a != b && never_one(a) && never_one(b) ? unify(a, b) : broadcast(a, b);
+    }
+    return result;
+  }
+};
+
+using ShapeRule = void (*)(ShapeContext&);
+
+inline Shape unknown_shape(size_t rank) {
+  Shape shape;
+  while (shape.size() < rank) shape.push_back(Dim::unknown());
+  return shape;
+}
+
+/// The contents of a small integer tensor, with a new unknown for each element that is not known.
+inline Shape elements_of(Value value) {
+  if (value->facts.elements) return *value->facts.elements;
+  const auto count = product(value->shape()).constant();
+  if (!count || std::cmp_greater(*count, Facts::most_elements)) throw Error("{:?} is not a short list", value->name);
+  Shape elements;
+  while (std::ssize(elements) < *count) elements.push_back(Dim::unknown_integer());
+  return elements;
+}
+
+/// An integer that an operator takes as a size.
+inline Dim as_size(const Dim& integer) { return integer.at_least(0) ? integer : Dim::unknown(); }
+
+inline Shape sizes_of(Value value) {
+  Shape sizes = elements_of(value);
+  for (Dim& size : sizes) size = as_size(size);
+  return sizes;
+}
+
+/// The input that replaced an attribute, with its symbolic contents, or else the attribute.
+inline Shape operand_elements(const ShapeContext& context, size_t input, std::string_view name) {
+  if (context.node->input(input)) return elements_of(context.in(input));
+  return to_shape(required_attribute(context.node, name).as_ints());
+}
+
+/// A flag for each axis: whether the list names it.
+inline List<uint8_t> marked_axes(const Ints& axes, size_t rank) {
+  List<uint8_t> marked(rank);
+  for (const int64_t axis : axes) {
+    if (std::exchange(marked[normal_axis(axis, rank)], 1) != 0) throw Error("axis {} is listed twice", axis);
+  }
+  return marked;
+}
+
+}  // namespace graft::detail

@@ -1,0 +1,97 @@
+#pragma once
+// Which shape rule each operator has.
+
+#include <graft/schema/elementwise_shapes.hpp>
+#include <graft/schema/layer_shapes.hpp>
+#include <graft/schema/movement_shapes.hpp>
+
+namespace graft::detail {
+
+struct ShapeRuleRow {
+  ShapeRule rule;
+  std::string_view ops;  // between spaces
+};
+
+inline constexpr auto shape_rule_rows = std::to_array<ShapeRuleRow>({
+    {infer_like_input,
+     "Abs Acos Acosh Asin Asinh Atan Atanh BatchNormalization BitwiseNot Ceil Celu Clip Cos Cosh CumSum Elu Erf Exp "
+     "Floor Gelu GroupNormalization HardSigmoid HardSwish Hardmax InstanceNormalization LRN LayerNormalization "
+     "LeakyRelu Log LogSoftmax LpNormalization MeanVarianceNormalization Mish PRelu Reciprocal Relu ReverseSequence "
+     "RotaryEmbedding Round Scatter ScatterElements ScatterND Selu Shrink Sigmoid Sign Sin Sinh Softmax Softplus "
+     "Softsign Sqrt Swish Tan Tanh ThresholdedRelu Trilu com.microsoft::BiasAdd com.microsoft::BiasGelu "
+     "com.microsoft::FastGelu com.microsoft::Gelu com.microsoft::GroupNorm com.microsoft::QuickGelu "
+     "com.microsoft::RotaryEmbedding com.microsoft::SkipGroupNorm"},
+    {infer_arithmetic, "Add BitShift BitwiseAnd BitwiseOr BitwiseXor Div Max Mean Min Mod Mul Pow Sub Sum"},
+    {infer_comparison, "And Equal Greater GreaterOrEqual Less LessOrEqual Or Xor"},
+    {infer_reduce,
+     "ArgMax ArgMin ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
+     "ReduceSum ReduceSumSquare"},
+    {infer_pool, "AveragePool GlobalAveragePool GlobalLpPool GlobalMaxPool LpPool MaxPool"},
+    {infer_random, "Bernoulli RandomNormal RandomNormalLike RandomUniform RandomUniformLike"},
+    {infer_scaled_norm, "RMSNormalization SimplifiedLayerNormalization"},
+    {infer_skip_norm, "com.microsoft::SkipLayerNormalization com.microsoft::SkipSimplifiedLayerNormalization"},
+    {infer_multi_head_attention, "com.microsoft::MultiHeadAttention"},
+    {infer_mat_mul_n_bits, "com.microsoft::MatMulNBits"},
+    {infer_cast, "Cast CastLike"},
+    {infer_concat, "Concat"},
+    {infer_constant_of_shape, "ConstantOfShape"},
+    {infer_conv, "Conv ConvTranspose"},
+    {infer_depth_to_space, "DepthToSpace SpaceToDepth"},
+    {infer_dropout, "Dropout"},
+    {infer_einsum, "Einsum"},
+    {infer_expand, "Expand"},
+    {infer_flatten, "Flatten"},
+    {infer_gather, "Gather"},
+    {infer_gather_elements, "GatherElements"},
+    {infer_gather_nd, "GatherND"},
+    {infer_gemm, "Gemm"},
+    {infer_identity, "Identity"},
+    {infer_mat_mul, "MatMul"},
+    {infer_negation, "Neg Not"},
+    {infer_non_zero, "NonZero"},
+    {infer_pad, "Pad"},
+    {infer_quantize, "DequantizeLinear QuantizeLinear"},
+    {infer_range, "Range"},
+    {infer_reshape, "Reshape"},
+    {infer_resize, "Resize Upsample"},
+    {infer_shape, "Shape"},
+    {infer_size, "Size"},
+    {infer_slice, "Slice"},
+    {infer_split, "Split"},
+    {infer_squeeze, "Squeeze"},
+    {infer_test, "IsInf IsNaN"},
+    {infer_tile, "Tile"},
+    {infer_top_k, "TopK"},
+    {infer_transpose, "Transpose"},
+    {infer_unsqueeze, "Unsqueeze"},
+    {infer_where, "Where"},
+});
+
+/// Null for an operator without one.
+inline ShapeRule find_shape_rule(std::string_view op) {
+  static const auto by_operator = [] {
+    List<ShapeRuleRow> rows;
+    for (auto [rule, ops] : shape_rule_rows) {
+      while (!ops.empty()) {
+        const std::string_view name = ops.substr(0, ops.find(' '));
+        ops.remove_prefix(std::min(name.size() + 1, ops.size()));
+        auto place = rows.begin();
+        while (place != rows.end() && place->ops < name) ++place;
+        rows.insert(place, {rule, name});
+      }
+    }
+    return rows;
+  }();
+  const auto found = std::partition_point(by_operator.begin(), by_operator.end(),
+                                          [&](const ShapeRuleRow& row) { return row.ops < op; });
+  return found != by_operator.end() && found->ops == op ? found->rule : nullptr;
+}
+
+}  // namespace graft::detail
+
+namespace graft {
+
+/// Whether the library knows what the operator is. Other nodes may have effects, so they are never merged or removed.
+inline bool is_known(Node node) { return detail::find_shape_rule(node->op) || detail::find_operator(node); }
+
+}  // namespace graft
