@@ -1,0 +1,107 @@
+#pragma once
+// The conditions that look at one node or value and bind nothing.
+
+#include <graft/pattern/term.hpp>
+#include <graft/schema/operators.hpp>
+
+namespace graft::detail {
+
+inline bool is_commutative(Node node) {
+  for (const char* op : {"Add", "Mul", "And", "Or", "Xor", "Equal", "Min", "Max", "Sum", "Mean", "BitwiseAnd",
+                         "BitwiseOr", "BitwiseXor"}) {
+    if (node->is(op)) return node->inputs().size() == 2;
+  }
+  return false;
+}
+
+inline bool scalar_matches(const Term& term, Value value) {
+  const auto number = value->scalar();
+  if (!number || term.literals.empty()) return number.has_value();
+  const Literal& wanted = term.literals[0];
+  const Tensor& tensor = *value->constant();
+  if (is_float(tensor.type())) {
+    // A number that the type flushes to zero or infinity is not that zero or infinity.
+    return *number == wanted.real || (*number == rounded_to(tensor.type(), wanted.real) && std::isnormal(*number));
+  }
+  return wanted.kind == Literal::Kind::Integer ? tensor.values<int64_t>()[0] == wanted.integer : *number == wanted.real;
+}
+
+/// The rank that the attribute's axes count in; 0 for another attribute, or when it is unknown.
+inline int64_t rank_for_axes(Node node, std::string_view name) {
+  if (name != "axis" && name != "axes") return 0;
+  Value value = node->is("Unsqueeze") || node->is("OneHot") ? node->output() : node->input(0);
+  return value && value->has_shape() ? std::ssize(value->shape()) : 0;
+}
+
+inline bool attribute_matches(const Term& term, Node node) {
+  const auto found = attribute(node, term.name);
+  if (!found || found->ints.size() + found->floats.size() + found->strings.size() != term.literals.size()) return false;
+  const int64_t rank = rank_for_axes(node, term.name);
+  const auto normal = [rank](int64_t axis) { return axis < 0 ? axis + rank : axis; };
+  for (size_t i = 0; i < term.literals.size(); ++i) {
+    const Literal& wanted = term.literals[i];
+    bool equal = false;
+    if (wanted.kind == Literal::Kind::Text) {
+      equal = !found->strings.empty() && found->strings[i] == wanted.text.data();
+    } else if (!found->floats.empty()) {
+      equal = found->floats[i] == static_cast<float>(wanted.real);
+    } else if (!found->ints.empty()) {
+      equal = wanted.kind == Literal::Kind::Integer && normal(found->ints[i]) == normal(wanted.integer);
+    }
+    if (!equal) return false;
+  }
+  return true;
+}
+
+/// Whether one of the Op's Attr parts reads this input.
+inline bool read_as_attribute(const Term& op, Node node, size_t input) {
+  for (const Term* part : op.parts) {
+    if (part->kind != Term::Kind::Attr) continue;
+    const AttributeRow* row = find_attribute_row(node->op, part->name, node->graph()->opset());
+    if (row && std::cmp_equal(row->input, input)) return true;
+  }
+  return false;
+}
+
+/// Everything about an Op but its inputs and captures.
+inline bool node_matches(const Term& op, Value value) {
+  Node node = value->producer();
+  int64_t output = 0;
+  for (const Term* part : op.parts) {
+    if (part->kind == Term::Kind::Output) output = part->low;
+    if (part->kind == Term::Kind::Attr && !attribute_matches(*part, node)) return false;
+    if (part->kind != Term::Kind::Opset) continue;
+    const int64_t version = node->graph()->opset(node->domain());
+    if (version < part->low || version > part->high) return false;
+  }
+  return std::cmp_equal(value->output_index(), output);
+}
+
+/// The operators that a term can match at its root: the index by which nodes are skipped without running the matcher.
+class RootIndex {
+ public:
+  explicit RootIndex(const Term& term) { add(term); }
+
+  bool admits(Node node) const { return any_ || ops_.contains(node->op); }
+
+ private:
+  void add(const Term& term) {
+    using enum Term::Kind;
+    if (term.kind == Op || term.kind == Parent) {
+      ops_.push_back(term.name);
+    } else if (term.kind == Either || term.kind == Repeat) {
+      for (const Term* part : term.parts) add(*part);
+    } else if (!term.parts.empty()) {
+      add(*term.parts[0]);
+      if (term.kind == View)
+        ops_.append({"Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Expand", "Identity"});
+    } else if (term.kind != Inner) {
+      any_ = true;
+    }
+  }
+
+  List<std::string_view> ops_;
+  bool any_ = false;
+};
+
+}  // namespace graft::detail

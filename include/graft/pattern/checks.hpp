@@ -1,0 +1,77 @@
+#pragma once
+// Questions about a pattern's table that are answered at compile time.
+
+#include <graft/pattern/shape_spec.hpp>
+#include <graft/pattern/term.hpp>
+
+namespace graft::detail {
+
+/// What a name can stand for. Sizes have their own names, so `Var<"B">` and the letter B do not clash.
+enum class Sort : uint8_t { Value, Node, List, Factor, Size };
+enum class Presence : uint8_t { Never, Sometimes, Always };
+
+constexpr bool binds_here(const Term& term, Sort sort, std::string_view name) {
+  using enum Term::Kind;
+  if (term.kind == Shaped || term.kind == View) {
+    return sort == Sort::Size && count_name(term.shapes->source, name) + count_name(term.shapes->result, name) > 0;
+  }
+  if (term.name != name) return false;
+  return (sort == Sort::Value && (term.kind == Var || term.kind == Const)) || (sort == Sort::Node && term.kind == As) ||
+         (sort == Sort::List && term.kind == Each) || (sort == Sort::Factor && term.kind == Factor);
+}
+
+/// Whether a match of `term` has bound the name.
+constexpr Presence presence(const Term& term, Sort sort, std::string_view name) {
+  using enum Term::Kind;
+  if (binds_here(term, sort, name)) return Presence::Always;
+  Presence most = Presence::Never;
+  Presence least = Presence::Always;
+  for (size_t index = 0; index < term.parts.size(); ++index) {
+    Presence part = presence(*term.parts[index], sort, name);
+    const bool skippable =
+        term.kind == Optional || term.kind == Rest || (term.kind == Repeat && index == 0 && term.low == 0);
+    if (skippable) part = std::min(part, Presence::Sometimes);
+    most = std::max(most, part);
+    least = std::min(least, part);
+  }
+  return term.kind == Either && least != Presence::Always ? std::min(most, Presence::Sometimes) : most;
+}
+
+/// Whether `term` has an Inner that no Repeat within it owns; with `always`, on each of its alternatives.
+constexpr bool has_inner(const Term& term, bool always) {
+  if (term.kind == Term::Kind::Inner) return true;
+  if (term.kind == Term::Kind::Repeat) return has_inner(*term.parts[1], always);
+  if (always && (term.kind == Term::Kind::Optional || term.kind == Term::Kind::Rest)) return false;
+  bool any = false;
+  bool all = true;
+  for (const Term* part : term.parts) {
+    const bool found = has_inner(*part, always);
+    any = any || found;
+    all = all && found;
+  }
+  return always && term.kind == Term::Kind::Either ? all : any;
+}
+
+/// Whether `term` binds a value or node that `earlier` always binds too.
+constexpr bool shares_capture(const Term& whole, const Term& term, std::span<const Term* const> earlier) {
+  for (const Sort sort : {Sort::Value, Sort::Node}) {
+    if (term.name.empty() || !binds_here(term, sort, term.name) || presence(whole, sort, term.name) != Presence::Always)
+      continue;
+    for (const Term* root : earlier) {
+      if (presence(*root, sort, term.name) == Presence::Always) return true;
+    }
+  }
+  bool shares = false;
+  for (const Term* part : term.parts) shares = shares || shares_capture(whole, *part, earlier);
+  return shares;
+}
+
+template <class Pattern>
+consteval const Term& checked_pattern() {
+  static_assert(HasTerm<Pattern>, "graft: this is not a pattern");
+  static_assert(Pattern::term.matches_value(), "graft: a pattern must match a value");
+  static_assert(!has_inner(Pattern::term, false), "graft: Inner belongs in the step of a Repeat or Maybe");
+  return Pattern::term;
+}
+
+}  // namespace graft::detail

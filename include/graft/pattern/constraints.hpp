@@ -1,0 +1,59 @@
+#pragma once
+// Conditions on the value that a pattern matches: its shape, its layout, or anything else.
+
+#include <type_traits>
+
+#include <graft/pattern/shape_spec.hpp>
+#include <graft/pattern/term.hpp>
+
+namespace graft {
+
+namespace detail {
+template <Name text>
+inline constexpr ShapeSpec shape_spec_of{text.view()};
+}  // namespace detail
+
+/// The value provably has this shape: `"B S (N H)"`, `"... 3*D"`, `"_ S+P 64"`. A letter used twice is the same size.
+template <class Pattern, Name shape>
+struct Shaped {
+  static_assert(detail::shape_spec_of<shape>.valid && !detail::shape_spec_of<shape>.has_arrow,
+                "graft: malformed shape string");
+  static constexpr detail::Term term{.kind = detail::Term::Kind::Shaped,
+                                     .name = shape.view(),
+                                     .parts = detail::value_parts<Pattern>(),
+                                     .shapes = &detail::shape_spec_of<shape>};
+};
+
+/// Any chain of Reshape, Transpose, Squeeze, Unsqueeze, Flatten and Expand around `Pattern` that moves the indices
+/// this way: `"B S (N H) -> B N S H"`. A letter that is only on the right is a broadcast.
+template <class Pattern, Name movement>
+struct View {
+  static_assert(detail::shape_spec_of<movement>.valid && detail::shape_spec_of<movement>.has_arrow,
+                "graft: malformed shape string; a View reads \"source -> result\"");
+  static_assert(detail::shape_spec_of<movement>.is_movement(),
+                "graft: a View may only group, split, reorder and add letters, each once a side");
+  static constexpr detail::Term term{.kind = detail::Term::Kind::View,
+                                     .name = movement.view(),
+                                     .parts = detail::value_parts<Pattern>(),
+                                     .shapes = &detail::shape_spec_of<movement>};
+};
+
+/// `predicate` holds. One that takes a Value is asked about this value at once; one that takes `const Captures&` is
+/// asked when all of the pattern has matched. An Error, as from an unknown shape, counts as no.
+template <class Pattern, auto predicate>
+struct Where {
+  static constexpr bool takes_value = std::is_convertible_v<decltype(predicate), bool (*)(Value)>;
+  static_assert(takes_value || std::is_convertible_v<decltype(predicate), bool (*)(const Captures&)>,
+                "graft: a predicate is bool(Value) or bool(const Captures&)");
+  static constexpr detail::Term term = [] {
+    detail::Term where{.kind = detail::Term::Kind::Where, .parts = detail::value_parts<Pattern>()};
+    if constexpr (takes_value) {
+      where.on_value = predicate;
+    } else {
+      where.on_captures = predicate;
+    }
+    return where;
+  }();
+};
+
+}  // namespace graft

@@ -1,0 +1,52 @@
+#pragma once
+// What exporters vary, written in the vocabulary of the other headers.
+
+#include <graft/pattern/choice.hpp>
+#include <graft/pattern/constraints.hpp>
+#include <graft/pattern/op.hpp>
+
+namespace graft {
+
+namespace detail {
+
+template <Name name, int64_t exponent>
+struct Factor {
+  static constexpr Term term{.kind = Term::Kind::Factor, .name = name.view(), .low = exponent};
+};
+
+/// A one-element constant of a higher rank than the other operand would change the shape.
+inline bool keeps_rank(Value result) {
+  const auto covers = [](Value operand, Value factor) {
+    return factor->scalar() && (factor->rank() == 0 || (operand->has_shape() && operand->rank() >= factor->rank()));
+  };
+  Node node = result->producer();
+  return covers(node->input(0), node->input(1)) || covers(node->input(1), node->input(0));
+}
+
+inline bool casts_floats(Value result) {
+  return is_float(result->type()) && is_float(result->producer()->input(0)->type());
+}
+
+}  // namespace detail
+
+/// A step: Mul or Div by a finite, non-zero float constant. `Match::factor<name>()` is the product of all such steps.
+template <Name name>
+struct ScaleStep : Where<Either<Op<"Mul", detail::Factor<name, 1>, Inner>, Op<"Div", Inner, detail::Factor<name, -1>>>,
+                         detail::keeps_rank> {};
+
+/// A step: a Cast from one float type to another.
+struct FloatCastStep : Where<Op<"Cast", Inner>, detail::casts_floats> {};
+
+/// A step that keeps the elements in their order and changes the shape.
+struct ReshapeStep : Either<Op<"Reshape", Inner, Rest<>>, Op<"Squeeze", Inner, Rest<>>, Op<"Unsqueeze", Inner, Rest<>>,
+                            Op<"Flatten", Inner>> {};
+
+/// `Pattern` under any run of constant factors.
+template <Name name, class Pattern>
+struct Scaled : Repeat<ScaleStep<name>, Pattern> {};
+
+/// `Pattern` under any run of Casts between float types. A Cast may round: the rule decides whether that matters.
+template <class Pattern>
+struct FloatCasts : Repeat<FloatCastStep, Pattern> {};
+
+}  // namespace graft

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <graft/pattern/leaves.hpp>
+
+namespace graft {
+
+namespace detail {
+
+constexpr bool rest_is_last(std::span<const Term* const> parts) {
+  bool after_rest = false;
+  for (const Term* part : parts) {
+    if (after_rest && !part->constrains_node()) return false;
+    after_rest = after_rest || part->kind == Term::Kind::Rest;
+  }
+  return true;
+}
+
+}  // namespace detail
+
+/// The first output of a node with this operator (`"Relu"`, `"com.microsoft::Gelu"`) and exactly these inputs.
+/// Two inputs of a commutative operator match in either order. Attr, Opset, As and Output may stand anywhere among
+/// them.
+template <Name op, class... Parts>
+struct Op {
+  static_assert(!op.view().empty(), "graft: an Op needs an operator");
+  static_assert((detail::HasTerm<Parts> && ...), "graft: this is not a pattern");
+  static_assert(((Parts::term.kind != detail::Term::Kind::Roots) && ...), "graft: Roots must be outermost");
+  static_assert(detail::rest_is_last(detail::parts_of<Parts...>), "graft: Rest must be the last input");
+  static constexpr detail::Term term{
+      .kind = detail::Term::Kind::Op, .name = op.view(), .parts = detail::parts_of<Parts...>};
+};
+
+/// An input that is left out.
+struct Absent {
+  static constexpr detail::Term term{.kind = detail::Term::Kind::Absent};
+};
+
+/// An input that is left out, or else matches.
+template <class Pattern = Any>
+struct Optional {
+  static constexpr detail::Term term{.kind = detail::Term::Kind::Optional, .parts = detail::value_parts<Pattern>()};
+};
+
+/// All further inputs, none or many. Each one that is not left out matches.
+template <class Pattern = Any>
+struct Rest {
+  static constexpr detail::Term term{.kind = detail::Term::Kind::Rest, .parts = detail::value_parts<Pattern>()};
+};
+
+/// The attribute has this value or list: as written, as the input that replaced it in later opsets (which the Op then
+/// need not list), or by default. `axis` and `axes` are compared as axes, so -1 matches 3 where the rank is 4.
+template <Name name, detail::Literal... values>
+struct Attr {
+  static_assert(sizeof...(values) > 0, "graft: an Attr needs a value");
+  static constexpr detail::Term term{
+      .kind = detail::Term::Kind::Attr, .name = name.view(), .literals = detail::literals_of<values...>};
+};
+
+/// The model imports the operator's domain at a version in this range.
+template <int64_t first, int64_t last = INT64_MAX>
+struct Opset {
+  static_assert(first <= last, "graft: the Opset range is empty");
+  static constexpr detail::Term term{.kind = detail::Term::Kind::Opset, .low = first, .high = last};
+};
+
+/// Captures the node. A name used twice is the same node.
+template <Name name>
+struct As {
+  static_assert(!name.view().empty(), "graft: a capture needs a name");
+  static constexpr detail::Term term{.kind = detail::Term::Kind::As, .name = name.view()};
+};
+
+/// The Op matches this output of its node, not the first.
+template <size_t index>
+struct Output {
+  static constexpr detail::Term term{.kind = detail::Term::Kind::Output, .low = index};
+};
+
+}  // namespace graft

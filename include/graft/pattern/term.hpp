@@ -1,0 +1,103 @@
+#pragma once
+// The table that patterns compile to. Each pattern type has one constexpr Term that points at those of its parts, so
+// a part that is used twice is stored once, and a named struct inherits the table of the pattern that it names.
+
+#include <graft/ir/node.hpp>
+#include <graft/pattern/name.hpp>
+
+namespace graft {
+
+class Captures;
+
+namespace detail {
+
+struct ShapeSpec;
+
+/// The value of an Attr or Scalar, as a template argument.
+struct Literal {
+  enum class Kind : uint8_t { Integer, Real, Text };
+  static constexpr size_t longest_text = 47;
+
+  Kind kind = Kind::Integer;
+  int64_t integer = 0;
+  double real = 0;
+  std::array<char, longest_text + 1> text{};
+
+  // NOLINTBEGIN(google-explicit-constructor, modernize-avoid-c-arrays): it is made from a literal
+  constexpr Literal(std::integral auto value) : integer(value), real(static_cast<double>(value)) {}
+  constexpr Literal(std::floating_point auto value) : kind(Kind::Real), real(value) {}
+  template <size_t Size>
+  constexpr Literal(const char (&value)[Size]) : kind(Kind::Text) {
+    static_assert(Size <= longest_text + 1, "graft: the text of an Attr is too long");
+    for (size_t i = 0; i < Size; ++i) text[i] = value[i];
+  }
+  // NOLINTEND(google-explicit-constructor, modernize-avoid-c-arrays)
+};
+
+struct Term {
+  enum class Kind : uint8_t {
+    // These match a value.
+    Any,
+    Const,
+    Scalar,
+    Factor,
+    Op,
+    Parent,
+    Var,
+    Each,
+    Either,
+    Repeat,
+    Inner,
+    Shaped,
+    View,
+    Where,
+    Roots,
+    // These stand for inputs of an Op.
+    Absent,
+    Optional,
+    Rest,
+    // These constrain the node of an Op.
+    Attr,
+    Opset,
+    As,
+    Output,
+  };
+
+  Kind kind = Kind::Any;
+  /// Of the operator, capture or attribute.
+  std::string_view name{};
+  std::span<const Term* const> parts{};
+  /// An index, or the bounds of a range.
+  int64_t low = 0;
+  int64_t high = 0;
+  std::span<const Literal> literals{};
+  const ShapeSpec* shapes = nullptr;
+  bool (*on_value)(Value) = nullptr;
+  bool (*on_captures)(const Captures&) = nullptr;
+
+  constexpr bool matches_value() const { return kind <= Kind::Roots; }
+  constexpr bool constrains_node() const { return kind >= Kind::Attr; }
+};
+
+template <class T>
+concept HasTerm = requires { T::term.kind; };
+
+template <class... Parts>
+inline constexpr std::array<const Term*, sizeof...(Parts)> parts_of{&Parts::term...};
+
+template <Literal... values>
+inline constexpr std::array<Literal, sizeof...(values)> literals_of{values...};
+
+/// The terms of parts that must each match a value.
+template <class... Parts>
+consteval std::span<const Term* const> value_parts() {
+  static_assert((HasTerm<Parts> && ...), "graft: this is not a pattern");
+  static_assert(
+      ((Parts::term.matches_value() && Parts::term.kind != Term::Kind::Roots) && ...),
+      "graft: Attr, Opset, As, Output, Absent, Optional and Rest belong directly in an Op, and Roots outermost");
+  return parts_of<Parts...>;
+}
+
+}  // namespace detail
+
+}  // namespace graft

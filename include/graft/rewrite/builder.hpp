@@ -1,0 +1,138 @@
+#pragma once
+
+#include <graft/analysis/layout.hpp>
+#include <graft/rewrite/staging.hpp>
+#include <graft/rewrite/target.hpp>
+
+namespace graft {
+
+/// How a rule makes its replacement. Nothing reaches the graph unless the rule returns and the driver accepts the
+/// result. New values have facts at once, and can be matched.
+class Builder {
+ public:
+  Builder(detail::Staging& staging, const Target& target) : staging_(&staging), target_(&target) {}
+
+  const Target& target() const { return *target_; }
+  int64_t opset(std::string_view domain = "") const { return staging_->graph().opset(domain); }
+
+  /// Gives up on this match; the reason goes into the report. Any Error, as from an unknown shape, does the same.
+  template <class... Args>
+  [[noreturn]] void refuse(fmt::format_string<Args...> reason, Args&&... args) const {
+    throw Error(reason, std::forward<Args>(args)...);
+  }
+  template <class... Args>
+  void require(bool condition, fmt::format_string<Args...> reason, Args&&... args) const {
+    if (!condition) refuse(reason, std::forward<Args>(args)...);
+  }
+  void require_target(std::string_view form, ElementType type) const {
+    require(target().runs(form, type), "target {} has no {} for {}", target().name, form, name_of(type));
+  }
+  /// Refuses when something outside the match reads the contents of `value`. The driver would keep it for that reader,
+  /// so this is for rules that are not worth computing it twice.
+  void require_unshared(Value value, std::string_view what) const {
+    const List<Node> matched = staging_->match().nodes();
+    for (const Use& use : value->uses()) {
+      if (use.node->is_exit()) refuse("{} ({:?}) must be kept as a graph output", what, value->name);
+      if (matched.contains(use.node) || use.node->is("Shape") || use.node->is("Size")) continue;
+      refuse("{} ({:?}) must be kept for {}", what, value->name, use.node->describe());
+    }
+  }
+
+  /// An attribute that the model's opset takes as an input becomes one. A new domain is imported at version 1.
+  Value op(std::string name, Values inputs, const Attributes& attributes = {}) {
+    return staging_->stage(std::move(name), std::move(inputs), attributes, 1).output();
+  }
+  Values op_with_outputs(std::string name, Values inputs, size_t outputs, const Attributes& attributes = {}) {
+    return staging_->stage(std::move(name), std::move(inputs), attributes, outputs).outputs();
+  }
+
+  /// A node like `original`, with its name and provenance, that has another value as input `index`.
+  Value copy(Node original, size_t index, Value new_input) {
+    Values inputs = original->inputs();
+    Value old_input = std::exchange(inputs.at(index), new_input);
+    NodeData& node = staging_->stage(original->op, std::move(inputs), original->attributes, original->outputs().size());
+    node.name = original->name;
+    node.callee = original->callee;
+    node.provenance = original->provenance;
+    node.passthrough = original->passthrough;
+    if (is_view(original) && index == 0 && original->output()->has_shape() &&
+        old_input->facts.shape == new_input->facts.shape) {
+      staging_->set_shape(node.output(), original->output()->shape());
+    }
+    return node.output();
+  }
+
+  Value constant(Tensor tensor) { return staging_->make_constant(std::move(tensor)); }
+  Value scalar(ElementType type, double value) { return constant(Tensor::scalar(type, value)); }
+  /// A weight made from others. It takes the name of the first, and remembers them all.
+  Value weight(Tensor tensor, const Values& sources, const List<PackedSlice>& slices = {}) {
+    ValueData& value = staging_->stage(std::move(tensor));
+    value.name = sources.at(0)->name + (slices.empty() ? "" : ".packed");
+    value.provenance = sources[0]->provenance;
+    for (Value source : sources) value.provenance.add_sources(source->provenance);
+    if (slices.empty()) return &value;
+    List<std::string> scopes;
+    for (const PackedSlice& slice : slices) scopes.push_back(slice.scope);
+    value.provenance.scope = common_scope(scopes);
+    value.provenance.slices = slices;
+    return &value;
+  }
+
+  // These add no node where there is nothing to do, and undo the views above `value` where that is all they would do.
+
+  Value cast(Value value, ElementType type) {
+    return value->type() == type ? value : op("Cast", {value}, {{"to", type}});
+  }
+  Value scale(Value value, double factor) {
+    return factor == 1 ? value : op("Mul", {value, scalar(value->type(), factor)});
+  }
+  Value transpose(Value value, const Ints& permutation) {
+    return settle(op("Transpose", {value}, {{"perm", permutation}}));
+  }
+  /// Symbolic sizes are read from the graph's inputs, the match, or what `value` is a view of.
+  Value reshape(Value value, const Shape& shape) {
+    return value->facts.shape == shape ? value : settle(shaped(sizes_around(value).reshape(value, shape), shape));
+  }
+  /// Broadcasts `value` to `shape`, which must be the result's whole shape.
+  Value expand(Value value, const Shape& shape) {
+    if (value->shape() == shape) return value;
+    Shape sizes = padded_to(value->shape(), shape.size());
+    for (size_t axis = 0; axis < shape.size(); ++axis) sizes[axis] = sizes[axis] == shape[axis] ? 1 : shape[axis];
+    return settle(shaped(op("Expand", {value, sizes_around(value).write_list(sizes)}), shape));
+  }
+  /// The sizes as an int64 list.
+  Value sizes(const Shape& shape) { return sizes_around(nullptr).write_list(shape); }
+
+ private:
+  Value shaped(Value value, const Shape& shape) {
+    staging_->set_shape(value, shape);
+    return value;
+  }
+  Value settle(Value value) const { return detail::without_idle_views(value, &staging_->graph()); }
+
+  /// The sources in order of preference: a value that the rewrite makes useless would be kept alive by reading it.
+  detail::SizeWriter sizes_around(Value value) const {
+    detail::SizeWriter writer(*staging_);
+    for (const Graph* graph = &staging_->graph(); graph; graph = graph->parent()) {
+      for (Value input : graph->inputs()) writer.offer(input);
+    }
+    const List<Node> matched = staging_->match().nodes();
+    Values leaves;
+    for (size_t index = matched.size(); index-- > 0;) {
+      for (Value input : matched[index]->inputs()) {
+        if (input && !matched.contains(input->producer())) leaves.push_back(input);
+      }
+    }
+    if (value) leaves.push_back(value);
+    for (Value leaf : leaves) {
+      if (const Values chain = detail::view_chain(leaf, &staging_->graph()); !chain.empty()) writer.offer(chain.back());
+    }
+    for (Value leaf : leaves) writer.offer(leaf);
+    return writer;
+  }
+
+  detail::Staging* staging_;
+  const Target* target_;
+};
+
+}  // namespace graft

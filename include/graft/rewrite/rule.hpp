@@ -1,0 +1,52 @@
+#pragma once
+
+#include <graft/rewrite/builder.hpp>
+
+namespace graft {
+
+/// The base of a rule, which adds `static Value rewrite(const Match<Pattern>&, Builder&)`; with Roots it returns
+/// Values. It may also have a one-line `summary`, and `needs`: the form that a target must run for the rule to be
+/// tried.
+template <Name rule_name, class RulePattern>
+struct Rule {
+  static_assert(!rule_name.view().empty(), "graft: a rule needs a name");
+  using Pattern = RulePattern;
+  static constexpr std::string_view name = rule_name.view();
+  static constexpr std::string_view summary{};
+  static constexpr std::string_view needs{};
+};
+
+/// A rule without its type, as the driver and the command take it.
+struct AnyRule {
+  std::string_view name;
+  std::string_view summary;
+  std::string_view needs;
+  const detail::Term* pattern = nullptr;
+  Values (*rewrite)(const Captures&, Builder&) = nullptr;
+};
+
+using RuleSet = List<AnyRule>;
+
+namespace detail {
+
+template <class R>
+Values apply_rule(const Captures& captures, Builder& builder) {
+  using Matched = Match<typename R::Pattern>;
+  static_assert(
+      requires(const Matched& m) { Values{R::rewrite(m, builder)}; },
+      "graft: a rule needs `static Value rewrite(const Match<Pattern>&, Builder&)`");
+  static_assert(R::Pattern::term.kind != Term::Kind::Roots ||
+                    std::is_same_v<decltype(R::rewrite(std::declval<const Matched&>(), builder)), Values>,
+                "graft: a rule with Roots returns Values, one for each root");
+  return Values{R::rewrite(Matched(captures), builder)};
+}
+
+}  // namespace detail
+
+template <class... Rules>
+RuleSet rule_set() {
+  return {AnyRule{Rules::name, Rules::summary, Rules::needs, &detail::checked_pattern<typename Rules::Pattern>(),
+                  detail::apply_rule<Rules>}...};
+}
+
+}  // namespace graft

@@ -1,0 +1,204 @@
+#pragma once
+// The nodes that a rule makes, and how they enter the graph. The driver's guarantees about one rewrite live here.
+
+#include <graft/analysis/liveness.hpp>
+#include <graft/analysis/size_writer.hpp>
+#include <graft/ir/table.hpp>
+#include <graft/ir/traversal.hpp>
+#include <graft/match/captures.hpp>
+
+namespace graft::detail {
+
+inline Provenance provenance_of(const List<Node>& nodes) {
+  Provenance provenance;
+  List<std::string> scopes;
+  for (Node node : nodes) {
+    provenance.add_sources(node->provenance);
+    scopes.push_back(node->provenance.scope);
+  }
+  provenance.scope = common_scope(scopes);
+  return provenance;
+}
+
+class Staging final : public NodeSink {
+ public:
+  Staging(Graph& graph, const Captures& match) : graph_(&graph), match_(&match) {}
+
+  const Graph& graph() const { return *graph_; }
+  const Captures& match() const { return *match_; }
+
+  NodeData& stage(std::string op, Values inputs, const Attributes& attributes, size_t outputs) {
+    if (op.empty()) throw Error("a new node needs an operator");
+    Attributes kept;
+    for (const Attribute& attribute : attributes) {
+      if (!attribute.graphs.empty()) throw Error("a rule cannot make a node with a nested graph");
+      const AttributeRow* row = find_attribute_row(op, attribute.name, graph_->opset());
+      if (!row || row->input < 0) {
+        kept.push_back(attribute);
+        continue;
+      }
+      const auto index = static_cast<size_t>(row->input);
+      inputs.resize(std::max(inputs.size(), index + 1));
+      inputs[index] = make_constant(as_operand(op, attribute, inputs[0]));
+    }
+    while (!inputs.empty() && !inputs.back()) inputs.pop_back();
+    NodeData& node = *nodes_.push_back(graph_->stage_node(std::move(op), std::move(inputs), std::move(kept), outputs));
+    if (!find_operator(&node) && find_operator(node.op, newest_opset)) {
+      throw Error("{} does not exist in the model's opset, {}", node.op, graph_->opset());
+    }
+    graph_->root().infer_node(*graph_, &node);
+    return node;
+  }
+
+  ValueData& stage(Tensor tensor) { return *constants_.push_back(graph_->stage_constant(std::move(tensor))); }
+
+  Value make_node(std::string op, Values inputs, Attributes attributes) override {
+    return stage(std::move(op), std::move(inputs), attributes, 1).output();
+  }
+  Value make_constant(Tensor tensor) override { return &stage(std::move(tensor)); }
+
+  bool is_staged(Value value) const {
+    for (const auto& node : nodes_) {
+      if (node.get() == value->producer()) return true;
+    }
+    return false;
+  }
+
+  /// For a staged value whose facts the rule knows better than inference does.
+  void set_shape(Value value, const Shape& shape) { graph_->edit(value).facts.shape = shape; }
+
+  /// Throws, and changes nothing, if `replacements` cannot take the place of the roots.
+  void check(const Values& replacements) const {
+    const Values& roots = match_->roots();
+    if (replacements.size() != roots.size())
+      throw Error("the rule gave {} values for {} roots", replacements.size(), roots.size());
+    if (replacements == roots) throw Error("the rule changed nothing");
+    Values replaced;
+    Values pending;
+    for (size_t i = 0; i < roots.size(); ++i) {
+      if (!replacements[i]) throw Error("the rule gave no replacement");
+      check_facts(roots[i]->facts, replacements[i]->facts);
+      if (replacements[i] == roots[i]) continue;
+      replaced.push_back(roots[i]);
+      pending.push_back(replacements[i]);
+    }
+    check_acyclic(std::move(pending), replaced);
+  }
+
+  /// Returns the nodes that are worth another look.
+  List<Node> commit(const Values& replacements) {
+    const Values& roots = match_->roots();
+    const List<Node> matched = match_->nodes();
+    size_t position = SIZE_MAX;
+    for (Value root : roots) position = std::min(position, root->producer()->position());
+
+    List<Node> touched = adopt(replacements, position);
+    const size_t made = touched.size();
+    bool ordered = true;
+    const auto precedes = [&](Value value) {
+      return !value || !value->producer() || value->graph() != graph_ || value->producer()->position() <= position;
+    };
+    for (Node node : touched) {
+      for (Value input : node->inputs()) ordered = ordered && precedes(input);
+    }
+    Values replaced;
+    for (size_t i = 0; i < roots.size(); ++i) {
+      if (roots[i] == replacements[i]) continue;
+      for (const Use& use : roots[i]->uses()) touched.push_back(use.node);
+      if (adopted_values_.contains(replacements[i])) graph_->inherit(replacements[i], roots[i]);
+      graph_->replace_uses(replaced.push_back(roots[i]), replacements[i]);
+      ordered = ordered && precedes(replacements[i]);
+    }
+    List<Node> origins = matched;
+    for (Node node : erase_unread(*graph_, replaced, matched)) {
+      if (!matched.contains(node) && !node->is("Constant") && node->output() && is_float(node->output()->type()))
+        origins.push_back(node);
+    }
+    Provenance provenance = provenance_of(origins);
+    provenance.scope = provenance_of(matched).scope;
+    for (size_t i = 0; i < made; ++i) label(graph_->edit(touched[i]), provenance);
+    if (!ordered) sort_nodes(*graph_);
+    return touched;
+  }
+
+ private:
+  static Tensor as_operand(std::string_view op, const Attribute& attribute, Value first_input) {
+    if (attribute.floats.empty())
+      return attribute.kind == Attribute::Kind::Int && op == "DFT" ? Tensor::of(attribute.ints).reshaped({})
+                                                                   : Tensor::of(attribute.ints);
+    if (attribute.kind == Attribute::Kind::FloatList || !first_input) {
+      return Tensor::of(ElementType::Float32, {std::ssize(attribute.floats)}, attribute.floats);
+    }
+    return Tensor::scalar(first_input->type(), attribute.floats[0]);
+  }
+
+  static void check_facts(const Facts& old_facts, const Facts& new_facts) {
+    if (old_facts.type != new_facts.type && old_facts.type != ElementType::Unknown &&
+        new_facts.type != ElementType::Unknown) {
+      throw Error("the replacement is {}, not {}", name_of(new_facts.type), name_of(old_facts.type));
+    }
+    if (!old_facts.shape || !new_facts.shape) return;
+    bool fits = old_facts.shape->size() == new_facts.shape->size();
+    for (size_t axis = 0; fits && axis < old_facts.shape->size(); ++axis) {
+      fits = ((*old_facts.shape)[axis] - (*new_facts.shape)[axis]).constant().value_or(0) == 0;
+    }
+    if (!fits)
+      throw Error("the replacement has shape {}, not {}", to_string(*new_facts.shape), to_string(*old_facts.shape));
+  }
+
+  /// Searches upstream for a replaced value, or for the node that this graph is nested in. Positions never decrease
+  /// along an edge, so the search ends at the nodes that lie before those.
+  void check_acyclic(Values pending, const Values& replaced) const {
+    Table<size_t> seen;
+    while (!pending.empty()) {
+      Value value = pending.pop_back();
+      if (!graph_->sees(value->graph())) throw Error("the replacement reads {:?}, which is out of scope", value->name);
+      Node producer = value->producer();
+      Node barrier = replaced[0]->producer();
+      for (Value root : replaced)
+        barrier = root->producer()->position() < barrier->position() ? root->producer() : barrier;
+      while (barrier->graph() != value->graph()) barrier = barrier->graph()->owner();
+      if (replaced.contains(value) || (producer == barrier && value->graph() != graph_)) {
+        throw Error("the replacement depends on what it replaces, which would make a cycle");
+      }
+      if (!producer || !seen.add(address_key(producer))) continue;
+      if (is_staged(value) || producer->position() >= barrier->position()) pending.append(dependencies(producer));
+    }
+  }
+
+  /// Moves what the replacements need into the graph.
+  List<Node> adopt(Values needed, size_t position) {
+    List<uint8_t> wanted(nodes_.size());
+    for (size_t i = nodes_.size(); i-- > 0;) {
+      for (Value output : nodes_[i]->outputs()) wanted[i] = wanted[i] != 0 || needed.contains(output) ? 1 : 0;
+      if (wanted[i] != 0) needed.append(nodes_[i]->inputs());
+    }
+    for (auto& constant : constants_) {
+      if (needed.contains(constant.get())) graph_->adopt(std::move(constant));
+    }
+    List<Node> adopted;
+    for (size_t i = 0; i < nodes_.size(); ++i) {
+      if (wanted[i] == 0) continue;
+      if (!nodes_[i]->domain().empty()) graph_->import_domain(nodes_[i]->domain(), 1);
+      for (Value output : nodes_[i]->outputs()) adopted_values_.push_back(output);
+      adopted.push_back(graph_->adopt(std::move(nodes_[i]), position));
+    }
+    return adopted;
+  }
+
+  /// A copy of a node keeps its own provenance. Nodes that only compute sizes stand for nothing.
+  static void label(NodeData& node, const Provenance& provenance) {
+    if (!node.provenance.sources.empty() || (node.output() && node.output()->facts.elements)) return;
+    node.provenance = provenance;
+    node.name = provenance.scope.empty() ? std::string(node.op_type())
+                                         : fmt::format("/{}/{}", provenance.scope, node.op_type());
+  }
+
+  Graph* graph_;
+  const Captures* match_;
+  List<std::unique_ptr<NodeData>> nodes_;
+  List<std::unique_ptr<ValueData>> constants_;
+  Values adopted_values_;
+};
+
+}  // namespace graft::detail
