@@ -1,0 +1,8 @@
+#pragma once
+// Everything but the command line and the text parser. A file that only defines rules needs just <graft/core.hpp>.
+
+#include <graft/core.hpp>
+#include <graft/io.hpp>
+#include <graft/ir/recipes.hpp>
+#include <graft/tool/optimize.hpp>
+#include <graft/tool/summary.hpp>

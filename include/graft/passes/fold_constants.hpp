@@ -1,0 +1,154 @@
+#pragma once
+
+#include <graft/kernels/evaluate.hpp>
+#include <graft/passes/graph_sink.hpp>
+
+namespace graft {
+
+namespace detail {
+
+class Folder {
+ public:
+  explicit Folder(Graph& graph) : graph_(&graph), sink_(graph) {}
+
+  void run() {
+    for (Node node : graph_->nodes()) {
+      if (node->is_erased() || !find_operator(node) || is_random(node)) continue;
+      refine(node);
+      if (!fold_from_facts(node)) evaluate(node);
+    }
+  }
+
+ private:
+  /// A result up to this size is always stored.
+  static constexpr size_t small_bytes = 512;
+  /// A larger result than its inputs is not even considered beyond this size.
+  static constexpr size_t most_transient_bytes = size_t{1} << 28U;
+
+  /// A value that could be a constant. One that is too large to store may still lead to one that is not.
+  struct Known {
+    Tensor tensor;
+    size_t frees = 0;  // bytes of constants that go once nothing reads this value
+    Provenance provenance{};
+  };
+
+  /// A new constant may settle sizes downstream, as the scales of a Resize do. That saves a round for each layer.
+  void refine(Node node) {
+    bool stale = false;
+    for (Value input : node->inputs()) stale = stale || changed_.find(address_key(input));
+    if (!stale) return;
+    const ShapeContext context = apply_shape_rule(node);
+    for (size_t index = 0; index < context.outputs.size(); ++index) {
+      const Facts& facts = context.outputs[index];
+      Value output = node->output(index);
+      if (!output || !facts.shape || !to_ints(*facts.shape)) continue;
+      const bool settles_elements = facts.elements && to_ints(*facts.elements);
+      if (output->facts.shape == facts.shape && !settles_elements) continue;
+      graph_->edit(output).facts = facts;
+      changed_.add(address_key(output));
+    }
+  }
+
+  /// Constant nodes, and integers that inference has worked out even from inputs that are not constant.
+  bool fold_from_facts(Node node) {
+    Value output = node->outputs().size() == 1 ? node->output() : nullptr;
+    if (!output || output->uses().empty()) return false;
+    if (output->constant()) {
+      store(output, {*output->constant(), 0, output->provenance});
+      return true;
+    }
+    const auto shape = output->has_shape() ? to_ints(output->shape()) : std::nullopt;
+    const auto elements = output->facts.elements ? to_ints(*output->facts.elements) : std::nullopt;
+    if (!shape || !elements || count_elements(*shape) != elements->size()) return false;
+    store(output, {Tensor::of(output->type(), *shape, *elements)});
+    return true;
+  }
+
+  std::optional<Known> known(Value value) const {
+    if (const Known* pending = pending_.find(address_key(value))) return *pending;
+    if (!value->constant() || !value->constant()->is_readable()) return std::nullopt;
+    return Known{*value->constant(), value->constant()->byte_size(), value->provenance};
+  }
+
+  static bool only_read_by(Value value, Node node) {
+    for (const Use& use : value->uses()) {
+      if (use.node != node) return false;
+    }
+    return true;
+  }
+
+  void evaluate(Node node) {
+    const Kernel kernel = find_kernel(node->op);
+    if (!kernel) return;
+    List<Tensor> inputs;
+    Known origin;  // the largest input is the principal source
+    for (size_t index = 0; index < node->inputs().size(); ++index) {
+      Value input = node->input(index);
+      const std::optional<Known> operand = input ? known(input) : Known{};
+      if (!operand) return;
+      inputs.push_back(operand->tensor);
+      if (!input || std::count(node->inputs().begin(), node->inputs().begin() + index, input) > 0) continue;
+      if (only_read_by(input, node)) origin.frees += operand->frees;
+      Provenance other = operand->provenance;
+      if (operand->tensor.byte_size() > origin.tensor.byte_size()) {
+        origin.tensor = operand->tensor;
+        std::swap(origin.provenance, other);
+      }
+      if (is_float(operand->tensor.type()) && operand->tensor.count() > 1) origin.provenance.add_sources(other);
+    }
+    const List<Tensor> results = run_kernel(kernel, node, inputs, std::max(origin.frees, most_transient_bytes));
+    size_t bytes = 0;
+    for (const Tensor& result : results) bytes += result.byte_size();
+    for (size_t index = 0; index < results.size(); ++index) {
+      Known result{results[index], results.size() == 1 ? origin.frees : 0, origin.provenance};
+      if (result.tensor.shape() != origin.tensor.shape() || node->is("Transpose")) result.provenance.slices = {};
+      if (bytes <= std::max(small_bytes, origin.frees)) {
+        store(node->output(index), result);
+      } else {
+        pending_.add(address_key(node->output(index)), result);
+      }
+    }
+  }
+
+  /// Empty unless every output can be computed.
+  static List<Tensor> run_kernel(Kernel kernel, Node node, const List<Tensor>& inputs, size_t most_bytes) {
+    List<Tensor> results;
+    for (Value output : node->outputs()) {
+      if (!output || !output->has_shape() || !is_arithmetic(output->type())) return {};
+      const auto shape = to_ints(output->shape());
+      if (!shape || count_elements(*shape).value_or(SIZE_MAX) > most_bytes / (bits_of(output->type()) / 8)) return {};
+      try {
+        results.push_back(kernel({node, inputs, results.size(), output->type(), *shape}));
+      } catch (const Error&) {
+        return {};  // the runtime will compute it, or report it
+      }
+      if (results.back().shape() != *shape || results.back().type() != output->type()) return {};
+    }
+    return results;
+  }
+
+  void store(Value output, const Known& result) {
+    Value constant = sink_.make_constant(result.tensor);
+    graph_->edit(constant).provenance = result.provenance;
+    if (!output->constant()) changed_.add(address_key(constant));
+    sink_.succeed(output, constant);
+  }
+
+  Graph* graph_;
+  GraphSink sink_;
+  Table<Known> pending_;
+  Table<size_t> changed_;
+};
+
+}  // namespace detail
+
+/// Replaces computations on constants by their results, where a result is tiny or no larger than the constants that
+/// it makes unnecessary. So an Expand does not bloat the file, and a weight with two readers is not stored twice.
+inline void fold_constants(Model& model) {
+  for (Graph* graph : model.graphs()) {
+    sort_nodes(*graph);
+    detail::Folder(*graph).run();
+  }
+}
+
+}  // namespace graft

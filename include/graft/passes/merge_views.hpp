@@ -1,0 +1,129 @@
+#pragma once
+
+#include <graft/analysis/layout.hpp>
+#include <graft/passes/graph_sink.hpp>
+
+namespace graft {
+
+namespace detail {
+
+/// A layout as Reshape, Transpose, Reshape. A step that would change nothing is left out.
+struct ViewPlan {
+  Shape split;
+  Ints permutation;  // empty for none
+
+  Shape transposed() const {
+    Shape shape;
+    for (const int64_t axis : permutation) shape.push_back(split[static_cast<size_t>(axis)]);
+    return permutation.empty() ? split : shape;
+  }
+  size_t steps(const Shape& source, const Shape& result) const {
+    return (split != source ? 1U : 0U) + (permutation.empty() ? 0U : 1U) + (transposed() != result ? 1U : 0U);
+  }
+};
+
+/// The permutation that turns the axes of `shape` into `axes`, if there is one.
+inline Ints permutation_onto(const Shape& shape, const List<List<Run>>& axes) {
+  const Layout source = Layout::contiguous(shape);
+  Ints permutation;
+  for (const List<Run>& wanted : axes) {
+    for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+      if (source.axes[static_cast<size_t>(axis)] != wanted || permutation.contains(axis)) continue;
+      permutation.push_back(axis);
+      break;
+    }
+  }
+  return permutation.size() == shape.size() && axes.size() == shape.size() ? permutation : Ints{};
+}
+
+/// Splits the source into exactly these runs, in the order in which they lie there.
+inline std::optional<ViewPlan> plan_from_runs(const List<Run>& runs) {
+  ViewPlan plan{Shape(runs.size()), Ints(runs.size(), -1)};
+  Dim step = 1;
+  for (size_t axis = runs.size(); axis-- > 0;) {
+    size_t found = 0;
+    while (found < runs.size() && (runs[found].step != step || plan.permutation[found] >= 0)) ++found;
+    if (found == runs.size()) return std::nullopt;
+    plan.permutation[found] = static_cast<int64_t>(axis);
+    plan.split[axis] = runs[found].size;
+    step = step * runs[found].size;
+  }
+  return plan;
+}
+
+inline std::optional<ViewPlan> plan_view(const Shape& source, const Layout& layout) {
+  if (layout.is_contiguous()) return ViewPlan{source, {}};
+  if (Ints permutation = permutation_onto(source, layout.axes); !permutation.empty())
+    return ViewPlan{source, permutation};
+  List<Run> runs;
+  for (const List<Run>& axis : layout.axes) runs.append(axis);
+  return plan_from_runs(runs);
+}
+
+/// Before allowzero, a computed size of 0 would mean something else.
+inline bool can_reshape(Value value, const Shape& from, const Shape& to, size_t trusted_axis, const SizeWriter& sizes) {
+  if (from == to) return true;
+  if (value->graph()->opset() < 5) return false;
+  return constant_reshape(from, to, trusted_axis) || (SizeWriter::has_allowzero(value) && sizes.can_read(to));
+}
+
+inline Value write_view(const Values& chain, size_t source, const ViewPlan& plan, Graph& graph, GraphSink& sink,
+                        SizeWriter& sizes) {
+  Node last = chain[0]->producer();
+  const auto made = [&](Value value, const Shape& shape) {
+    graph.edit(value).facts.shape = shape;
+    for (size_t index = source; index-- > 0;) sink.derived(value, chain[index]->producer());
+    return value;
+  };
+  Value value = chain[source];
+  if (plan.split != value->shape()) value = made(sizes.reshape(value, plan.split), plan.split);
+  if (!plan.permutation.empty())
+    value = made(sink.make_node("Transpose", {value}, {{"perm", plan.permutation}}), plan.transposed());
+  return value->shape() == chain[0]->shape()
+             ? value
+             : made(sizes.reshape(value, chain[0]->shape(), open_axis(last)), chain[0]->shape());
+}
+
+/// Returns the value that stands for the node's output.
+inline Value merge_view(Graph& graph, Node node, GraphSink& sink, SizeWriter& sizes) {
+  Value output = node->output();
+  if (Value same = without_idle_views(output, &graph); same != output) {
+    graph.replace_uses(output, same);
+    erase_unread(graph, {output});
+    return same;
+  }
+  Values chain = view_chain(output, &graph);
+  for (size_t index = 0; index + 1 < chain.size(); ++index) {
+    if (chain[index]->producer()->is("Expand")) chain.truncate(index + 1);
+  }
+  size_t unshared = 1;  // nodes that go if this one does
+  while (unshared < chain.size() && chain[unshared]->uses().size() == 1) ++unshared;
+  for (size_t source = chain.size(); source-- > 2;) {
+    const Shape& from = chain[source]->shape();
+    const auto layout = layout_of(chain, source);
+    const auto plan = layout ? plan_view(from, *layout) : std::nullopt;
+    if (!plan || (!plan->permutation.empty() && plan->steps(from, output->shape()) >= std::min(source, unshared)))
+      continue;
+    if (!can_reshape(output, from, plan->split, SIZE_MAX, sizes) ||
+        !can_reshape(output, plan->transposed(), output->shape(), open_axis(node), sizes)) {
+      continue;
+    }
+    Value merged = write_view(chain, source, *plan, graph, sink, sizes);
+    sink.succeed(output, merged);
+    return merged;
+  }
+  return output;
+}
+
+}  // namespace detail
+
+/// Shortens each chain of Reshape, Transpose, Squeeze, Unsqueeze and Flatten to the fewest nodes that move the elements
+/// the same way, which may be none.
+inline void merge_views(Model& model) {
+  detail::visit_with_sizes(model, [](Graph& graph, Node node, detail::GraphSink& sink, detail::SizeWriter& sizes) {
+    if (!is_view(node) || !detail::find_operator(node) || node->output()->uses().empty()) return node->outputs();
+    return Values{detail::merge_view(graph, node, sink, sizes)};
+  });
+}
+
+}  // namespace graft

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include <graft/io.hpp>
+#include <graft/tool/optimize.hpp>
+#include <graft/tool/report_json.hpp>
+#include <graft/tool/summary.hpp>
+
+namespace graft {
+
+/// The command line of `onnx-graft`, over any rules and targets.
+struct Command {
+  std::string name;
+  RuleSet rules;
+  /// The first is the default.
+  List<Target> targets = builtin_targets();
+
+  /// Returns the exit status: 0 for success, 2 for bad usage or bad input.
+  int run(int argc, const char* const* argv, std::ostream& out = std::cout, std::ostream& err = std::cerr) const;
+};
+
+namespace detail {
+
+struct OptimizeArguments {
+  std::string input;
+  std::string output;
+  std::string target;
+  std::string report;
+  std::vector<std::string> only;
+  std::vector<std::string> skip;
+  SaveOptions save;
+
+  void declare(CLI::App& app, const List<Target>& targets) {
+    std::string names;
+    for (const Target& known : targets) names += (names.empty() ? "" : ", ") + known.name;
+    target = targets.at(0).name;
+    app.add_option("IN", input, "The model to read")->required();
+    app.add_option("-o,--output", output, "The model to write")->required()->type_name("OUT");
+    app.add_option("--target", target, "Where it will run: " + names)->capture_default_str();
+    app.add_option("--rules", only, "Only these rules")->delimiter(',')->allow_extra_args(false)->type_name("A,B");
+    app.add_option("--skip", skip, "All rules but these")->delimiter(',')->allow_extra_args(false)->type_name("A,B");
+    app.add_option("--report", report, "Write each rewrite and refusal as JSON")->type_name("FILE");
+    app.add_flag("--external-data", save.external_data, "Put the weights in OUT.data, as always over 2 GB");
+  }
+};
+
+inline void run_optimize(const Command& command, const OptimizeArguments& arguments, std::ostream& out) {
+  const Target target = find_target(arguments.target, command.targets);
+  const RuleSet rules = select_rules(command.rules, {arguments.only.begin(), arguments.only.end()},
+                                     {arguments.skip.begin(), arguments.skip.end()});
+  Model model = load(arguments.input);
+  std::optional<OutputFile> report_file;  // opened first, so that a bad path leaves no model behind
+  if (const std::string& path = arguments.report; !path.empty()) {
+    if (reads_file(model, path) || same_file(path, arguments.output) ||
+        same_file(path, data_path_for(model, arguments.output))) {
+      throw Error("cannot write the report to {:?}: that is a file of the model", path);
+    }
+    report_file.emplace(path);
+  }
+  const Report report = optimize(model, rules, target);
+  if (report_file) {
+    report_file->write(to_json(report));
+    report_file->finish();
+  }
+  save(model, arguments.output, arguments.save);
+  if (report_file) report_file->commit();
+  out << summarize(report);
+}
+
+inline void list_rules(const Command& command, std::ostream& out) {
+  for (const AnyRule& rule : command.rules) {
+    std::string targets;
+    for (const Target& target : command.targets) {
+      if (rule.needs.empty() || target.runs(rule.needs)) targets += (targets.empty() ? "" : ", ") + target.name;
+    }
+    out << fmt::format("{:<12} {} [{}]\n", rule.name, rule.summary, targets);
+  }
+}
+
+}  // namespace detail
+
+inline int Command::run(int argc, const char* const* argv, std::ostream& out, std::ostream& err) const {
+  constexpr int bad_input = 2;
+  try {
+    CLI::App app("Rewrites ONNX models without changing their answers.", name);
+    app.require_subcommand(1);
+    detail::OptimizeArguments arguments;
+    CLI::App& optimize_app = *app.add_subcommand("optimize", "Clean a model up and apply the rules");
+    arguments.declare(optimize_app, targets);
+    app.add_subcommand("rules", "List the rules and their targets");
+    try {
+      app.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app.exit(error, out, err) == 0 ? 0 : bad_input;
+    }
+    if (optimize_app.parsed()) {
+      detail::run_optimize(*this, arguments, out);
+    } else {
+      detail::list_rules(*this, out);
+    }
+    return 0;
+  } catch (const std::exception& error) {
+    err << name << ": " << error.what() << '\n';
+    return bad_input;
+  }
+}
+
+}  // namespace graft
