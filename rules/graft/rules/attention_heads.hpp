@@ -1,0 +1,70 @@
+#pragma once
+// From the operands of attention's two products to `[batch, heads, rows, columns]`.
+
+#include <graft/rules/sdpa.hpp>
+
+namespace graft::rules::attention {
+
+/// The axes before the last two.
+inline Shape leading_axes(Value value) { return sub_shape(value->shape(), 0, value->rank() - 2); }
+
+inline bool widens(Value cast) { return holds(cast->type(), cast->producer()->input(0)->type()); }
+
+struct Rearrangement
+    : Either<Each<"views", Either<ReshapeStep, Op<"Transpose", Inner>>>, Where<FloatCastStep, widens>> {};
+
+struct Operand {
+  Value value;
+  double scale = 1;
+};
+
+/// The operand without the upcasts, and optionally the factors, that lie among its views. Splitting the heads and
+/// merging them again then cancel, so the fused operator reads the projection itself.
+template <class Step>
+Operand bare(Value operand, Builder& b) {
+  const auto found = match<Repeat<Step, Var<"source">>>(operand);
+  if (!found) return {operand};
+  Value value = found->template value<"source">();
+  for (Values views = found->template values<"views">(); !views.empty();)
+    value = b.copy(views.pop_back()->producer(), 0, value);
+  return {value, found->captures().factor("scale")};
+}
+
+inline bool has_several_heads(const Captures& captures) { return captures.dim("N").constant() > 1; }
+
+struct FoldedHeads : Where<Either<View<Any, "B S (N H) -> (B N) S H">, View<Any, "S B (N H) -> (B N) S H">,
+                                  View<Any, "(B S) (N H) -> (B N) S H">, View<Any, "B S N H -> (B N) S H">,
+                                  View<Any, "B N S H -> (B N) S H">>,
+                           has_several_heads> {};
+
+/// Any split of the leading axes into batch and heads gives the same answer; this finds the model's own.
+inline int64_t count_heads(const Shape& leading, const Values& operands) {
+  if (leading.size() > 1) return std::max<int64_t>(leading.back().constant().value_or(1), 1);
+  for (Value operand : operands) {
+    const auto folded = match<FoldedHeads>(operand);
+    if (folded && folded->dim<"B">() * folded->dim<"N">() == leading[0])
+      return folded->dim<"N">().constant().value_or(1);
+  }
+  return 1;
+}
+
+/// `value` broadcasts over the axes `leading`, which stand for batch and heads. The result has those two instead.
+inline Value per_head(Value value, const Shape& leading, const Sdpa& a, Builder& b) {
+  const Shape shape = padded_to(value->shape(), leading.size() + 2);
+  const Shape matrix = sub_shape(shape, leading.size());
+  if (leading == Shape{a.batch, a.heads}) return b.reshape(value, shape);
+  if (product(sub_shape(shape, 0, leading.size())) == 1) return b.reshape(value, joined({1, 1}, matrix));
+  return b.reshape(b.expand(value, joined(leading, matrix)), joined({a.batch, a.heads}, matrix));
+}
+
+/// Pairing head-major queries with lane-major keys is a product of some kind, but not attention between the two.
+inline void require_same_split(const Sdpa& a, const Builder& b) {
+  using HeadMajor = View<Any, "B S (N H) -> B N S H">;
+  using LaneMajor = View<Any, "B S (H N) -> B N S H">;
+  const auto differ = [](Value first, Value second) {
+    return match<HeadMajor>(first) && !match<HeadMajor>(second) && match<LaneMajor>(second);
+  };
+  b.require(!differ(a.query, a.key) && !differ(a.key, a.query), "K is split into heads in another order than Q");
+}
+
+}  // namespace graft::rules::attention

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <graft/rules/linear.hpp>
+
+namespace graft::rules {
+
+namespace lora {
+
+/// Casts and reshapes keep the rows of an activation in their order.
+struct SameRows : Either<FloatCastStep, ReshapeStep> {};
+
+/// A factor that is no constant is matched too, so that the refusal can name it.
+template <class Pattern>
+struct Factors : Repeat<Either<ScaleStep<"scale">, SameRows, Op<"Mul", Inner, Each<"gates">>>, Pattern> {};
+
+struct Down : Var<"down", Linear<Factors<Var<"x">>>> {};
+struct Branch : Var<"branch", Factors<Var<"up", Linear<Factors<Down>>>>> {};
+
+/// The base layer under its bias and any other adapters.
+struct Base
+    : Repeat<Each<"base", Either<SameRows, Op<"Add", Inner, Any>>>, Each<"base", Linear<Repeat<SameRows, Var<"x">>>>> {
+};
+
+struct Pattern : Op<"Add", Repeat<Op<"Add", Inner, Each<"others">>, Branch, 0, 3>, Base> {};
+
+/// Refuses where the branch does not meet the base element for element, or a Cast rounds more than the layers do.
+inline void require_aligned(const Match<Pattern>& m, const Builder& b) {
+  const Values base = m.values<"base">();
+  bool regrouped = false;
+  for (Node node : m.nodes()) {
+    regrouped = regrouped || is_reshape(node);
+    const ElementType type = node->output()->type();
+    b.require(!node->is("Cast") || holds(type, base.back()->type()) || holds(type, m.value<"down">()->type()) ||
+                  holds(type, m.value<"up">()->type()),
+              "{} rounds to {}", node->describe(), name_of(type));
+  }
+  if (!regrouped) return;
+  bool aligned = m.value<"branch">()->shape() == base[0]->shape();
+  for (size_t i = 0; i + 1 < base.size(); ++i) {
+    aligned = aligned && (!base[i]->producer()->is("Add") || base[i]->shape() == base[i + 1]->shape());
+  }
+  b.require(aligned, "the branch and the base layer are reshaped differently");
+}
+
+}  // namespace lora
+
+///   x ──┬── Linear(W) ─────────────────────────── Add         x ── Linear(W + scale · down · up)
+///       └── Linear(down) ── Linear(up) ── scale ──┘      =>
+struct MergeLora : Rule<"lora-merge", lora::Pattern> {
+  static constexpr std::string_view summary = "Merges a constant LoRA branch into its base weight";
+
+  static Value rewrite(const Match<Pattern>& m, Builder& b) {
+    for (Value gate : m.values<"gates">()) b.refuse("the scale {:?} is not a constant scalar", gate->name);
+    Values steps = m.values<"base">();
+    const LinearLayer base(steps.back()->producer(), b);
+    const LinearLayer down(m.node<"down">(), b);
+    const LinearLayer up(m.node<"up">(), b);
+    b.require(!down.bias && !up.bias, "the branch has a bias");
+    for (Value step : steps) b.require_unshared(step, "the result without the adapter");
+    lora::require_aligned(m, b);
+    const double scale = m.factor<"scale">() * down.alpha * up.alpha / base.alpha;
+    b.require(std::isfinite(static_cast<float>(scale)), "the scale is {}", scale);
+
+    const Tensor merged = base.is_transposed ? plus_low_rank(base.stored, up.matrix(true), down.matrix(true), scale)
+                                             : plus_low_rank(base.stored, down.matrix(), up.matrix(), scale);
+    Value inner = steps.pop_back();
+    Value result = b.copy(inner->producer(), 1, b.weight(merged, {base.weight, down.weight, up.weight}));
+    for (; !steps.empty(); inner = steps.pop_back()) {
+      result = b.copy(steps.back()->producer(), index_of(inner, steps.back()->producer()), result);
+    }
+    for (Value other : m.values<"others">()) result = b.op("Add", {result, other});
+    return result;
+  }
+};
+
+}  // namespace graft::rules
