@@ -65,7 +65,10 @@ class Generaliser {
 
 class ShapeInference {
  public:
-  void run(Model& model) {
+  /// With `keep_inputs`, it starts from what the last run found out about the inputs. That still holds, though the
+  /// nodes that implied it may be gone.
+  void run(Model& model, bool keep_inputs) {
+    keep_inputs = keep_inputs && model.graph().infer_node;
     for (Graph* graph : model.graphs()) {
       sort_nodes(*graph);
       graph->infer_node = infer_new_node;
@@ -74,7 +77,7 @@ class ShapeInference {
     main_ = &model.graph();
     List<Facts> inputs;
     for (Value input : main_->inputs()) {
-      inputs.push_back(input->declared);
+      inputs.push_back(keep_inputs && input->has_shape() ? input->facts : input->declared);
       for (const Dim& dim : input->declared.shape.value_or(Shape{})) input_sizes_.add(dim.text());
     }
     infer_graph(*main_, inputs);
@@ -276,6 +279,6 @@ class ShapeInference {
 /// Sorts every graph and works out the facts of every value: its type, its symbolic shape and, for shape tensors, its
 /// contents. The facts hold for all inputs that honour the declared shapes and on which the model runs.
 /// `load` calls this, and rewrites keep the facts; call it yourself after building or editing a graph by hand.
-inline void infer_shapes(Model& model) { detail::ShapeInference().run(model); }
+inline void infer_shapes(Model& model) { detail::ShapeInference().run(model, false); }
 
 }  // namespace graft

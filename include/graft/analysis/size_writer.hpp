@@ -60,7 +60,7 @@ class SizeWriter {
     }
   }
 
-  bool can_read(const Dim& size) const { return size.is_constant() || find(size) || find_factor(size); }
+  bool can_read(const Dim& size) const { return size.is_constant() || find(size) || find_factor(size) || !broadcast_parts(size).empty(); }
   bool can_read(const Shape& sizes) const {
     for (const Dim& size : sizes) {
       if (!can_read(size)) return false;
@@ -78,7 +78,8 @@ class SizeWriter {
       return sink_->make_node("Gather", {sink_->make_node("Shape", {source->value}, {}), number(source->axis)}, {});
     }
     if (const Source* factor = find_factor(size)) return apply("Mul", factor->size, divide(size, factor->size), scalar);
-    return compute(size, scalar);
+    const Shape parts = broadcast_parts(size);
+    return parts.empty() ? compute(size, scalar) : combine(Atom::Kind::Broadcast, parts, scalar);
   }
 
   Value write_list(const Shape& sizes) {
@@ -133,6 +134,26 @@ class SizeWriter {
     return nullptr;
   }
 
+  /// Readable sizes that broadcast to `size`, or none. So the value in which they first meet, such as masked logits,
+  /// does not become a source that would outlive its fusion.
+  Shape broadcast_parts(const Dim& size) const {
+    const AtomPtr atom = only_atom(size);
+    if (!atom || atom->kind != Atom::Kind::Broadcast) return {};
+    Shape parts;
+    Dim covered = 1;
+    const auto consider = [&](const Dim& part) {
+      if (part == size || broadcast(size, part) != size || broadcast(covered, part) == covered) return;
+      covered = broadcast(covered, parts.push_back(part));
+    };
+    for (const Dim& operand : atom->operands) {
+      if (can_read(operand)) consider(operand);
+    }
+    for (const Source& source : sources_) {
+      if (covered != size && source.is_alive()) consider(source.size);
+    }
+    return covered == size ? parts : Shape{};
+  }
+
   Value apply(std::string op, const Dim& a, const Dim& b, bool scalar) {
     return sink_->make_node(std::move(op), {write(a, scalar), write(b, scalar)}, {});
   }
@@ -148,13 +169,17 @@ class SizeWriter {
     const AtomPtr& atom = terms[0].atoms[0];
     if (const Dim factor = Dim::from_terms({{1, {atom}}}); factor != size)
       return apply("Mul", factor, divide(size, factor), scalar);
-    if (atom->operands.empty()) throw Error("no value at hand has the size {}", size.text());
-    Value result = write(atom->operands[0], scalar);
-    for (size_t i = 1; i < atom->operands.size(); ++i) {
-      Value other = write(atom->operands[i], scalar);
-      if (atom->kind == Atom::Kind::Quotient) return sink_->make_node("Div", {result, other}, {});
-      Value yields = atom->kind == Atom::Kind::Minimum ? sink_->make_node("Less", {other, result}, {})
-                                                       : sink_->make_node("Equal", {result, write(1, scalar)}, {});
+    if (atom->operands.empty()) throw Error("the replacement needs a size that no value at hand has");
+    return combine(atom->kind, atom->operands, scalar);
+  }
+
+  Value combine(Atom::Kind kind, const Shape& operands, bool scalar) {
+    Value result = write(operands[0], scalar);
+    for (size_t i = 1; i < operands.size(); ++i) {
+      Value other = write(operands[i], scalar);
+      if (kind == Atom::Kind::Quotient) return sink_->make_node("Div", {result, other}, {});
+      Value yields = kind == Atom::Kind::Minimum ? sink_->make_node("Less", {other, result}, {})
+                                                 : sink_->make_node("Equal", {result, write(1, scalar)}, {});
       result = sink_->make_node("Where", {yields, other, result}, {});
     }
     return result;

@@ -219,6 +219,11 @@ inline void Graph::set_input(Node node, size_t index, Value value) {
 }
 
 inline void Graph::replace_uses(Value old_value, Value new_value) {
+  // It will be saved under the output's declaration, and a second run must know no more than this one.
+  if (new_value->producer() && !new_value->declared.shape && old_value->declared.shape && old_value->is_output() &&
+      new_value->graph() == old_value->graph()) {
+    edit(new_value).declared = old_value->declared;
+  }
   for (const Use& use : List(old_value->uses_)) set_input(use.node, use.index, new_value);
 }
 

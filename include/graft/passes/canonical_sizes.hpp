@@ -30,6 +30,7 @@ inline void give_constant_shape(Graph& graph, Node reshape, GraphSink& sink) {
 /// It makes each of those anew, so `remove_duplicates` and `remove_dead_code` must follow.
 inline void canonicalize_sizes(Model& model) {
   detail::visit_with_sizes(model, [](Graph& graph, Node node, detail::GraphSink& sink, detail::SizeWriter& sizes) {
+    if (graph.opset() < 9) return node->outputs();  // older ones lack the operators for it
     // A node that only computes sizes goes with the last of its readers.
     if (detail::rewritable_sizes(node->output(), graph, sizes)) return node->outputs();
     if (node->is("Reshape")) detail::give_constant_shape(graph, node, sink);

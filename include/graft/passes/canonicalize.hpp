@@ -34,7 +34,7 @@ inline void canonicalize(Model& model) {
   remove_dead_code(model);
   for (int round = 0; round < most_rounds; ++round) {
     const List<const void*> before = detail::wiring_of(model);
-    infer_shapes(model);
+    detail::ShapeInference().run(model, true);
     simplify(model);
     fold_constants(model);
     merge_views(model);

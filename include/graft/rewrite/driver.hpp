@@ -29,7 +29,7 @@ class Driver {
       report_.refused = {};
       for (const AnyRule& rule : rules) {
         const size_t before_rule = report_.fired.size();
-        if (rule.needs.empty() || options_->target.runs(rule.needs)) drain(rule);
+        if (rule.is_for(options_->target)) drain(rule);
         if (report_.fired.size() > before_rule) clean_up();
       }
     }

@@ -23,6 +23,8 @@ struct AnyRule {
   std::string_view needs;
   const detail::Term* pattern = nullptr;
   Values (*rewrite)(const Captures&, Builder&) = nullptr;
+
+  bool is_for(const Target& target) const { return needs.empty() || target.runs(needs); }
 };
 
 using RuleSet = List<AnyRule>;

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <fmt/ranges.h>
+
 #include <CLI/CLI.hpp>
 #include <iostream>
+#include <range/v3/view/filter.hpp>
+#include <range/v3/view/transform.hpp>
 
 #include <graft/io.hpp>
 #include <graft/tool/optimize.hpp>
@@ -23,6 +27,8 @@ struct Command {
 
 namespace detail {
 
+inline std::string names_of(auto&& targets) { return fmt::to_string(fmt::join(targets | ranges::views::transform(&Target::name), ", ")); }
+
 struct OptimizeArguments {
   std::string input;
   std::string output;
@@ -33,12 +39,10 @@ struct OptimizeArguments {
   SaveOptions save;
 
   void declare(CLI::App& app, const List<Target>& targets) {
-    std::string names;
-    for (const Target& known : targets) names += (names.empty() ? "" : ", ") + known.name;
     target = targets.at(0).name;
     app.add_option("IN", input, "The model to read")->required();
     app.add_option("-o,--output", output, "The model to write")->required()->type_name("OUT");
-    app.add_option("--target", target, "Where it will run: " + names)->capture_default_str();
+    app.add_option("--target", target, "Where it will run: " + names_of(targets))->capture_default_str();
     app.add_option("--rules", only, "Only these rules")->delimiter(',')->allow_extra_args(false)->type_name("A,B");
     app.add_option("--skip", skip, "All rules but these")->delimiter(',')->allow_extra_args(false)->type_name("A,B");
     app.add_option("--report", report, "Write each rewrite and refusal as JSON")->type_name("FILE");
@@ -71,10 +75,8 @@ inline void run_optimize(const Command& command, const OptimizeArguments& argume
 
 inline void list_rules(const Command& command, std::ostream& out) {
   for (const AnyRule& rule : command.rules) {
-    std::string targets;
-    for (const Target& target : command.targets) {
-      if (rule.needs.empty() || target.runs(rule.needs)) targets += (targets.empty() ? "" : ", ") + target.name;
-    }
+    const auto tried = [&](const Target& target) { return rule.is_for(target); };
+    const std::string targets = names_of(command.targets | ranges::views::filter(tried));
     out << fmt::format("{:<12} {} [{}]\n", rule.name, rule.summary, targets);
   }
 }

@@ -5,6 +5,17 @@
 
 namespace graft {
 
+namespace detail {
+
+inline bool knows_more_than_declared(const Graph& graph) {
+  for (Value input : graph.inputs()) {
+    if (input->facts.shape != input->declared.shape) return true;
+  }
+  return false;
+}
+
+}  // namespace detail
+
 /// The rules named in `only` (all, if it is empty) that are not in `skip`, in their own order. Throws on an unknown
 /// name.
 inline RuleSet select_rules(const RuleSet& rules, const List<std::string>& only, const List<std::string>& skip) {
@@ -26,7 +37,18 @@ inline RuleSet select_rules(const RuleSet& rules, const List<std::string>& only,
 
 /// `rewrite`, with the model brought to its canonical form before and after each rule.
 inline Report optimize(Model& model, const RuleSet& rules, const Target& target = builtin_targets()[0]) {
-  return rewrite(model, rules, {.target = target, .clean_up = canonicalize});
+  const RewriteOptions options{.target = target, .clean_up = canonicalize};
+  Report report = rewrite(model, rules, options);
+  // A second run would not know what removed nodes implied about the inputs, so the end must hold without that too.
+  while (detail::knows_more_than_declared(model.graph())) {
+    infer_shapes(model);
+    const Report more = rewrite(model, rules, options);
+    report.nodes_after = more.nodes_after;
+    report.refused = more.refused;
+    report.fired.append(more.fired);
+    if (more.fired.empty()) break;
+  }
+  return report;
 }
 
 }  // namespace graft

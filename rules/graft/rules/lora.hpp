@@ -10,11 +10,12 @@ namespace lora {
 struct SameRows : Either<FloatCastStep, ReshapeStep> {};
 
 /// A factor that is no constant is matched too, so that the refusal can name it.
-template <class Pattern>
-struct Factors : Repeat<Either<ScaleStep<"scale">, SameRows, Op<"Mul", Inner, Each<"gates">>>, Pattern> {};
+template <Name name, class Pattern>
+struct Factors : Repeat<Either<ScaleStep<name>, SameRows, Op<"Mul", Inner, Each<"gates">>>, Pattern> {};
 
-struct Down : Var<"down", Linear<Factors<Var<"x">>>> {};
-struct Branch : Var<"branch", Factors<Var<"up", Linear<Factors<Down>>>>> {};
+struct Down : Var<"down", Linear<Factors<"inner", Var<"x">>>> {};
+struct Up : Maybe<Op<"Add", Inner, Const<"bias">>, Var<"up", Linear<Factors<"inner", Down>>>> {};
+struct Branch : Var<"branch", Factors<"outer", Up>> {};
 
 /// The base layer under its bias and any other adapters.
 struct Base
@@ -42,6 +43,18 @@ inline void require_aligned(const Match<Pattern>& m, const Builder& b) {
   b.require(aligned, "the branch and the base layer are reshaped differently");
 }
 
+/// Adds what the sum held beside the merged product: the branch's own bias, and other branches.
+inline Value with_other_terms(Value sum, const LinearLayer& up, const Match<Pattern>& m, Builder& b) {
+  for (const auto& [bias, factor] : {std::pair{up.bias, up.beta}, std::pair{m.maybe<"bias">(), 1.0}}) {
+    if (!bias) continue;
+    const Dim width = up.matrix().shape()[1];
+    b.require(m.value<"branch">()->dim(-1) == width && bias->shape() == Shape{width}, "{:?} is not a plain bias", bias->name);
+    sum = b.op("Add", {sum, b.cast(b.scale(bias, factor * m.factor<"outer">()), sum->type())});
+  }
+  for (Value other : m.values<"others">()) sum = b.op("Add", {sum, other});
+  return sum;
+}
+
 }  // namespace lora
 
 ///   x ──┬── Linear(W) ─────────────────────────── Add         x ── Linear(W + scale · down · up)
@@ -55,10 +68,10 @@ struct MergeLora : Rule<"lora-merge", lora::Pattern> {
     const LinearLayer base(steps.back()->producer(), b);
     const LinearLayer down(m.node<"down">(), b);
     const LinearLayer up(m.node<"up">(), b);
-    b.require(!down.bias && !up.bias, "the branch has a bias");
+    b.require(!down.bias, "the down projection has a bias");
     for (Value step : steps) b.require_unshared(step, "the result without the adapter");
     lora::require_aligned(m, b);
-    const double scale = m.factor<"scale">() * down.alpha * up.alpha / base.alpha;
+    const double scale = m.factor<"outer">() * m.factor<"inner">() * down.alpha * up.alpha / base.alpha;
     b.require(std::isfinite(static_cast<float>(scale)), "the scale is {}", scale);
 
     const Tensor merged = base.is_transposed ? plus_low_rank(base.stored, up.matrix(true), down.matrix(true), scale)
@@ -68,8 +81,7 @@ struct MergeLora : Rule<"lora-merge", lora::Pattern> {
     for (; !steps.empty(); inner = steps.pop_back()) {
       result = b.copy(steps.back()->producer(), index_of(inner, steps.back()->producer()), result);
     }
-    for (Value other : m.values<"others">()) result = b.op("Add", {result, other});
-    return result;
+    return lora::with_other_terms(result, up, m, b);
   }
 };
 

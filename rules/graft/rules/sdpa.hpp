@@ -36,8 +36,9 @@ inline Value emit_attention(const Sdpa& a, Builder& b) {
   const Dim value_size = a.value->dim(3);
   const auto merge_heads = [&](Value x, const Dim& length) {
     const Dim size = x->dim(3);
-    Value tokens = b.transpose(b.expand(x, {a.batch, a.heads, length, size}), {0, 2, 1, 3});
-    return b.cast(b.reshape(tokens, {a.batch, length, size * a.heads}), a.precision);
+    Value tokens = b.transpose(b.expand(x, {x->dim(0), a.heads, x->dim(2), size}), {0, 2, 1, 3});
+    tokens = b.reshape(tokens, {x->dim(0), x->dim(2), size * a.heads});
+    return b.cast(b.expand(tokens, {a.batch, length, size * a.heads}), a.precision);
   };
   Values inputs{merge_heads(a.query, a.queries), merge_heads(a.key, keys), merge_heads(a.value, keys)};
   Value bias = a.bias ? b.cast(a.bias, a.precision) : nullptr;
