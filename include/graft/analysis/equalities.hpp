@@ -67,6 +67,7 @@ class Equalities {
     for (size_t i = 1; i < operands.size(); ++i) {
       if (atom->kind == Atom::Kind::Quotient) result = divide(result, operands[i]);
       if (atom->kind == Atom::Kind::Minimum) result = smaller(result, operands[i]);
+      if (atom->kind == Atom::Kind::Maximum) result = larger(result, operands[i]);
       if (atom->kind == Atom::Kind::Broadcast) result = broadcast(result, operands[i]);
     }
     return result;

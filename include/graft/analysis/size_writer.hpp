@@ -60,7 +60,9 @@ class SizeWriter {
     }
   }
 
-  bool can_read(const Dim& size) const { return size.is_constant() || find(size) || find_factor(size) || !broadcast_parts(size).empty(); }
+  bool can_read(const Dim& size) const {
+    return size.is_constant() || find(size) || find_factor(size) || !broadcast_parts(size).empty();
+  }
   bool can_read(const Shape& sizes) const {
     for (const Dim& size : sizes) {
       if (!can_read(size)) return false;
@@ -178,8 +180,9 @@ class SizeWriter {
     for (size_t i = 1; i < operands.size(); ++i) {
       Value other = write(operands[i], scalar);
       if (kind == Atom::Kind::Quotient) return sink_->make_node("Div", {result, other}, {});
-      Value yields = kind == Atom::Kind::Minimum ? sink_->make_node("Less", {other, result}, {})
-                                                 : sink_->make_node("Equal", {result, write(1, scalar)}, {});
+      Value yields = kind == Atom::Kind::Broadcast
+                         ? sink_->make_node("Equal", {result, write(1, scalar)}, {})
+                         : sink_->make_node(kind == Atom::Kind::Minimum ? "Less" : "Greater", {other, result}, {});
       result = sink_->make_node("Where", {yields, other, result}, {});
     }
     return result;

@@ -11,6 +11,9 @@
 
 #include <graft/ir/tensor.hpp>
 
+// <sys/mman.h> defines this on Linux, and onnx's parser has an enumerator of that name.
+#undef MAP_TYPE
+
 namespace graft::detail {
 
 inline std::string last_system_error() { return std::generic_category().message(errno); }

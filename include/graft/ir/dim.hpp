@@ -71,7 +71,7 @@ using Shape = List<Dim>;
 namespace detail {
 
 struct Atom {
-  enum class Kind : uint8_t { Named, Unknown, Quotient, Minimum, Broadcast };
+  enum class Kind : uint8_t { Named, Unknown, Quotient, Minimum, Maximum, Broadcast };
   Kind kind;
   std::string key;  // its identity
   std::optional<int64_t> minimum;

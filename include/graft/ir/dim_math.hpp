@@ -53,7 +53,14 @@ inline void gather_operands(Atom::Kind kind, const Dim& dim, List<Dim>& operands
   }
 }
 
-inline std::optional<int64_t> lesser_bound(const Dim& a, const Dim& b) { return std::min(a.minimum(), b.minimum()); }
+/// A term whose operands may come in any order and grouping.
+inline Dim symmetric(Atom::Kind kind, std::string_view name, const Dim& a, const Dim& b,
+                     std::optional<int64_t> minimum) {
+  List<Dim> operands;
+  gather_operands(kind, a, operands);
+  gather_operands(kind, b, operands);
+  return compound(kind, name, std::move(operands), minimum);
+}
 
 }  // namespace detail
 
@@ -103,12 +110,14 @@ inline Dim divide(const Dim& a, const Dim& b) {
 inline Dim smaller(const Dim& a, const Dim& b) {
   if ((b - a).at_least(0)) return a;
   if ((a - b).at_least(0)) return b;
-  List<Dim> operands;
-  for (const Dim& dim : {a, b}) detail::gather_operands(detail::Atom::Kind::Minimum, dim, operands);
-  return detail::compound(detail::Atom::Kind::Minimum, "min", std::move(operands), detail::lesser_bound(a, b));
+  return detail::symmetric(detail::Atom::Kind::Minimum, "min", a, b, std::min(a.minimum(), b.minimum()));
 }
 
-inline Dim larger(const Dim& a, const Dim& b) { return a + b - smaller(a, b); }
+inline Dim larger(const Dim& a, const Dim& b) {
+  if ((b - a).at_least(0)) return b;
+  if ((a - b).at_least(0)) return a;
+  return detail::symmetric(detail::Atom::Kind::Maximum, "max", a, b, std::max(a.minimum(), b.minimum()));
+}
 
 inline bool never_one(const Dim& size) { return size == 0 || size.at_least(2) || detail::content(size) > 1; }
 
@@ -126,9 +135,7 @@ inline Dim broadcast(const Dim& a, const Dim& b) {
     for (const Dim& operand : atom->operands) follows = follows && (operand == *whole || operand.at_least(2));
     if (follows) return *whole;
   }
-  List<Dim> operands;
-  for (const Dim& dim : {a, b}) detail::gather_operands(detail::Atom::Kind::Broadcast, dim, operands);
-  return detail::compound(detail::Atom::Kind::Broadcast, "broadcast", std::move(operands), 0);
+  return detail::symmetric(detail::Atom::Kind::Broadcast, "broadcast", a, b, 0);
 }
 
 }  // namespace graft

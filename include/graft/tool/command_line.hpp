@@ -27,7 +27,9 @@ struct Command {
 
 namespace detail {
 
-inline std::string names_of(auto&& targets) { return fmt::to_string(fmt::join(targets | ranges::views::transform(&Target::name), ", ")); }
+inline std::string names_of(auto&& targets) {
+  return fmt::to_string(fmt::join(targets | ranges::views::transform(&Target::name), ", "));
+}
 
 struct OptimizeArguments {
   std::string input;

@@ -48,7 +48,8 @@ inline Value with_other_terms(Value sum, const LinearLayer& up, const Match<Patt
   for (const auto& [bias, factor] : {std::pair{up.bias, up.beta}, std::pair{m.maybe<"bias">(), 1.0}}) {
     if (!bias) continue;
     const Dim width = up.matrix().shape()[1];
-    b.require(m.value<"branch">()->dim(-1) == width && bias->shape() == Shape{width}, "{:?} is not a plain bias", bias->name);
+    b.require(m.value<"branch">()->dim(-1) == width && bias->shape() == Shape{width}, "{:?} is not a plain bias",
+              bias->name);
     sum = b.op("Add", {sum, b.cast(b.scale(bias, factor * m.factor<"outer">()), sum->type())});
   }
   for (Value other : m.values<"others">()) sum = b.op("Add", {sum, other});

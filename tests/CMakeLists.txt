@@ -1,0 +1,38 @@
+find_package(Catch2 3 CONFIG REQUIRED)
+find_package(onnxruntime CONFIG REQUIRED)
+include(Catch)
+
+# Compiling is most of the time that the tests take, so they are not optimised.
+add_compile_options(-O0)
+
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
+add_executable(graft-tests ${test_sources})
+target_include_directories(graft-tests PRIVATE .)
+target_link_libraries(graft-tests PRIVATE graft_strict Catch2::Catch2WithMain onnxruntime::onnxruntime)
+target_compile_definitions(graft-tests PRIVATE _GLIBCXX_ASSERTIONS "GRAFT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\""
+                                               "GRAFT_BINARY_DIR=\"${PROJECT_BINARY_DIR}\"")
+add_dependencies(graft-tests onnx-graft first-rewriter generate-schema)
+catch_discover_tests(graft-tests)
+
+add_executable(generate-schema tools/generate_schema.cpp)
+target_link_libraries(generate-schema PRIVATE graft_strict)
+
+add_executable(one-rule benchmarks/one_rule.cpp)
+target_compile_definitions(one-rule PRIVATE WITH_LOAD_AND_SAVE)
+target_link_libraries(one-rule PRIVATE graft_strict)
+
+# The file compiles as it is. With each of its cases switched on, it must fail with the message beside that case.
+set(mistakes "${CMAKE_CURRENT_SOURCE_DIR}/pattern/must_not_compile.cpp")
+add_library(no-mistake OBJECT "${mistakes}")
+target_link_libraries(no-mistake PRIVATE graft_strict)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${mistakes}")
+file(STRINGS "${mistakes}" cases REGEX "^#ifdef [A-Z_]+ +// ")
+foreach(case IN LISTS cases)
+  string(REGEX MATCH "^#ifdef ([A-Z_]+) +// (.+)$" matched "${case}")
+  add_test(NAME "must not compile: ${CMAKE_MATCH_1}"
+           COMMAND "${CMAKE_CXX_COMPILER}" -std=c++20 -fsyntax-only -D${CMAKE_MATCH_1}
+                   "-I$<JOIN:$<TARGET_PROPERTY:no-mistake,INCLUDE_DIRECTORIES>,;-I>" "${mistakes}"
+           COMMAND_EXPAND_LISTS)
+  set_tests_properties("must not compile: ${CMAKE_MATCH_1}" PROPERTIES
+                       PASS_REGULAR_EXPRESSION "error: static assertion failed[^\n]*graft: ${CMAKE_MATCH_2}")
+endforeach()

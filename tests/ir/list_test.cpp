@@ -1,0 +1,41 @@
+#include <catch2/catch_test_macros.hpp>
+#include <random>
+#include <string>
+#include <vector>
+
+#include <graft/ir/list.hpp>
+
+TEST_CASE("a List behaves as a std::vector under random edits") {
+  std::mt19937 random(1);
+  graft::List<std::string> list;
+  std::vector<std::string> expected;
+  for (int step = 0; step < 3000; ++step) {
+    const std::string text(20 + random() % 5, static_cast<char>('a' + step % 26));  // too long to be stored inline
+    const size_t place = random() % (list.size() + 1);
+    const auto expected_place = expected.begin() + static_cast<std::ptrdiff_t>(place);
+    const auto choice = random() % 7;
+    if (choice < 2 || place == list.size()) {
+      list.insert(list.begin() + place, text);
+      expected.insert(expected_place, text);
+    } else if (choice == 2) {
+      list.push_back(list[place]);
+      expected.push_back(expected[place]);
+    } else if (choice == 3) {
+      list.erase(list.begin() + place);
+      expected.erase(expected_place);
+    } else if (choice == 4) {
+      list.resize(place + 2);
+      expected.resize(place + 2);
+    } else if (choice == 5) {
+      list.append(list);
+      const std::vector<std::string> copy = expected;
+      expected.insert(expected.end(), copy.begin(), copy.end());
+    } else {
+      REQUIRE(list.pop_back() == expected.back());
+      expected.pop_back();
+      list = graft::List<std::string>(list);
+    }
+    REQUIRE(std::vector(list.begin(), list.end()) == expected);
+  }
+  CHECK_THROWS_AS(list.at(list.size()), std::out_of_range);
+}

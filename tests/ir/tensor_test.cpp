@@ -1,0 +1,75 @@
+#include <catch2/catch_test_macros.hpp>
+
+#include <graft/ir/recipes.hpp>
+
+using namespace graft;
+
+namespace {
+
+Tensor counting(const Ints& shape, ElementType type = ElementType::Float32) {
+  List<double> values;
+  while (values.size() < count_elements(shape)) values.push_back(static_cast<double>(values.size() % 64));
+  return Tensor::of(type, shape, values);
+}
+
+}  // namespace
+
+TEST_CASE("every float16 survives conversion, and ties round to even") {
+  size_t wrong = 0;
+  for (uint16_t bits = 0; bits < 0x7BFF; ++bits) {
+    const auto next = static_cast<uint16_t>(bits + 1);
+    const float value = detail::from_float16(bits);
+    const float middle = (value + detail::from_float16(next)) / 2;
+    const bool right = detail::to_float16(value) == bits && detail::to_float16(-value) == (bits | 0x8000U) &&
+                       detail::to_float16(middle) == (bits % 2 == 0 ? bits : next) &&
+                       detail::to_float16(std::nextafter(middle, INFINITY)) == next;
+    wrong += right ? 0U : 1U;
+  }
+  CHECK(wrong == 0);
+  CHECK(detail::from_float16(0x3C00) == 1);
+  CHECK(detail::from_float16(1) == 0x1p-24F);
+  CHECK(detail::rounded_to(ElementType::Float16, 65519) == 65504);
+  CHECK(std::isinf(detail::rounded_to(ElementType::Float16, 65520)));
+  CHECK(std::isnan(detail::rounded_to(ElementType::Float16, NAN)));
+  CHECK(detail::rounded_to(ElementType::BFloat16, 257) == 256);
+}
+
+TEST_CASE("recipes compute what they say") {
+  CHECK(transposed(counting({2, 3})).values<int64_t>() == Ints{0, 3, 1, 4, 2, 5});
+  CHECK(concatenated({counting({2, 1}), counting({2, 2})}, 1).values<int64_t>() == Ints{0, 0, 1, 1, 2, 3});
+  CHECK(plus_low_rank(counting({2, 2}), counting({2, 1}), counting({1, 2}), 10).values<int64_t>() == Ints{0, 1, 2, 13});
+  CHECK_THROWS_AS(plus_low_rank(counting({2, 2}), counting({2, 1}), counting({1, 1}), 1), Error);
+  CHECK_THROWS_AS(concatenated({counting({2, 1}), counting({3, 1})}, 1), Error);
+}
+
+TEST_CASE("a low-rank product is summed in float32 and rounded once") {
+  const auto halves = [](const Ints& shape, const List<double>& values) {
+    return Tensor::of(ElementType::Float16, shape, values);
+  };
+  // In float16, 2048 + 1 + 1 stays 2048.
+  CHECK(plus_low_rank(halves({1, 1}, {0}), halves({1, 3}, {2048, 1, 1}), halves({3, 1}, {1, 1, 1}), 1).only_value() ==
+        2050);
+  CHECK_THROWS_AS(plus_low_rank(halves({1, 1}, {60000}), halves({1, 1}, {100}), halves({1, 1}, {100}), 1), Error);
+}
+
+TEST_CASE("a recipe reads only the rows that are asked for, and only then") {
+  const Tensor data = counting({100, 64});
+  size_t bytes_read = 0;
+  const Tensor watched = Tensor::stored(data.type(), data.shape(), data.byte_size(), [&](size_t offset, size_t size) {
+    bytes_read += size;
+    return data.read(offset, size);
+  });
+  const Tensor packed = concatenated({plus_low_rank(watched, counting({100, 2}), counting({2, 64}), 0.5), data}, 1);
+  CHECK(bytes_read == 0);
+  const List<float> part = packed.values<float>(130, 5);
+  CHECK(bytes_read == 64 * sizeof(float));
+  const List<float> whole = packed.values<float>();
+  CHECK(part == List<float>(whole.begin() + 130, whole.begin() + 135));
+}
+
+TEST_CASE("a recipe that doubles its work at each step is stored before that matters") {
+  Tensor tensor = counting({32, 32});
+  const Tensor zeros = strided(Tensor::scalar(ElementType::Float32, 0), {32, 32}, {0, 0});
+  for (int step = 0; step < 60; ++step) tensor = plus_low_rank(tensor, tensor, zeros, 1);
+  CHECK(tensor.values<float>() == counting({32, 32}).values<float>());
+}

@@ -1,0 +1,202 @@
+#include <graft/core.hpp>
+
+#include "support/models.hpp"
+#include "support/runtime.hpp"
+
+using namespace graft;
+using namespace graft::test;
+
+namespace {
+
+struct DoubleNeg : Op<"Neg", Op<"Neg", Var<"x">>> {};
+struct DropDoubleNeg : Rewrite<"double-neg", DoubleNeg, Var<"x">> {};
+
+using Body = Value (*)(const Match<DoubleNeg>&, Builder&);
+
+template <Body body>
+struct With : Rule<"test", DoubleNeg> {
+  static Value rewrite(const Match<DoubleNeg>& m, Builder& b) { return body(m, b); }
+};
+
+constexpr const char* negations = "(float[2,3] x) => (float[2,3] y) { a = Neg(x) b = Neg(a) y = Exp(b) }";
+
+/// Applies the rules, and checks that the result is valid and gives the same answers.
+template <class... Rules>
+Model rewritten(const std::string& text, int opset = 17) {
+  Model model = model_of(text, opset);
+  const Report report = rewrite<Rules...>(model);
+  INFO((report.refused.empty() ? "" : report.refused[0].reason));
+  CHECK_FALSE(report.fired.empty());
+  CHECK_NOTHROW(check_with_onnx(to_bytes(model)));
+  for (const double condition : {0.0, 1.0}) {
+    CHECK(difference(bytes_of(text, opset), to_bytes(model), {.values = {{"c", {condition}}}}) <= float32_tolerance);
+  }
+  return model;
+}
+
+/// Why the rule refused; the model must be as it was.
+template <class R>
+std::string refusal(const std::string& text = negations, int opset = 17) {
+  Model model = model_of(text, opset);
+  const std::string before = to_bytes(model);
+  const size_t readers = model.graph().inputs()[0]->uses().size();
+  const Report report = rewrite<R>(model);
+  const bool unchanged = to_bytes(model) == before && model.graph().inputs()[0]->uses().size() == readers;
+  CHECK(unchanged);
+  CHECK(report.fired.empty());
+  REQUIRE(report.refused.size() == 1);
+  return report.refused[0].reason;
+}
+
+Value build_then_refuse(const Match<DoubleNeg>& m, Builder& b) {
+  b.op("com.microsoft::Gelu", {b.op("Add", {m.value<"x">(), b.scalar(ElementType::Float32, 1)})});
+  b.refuse("not {}", "today");
+}
+Value build_then_throw(const Match<DoubleNeg>& m, Builder& b) {
+  b.op("Relu", {m.value<"x">()});
+  throw std::logic_error("a bug");
+}
+Value read_the_root(const Match<DoubleNeg>& m, Builder& b) { return b.op("Relu", {m.root()}); }
+Value read_downstream(const Match<DoubleNeg>& m, Builder& b) {
+  return b.op("Relu", {m.root()->uses()[0].node->output()});
+}
+Value keep_the_root(const Match<DoubleNeg>& m, Builder&) { return m.root(); }
+Value give_nothing(const Match<DoubleNeg>&, Builder&) { return nullptr; }
+Value change_type(const Match<DoubleNeg>& m, Builder& b) { return b.cast(m.value<"x">(), ElementType::Float16); }
+Value change_shape(const Match<DoubleNeg>& m, Builder& b) { return b.transpose(m.value<"x">(), {1, 0}); }
+Value use_a_newer_operator(const Match<DoubleNeg>& m, Builder& b) { return b.op("Gelu", {m.value<"x">()}); }
+Value omit_an_input(const Match<DoubleNeg>& m, Builder& b) { return b.op("Add", {m.value<"x">()}); }
+Value read_the_owner(const Match<DoubleNeg>& m, Builder&) { return m.root()->graph()->owner()->output(); }
+Value squeeze_and_unsqueeze(const Match<DoubleNeg>& m, Builder& b) {
+  b.op("Abs", {m.value<"x">()});  // never used
+  return b.op("Squeeze", {b.op("Unsqueeze", {m.value<"x">()}, {{"axes", Ints{0}}})}, {{"axes", Ints{0}}});
+}
+
+struct Siblings : Roots<Op<"MatMul", Var<"x">, Var<"a">>, Op<"MatMul", Var<"x">, Var<"b">>> {};
+struct JoinSiblings : Rule<"join", Siblings> {
+  static Values rewrite(const Match<Siblings>& m, Builder& b) {
+    Value both = b.op("MatMul", {m.value<"x">(), b.op("Concat", {m.value<"a">(), m.value<"b">()}, {{"axis", 1}})});
+    return b.op_with_outputs("Split", {both}, 2, {{"axis", 1}});
+  }
+};
+
+struct Product : Op<"Mul", Var<"kept">, Var<"other">> {};
+struct DropOnes : Rule<"ones", Product> {
+  static Value rewrite(const Match<Product>& m, Builder& b) {
+    b.require(m.scalar<"other">() == 1, "the factor is not 1");
+    return m.value<"kept">();
+  }
+};
+
+}  // namespace
+
+TEST_CASE("a declarative rule runs to its fixed point and reports what fired") {
+  Model model =
+      model_of(R"((float[2] x) => (y) { a = Neg(x) b = Neg(a) c = Neg(b) ["/block/act/Neg"] d = Neg(c) y = Exp(d) })");
+  const Report report = rewrite<DropDoubleNeg>(model);
+  CHECK(ops_of(model.graph()) == "Exp");
+  CHECK(report.count("double-neg") == 2);
+  CHECK(report.fired[0].node == R"(Neg "/block/act/Neg")");
+  CHECK(report.fired[0].scope == "block.act");
+  CHECK(report.nodes_before == 5);
+  CHECK(report.nodes_after == 1);
+}
+
+TEST_CASE("a declarative replacement has operators, attributes and scalars") {
+  using Doubling = Rewrite<"double", Op<"Add", Var<"x">, Var<"x">>, Op<"Mul", Scalar<2>, Var<"x">>>;
+  using Leaky = Rewrite<"leaky", Op<"Relu", Var<"x">>, Op<"LeakyRelu", Var<"x">, Attr<"alpha", 0.0>>>;
+  CHECK(ops_of(rewritten<Doubling, Leaky>("(float[2] x) => (float[2] y) { a = Add(x, x) y = Relu(a) }").graph()) ==
+        "Mul LeakyRelu");
+}
+
+TEST_CASE("values that something else reads survive") {
+  CHECK(ops_of(rewritten<DropDoubleNeg>(edited(negations, "Exp(b)", "Add(a, b)")).graph()) == "Neg Add");
+  CHECK(ops_of(rewritten<DropDoubleNeg>(edited(negations, "y)", "y, float[2,3] a)")).graph()) == "Neg Exp");
+  CHECK(ops_of(rewritten<DropDoubleNeg>(R"((float[2] x, bool c) => (float[2] y) { a = Neg(x) b = Neg(a)
+      y = If(c) <then_branch = t() => (float[2] p) { p = Exp(a) }, else_branch = f() => (float[2] q) { q = Exp(b) }> })")
+                   .graph()) == "Neg If");
+}
+
+TEST_CASE("an output keeps its name when an input or an outer value takes its place") {
+  Model model = rewritten<DropDoubleNeg>(R"((float[2] x, bool c) => (float[2] y, float[2] z) { a = Neg(x) y = Neg(a)
+      z = If(c) <then_branch = t() => (float[2] p) { n = Neg(x) p = Neg(n) }, else_branch = f() => (float[2] q) { q = Exp(x) }> })");
+  CHECK(count_ops(model, "Neg") == 0);
+}
+
+TEST_CASE("a rule that refuses or throws leaves no trace") {
+  CHECK(refusal<With<build_then_refuse>>() == "not today");
+  CHECK(refusal<With<build_then_throw>>() == R"(the rule threw "a bug")");
+}
+
+TEST_CASE("the driver refuses a replacement that cannot be right") {
+  CHECK_THAT(refusal<With<read_the_root>>(), ContainsSubstring("cycle"));
+  CHECK_THAT(refusal<With<read_downstream>>(), ContainsSubstring("cycle"));
+  CHECK_THAT(refusal<With<keep_the_root>>(), ContainsSubstring("changed nothing"));
+  CHECK_THAT(refusal<With<give_nothing>>(), ContainsSubstring("no replacement"));
+  CHECK_THAT(refusal<With<change_type>>(), ContainsSubstring("is float16, not float32"));
+  CHECK_THAT(refusal<With<change_shape>>(), ContainsSubstring("has shape [3,2], not [2,3]"));
+  CHECK_THAT(refusal<With<use_a_newer_operator>>(), ContainsSubstring("Gelu does not exist in the model's opset, 17"));
+  CHECK_THAT(refusal<With<omit_an_input>>(), ContainsSubstring("cannot have 1 input"));
+  CHECK_THAT(refusal<With<read_the_owner>>(R"((float[2] x, bool c) => (z) {
+      z = If(c) <then_branch = t() => (p) { n = Neg(x) p = Neg(n) }, else_branch = f() => (q) { q = Exp(x) }> })"),
+             ContainsSubstring("cycle"));
+}
+
+TEST_CASE("the builder writes attributes as the opset wants them, and drops what is not used") {
+  for (const int opset : {11, 17}) {
+    Model model = rewritten<With<squeeze_and_unsqueeze>>(negations, opset);
+    CHECK(ops_of(model.graph()) == "Unsqueeze Squeeze Exp");
+    CHECK(first_node(model, "Squeeze")->inputs().size() == (opset < 13 ? 1U : 2U));
+  }
+}
+
+TEST_CASE("after a refusal, the other ways to match are tried") {
+  const std::string text = "(float[2] x) => (float[2] y) <float one = {1}> { a = Mul(one, x) y = Exp(a) }";
+  CHECK(ops_of(rewritten<DropOnes>(text).graph()) == "Exp");
+  CHECK(refusal<DropOnes>(edited(edited(text, "{1}", "{2}"), "one, x", "x, one")) == "the factor is not 1");
+}
+
+TEST_CASE("several roots are replaced together, unless one feeds the other") {
+  const std::string text = R"((float[2,2] x, float[2,2] w) => (float[2,2] e, float[2,2] q) {
+      p = MatMul(x, w) e = Exp(p) late = Relu(w) q = MatMul(x, late) })";
+  CHECK(ops_of(rewritten<JoinSiblings>(text).graph()) == "Relu Concat MatMul Split Exp");
+
+  Model chained = model_of(edited(text, "Relu(w)", "Relu(e)"));
+  const Report report = rewrite<JoinSiblings>(chained);
+  CHECK(report.fired.empty());
+  CHECK_THAT(report.refused.at(0).reason, ContainsSubstring("cycle"));
+}
+
+TEST_CASE("rules that undo each other are stopped and named") {
+  using There = Rewrite<"there", Op<"Add", Var<"a">, Var<"b">>, Op<"Sum", Var<"a">, Var<"b">>>;
+  using Back = Rewrite<"back", Op<"Sum", Var<"a">, Var<"b">>, Op<"Add", Var<"a">, Var<"b">>>;
+  const std::string text = "(float[2] x) => (float[2] y) { y = Add(x, x) }";
+  Model model = model_of(text);
+  CHECK_THROWS_WITH((rewrite<There, Back>(model)), ContainsSubstring("there") && ContainsSubstring("back"));
+  CHECK(difference(bytes_of(text), to_bytes(model)) == 0);
+}
+
+TEST_CASE("rules fire in loop bodies and functions, and import their domain there") {
+  using Silu = Rewrite<"silu", Op<"Mul", Var<"x">, Op<"Sigmoid", Var<"x">>>,
+                       Op<"com.microsoft::QuickGelu", Var<"x">, Attr<"alpha", 1.0>>>;
+  Model model = rewritten<Silu>(R"((float[2] x) => (float[2] y) <int64 n = {3}, float[2] f> { f = local.F(x)
+      y = Loop(n, , f) <body = g(int64 i, bool go, float[2] v) => (bool on, float[2] w) { on = Identity(go) s = Sigmoid(v) w = Mul(v, s) }> }
+      <domain: "local", opset_import: ["": 17]> F(p) => (q) { t = Sigmoid(p) q = Mul(t, p) })");
+  CHECK(count_ops(model, "QuickGelu") == 2);
+  CHECK(model.functions[0].body->opset("com.microsoft") == 1);
+}
+
+TEST_CASE("new nodes remember what they replaced, in the saved model too") {
+  Model model = rewritten<With<squeeze_and_unsqueeze>>(R"((float[2] x) => (float[2] y) {
+      ["/mid/attn/to_q/Neg"] a = Neg(x) ["/mid/attn/to_k/Neg"] y = Neg(a) })");
+  Model saved = from_bytes(to_bytes(model));
+  const Provenance& provenance = first_node(saved, "Squeeze")->provenance;
+  CHECK(provenance.scope == "mid.attn");
+  CHECK(provenance.sources == List<std::string>{"/mid/attn/to_k/Neg", "/mid/attn/to_q/Neg"});
+}
+
+TEST_CASE("a graph without shapes is an error, not a silent miss") {
+  Model model;
+  CHECK_THROWS_WITH(rewrite<DropDoubleNeg>(model), ContainsSubstring("infer_shapes"));
+  CHECK_THROWS_WITH(find_all<DoubleNeg>(model), ContainsSubstring("infer_shapes"));
+}

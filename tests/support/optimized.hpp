@@ -1,0 +1,31 @@
+#pragma once
+
+#include "support/models.hpp"
+#include "support/runtime.hpp"
+
+namespace graft::test {
+
+struct Setting {
+  std::string target = "ort-cpu";
+  int opset = 17;
+  double tolerance = float32_tolerance;
+  std::vector<Feed> feeds{Feed{}};
+  bool with_rules = true;
+};
+
+/// A model after `optimize` with the shipped rules, saved and loaded again. Making one checks what must always hold:
+/// the result is valid ONNX, gives the same answers, comes out the same each time, and is not changed by a second run.
+struct Optimized {
+  Model model;
+  Report report;
+  std::string bytes;
+
+  static Optimized from_text(const std::string& text, const Setting& setting = {});
+  static Optimized from_bytes(const std::string& original, const Setting& setting = {});
+
+  std::string ops() const { return ops_of(model.graph()); }
+  /// The reasons of all refusals, a line each.
+  std::string reasons() const;
+};
+
+}  // namespace graft::test

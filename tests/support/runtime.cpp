@@ -1,0 +1,126 @@
+#include "support/runtime.hpp"
+
+#include <onnx/defs/parser.h>
+#include <onnxruntime/core/session/onnxruntime_cxx_api.h>
+
+#include <cmath>
+#include <random>
+
+#include <graft/ir/tensor.hpp>
+
+namespace graft::test {
+
+namespace {
+
+/// Takes the parts out of `[B, S, N, parts, H]`, as the operator's definition lays them out.
+void unpack_attention(onnx::GraphProto& graph) {
+  google::protobuf::RepeatedPtrField<onnx::NodeProto> nodes;
+  nodes.Swap(graph.mutable_node());
+  for (onnx::NodeProto& node : nodes) {
+    if (node.op_type() == "MultiHeadAttention" && (node.input_size() < 3 || node.input(2).empty())) {
+      while (node.input_size() < 3) node.add_input();
+      const int first = node.input(1).empty() ? 0 : 1;
+      const std::string packed = node.input(first);
+      for (int input = first; input < 3; ++input) {
+        const std::string text =
+            fmt::format(R"({{ {0}i = Constant<value_int = {1}>() {0}h = Gather<axis = 3>(packed, {0}i)
+                                                  {0}s = Constant<value_ints = [0, 0, -1]>() {0} = Reshape({0}h, {0}s) }})",
+                        fmt::format("unpacked{}", graph.node_size()), input - first);
+        onnx::NodeList parts;
+        if (!onnx::OnnxParser::Parse(parts, text.c_str()).IsOK()) throw std::logic_error(text);
+        parts[1].set_input(0, packed);
+        node.set_input(input, parts[3].output(0));
+        graph.mutable_node()->MergeFrom(parts);
+      }
+    }
+    *graph.add_node() = node;
+  }
+}
+
+Ort::Value make_input(const onnx::ValueInfoProto& info, const Feed& feed, std::mt19937& generator) {
+  const auto type = static_cast<ElementType>(info.type().tensor_type().elem_type());
+  std::vector<int64_t> shape;
+  for (const auto& dim : info.type().tensor_type().shape().dim()) {
+    const auto named = feed.sizes.find(dim.dim_param());
+    const int64_t free = named == feed.sizes.end() ? 3 : named->second;
+    shape.push_back(dim.has_dim_value() ? dim.dim_value() : free);
+  }
+  Ort::Value value = Ort::Value::CreateTensor(Ort::AllocatorWithDefaultOptions(), shape.data(), shape.size(),
+                                              static_cast<ONNXTensorElementDataType>(type));
+  const auto given = feed.values.find(info.name());
+  std::normal_distribution<double> normal;
+  for (size_t i = 0; i < value.GetTensorTypeAndShapeInfo().GetElementCount(); ++i) {
+    double number =
+        is_float(type) ? normal(generator) : static_cast<double>(generator() % (type == ElementType::Bool ? 2 : 40));
+    if (given != feed.values.end()) number = given->second[i % given->second.size()];
+    detail::store_element(type, static_cast<std::byte*>(value.GetTensorMutableRawData()), i, number);
+  }
+  return value;
+}
+
+Array to_array(const Ort::Value& value) {
+  const auto info = value.GetTensorTypeAndShapeInfo();
+  Array array{info.GetShape(), {}};
+  for (size_t i = 0; i < info.GetElementCount(); ++i) {
+    array.values.push_back(detail::load_element<double>(static_cast<ElementType>(info.GetElementType()),
+                                                        static_cast<const std::byte*>(value.GetTensorRawData()), i));
+  }
+  return array;
+}
+
+double relative_error(const Array& expected, const Array& actual) {
+  if (expected.shape != actual.shape) return INFINITY;
+  double error = 0;
+  double norm = 0;
+  for (size_t i = 0; i < expected.values.size(); ++i) {
+    const double a = expected.values[i];
+    const double b = actual.values[i];
+    if (std::isfinite(a) && std::isfinite(b)) {
+      error += (a - b) * (a - b);
+      norm += a * a;
+    } else if (a != b && !(std::isnan(a) && std::isnan(b))) {
+      return INFINITY;
+    }
+  }
+  return std::sqrt(error / (norm == 0 ? 1 : norm));
+}
+
+}  // namespace
+
+std::vector<Array> run_model(const std::string& bytes, const Feed& feed) {
+  static const Ort::Env environment(ORT_LOGGING_LEVEL_FATAL, "graft");
+  onnx::ModelProto proto;
+  if (!proto.ParseFromString(bytes)) throw std::runtime_error("protobuf cannot parse the model");
+  unpack_attention(*proto.mutable_graph());
+  const std::string runnable = proto.SerializeAsString();
+  Ort::SessionOptions options;
+  options.SetGraphOptimizationLevel(ORT_DISABLE_ALL).SetIntraOpNumThreads(1);
+  Ort::Session session(environment, runnable.data(), runnable.size(), options);
+
+  std::mt19937 generator(7);
+  std::vector<const char*> input_names;
+  std::vector<Ort::Value> inputs;
+  for (const onnx::ValueInfoProto& input : proto.graph().input()) {  // those with a default too
+    input_names.push_back(input.name().c_str());
+    inputs.push_back(make_input(input, feed, generator));
+  }
+  std::vector<const char*> output_names;
+  for (const onnx::ValueInfoProto& output : proto.graph().output()) output_names.push_back(output.name().c_str());
+  std::vector<Array> arrays;
+  for (const Ort::Value& output : session.Run(Ort::RunOptions(), input_names.data(), inputs.data(), inputs.size(),
+                                              output_names.data(), output_names.size())) {
+    arrays.push_back(to_array(output));
+  }
+  return arrays;
+}
+
+double difference(const std::string& original, const std::string& rewritten, const Feed& feed) {
+  const std::vector<Array> expected = run_model(original, feed);
+  const std::vector<Array> actual = run_model(rewritten, feed);
+  double worst = expected.size() == actual.size() ? 0 : INFINITY;
+  for (size_t i = 0; i < std::min(expected.size(), actual.size()); ++i)
+    worst = std::max(worst, relative_error(expected[i], actual[i]));
+  return worst;
+}
+
+}  // namespace graft::test

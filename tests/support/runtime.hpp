@@ -1,0 +1,33 @@
+#pragma once
+// ONNX Runtime as the judge of whether two models give the same answers.
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace graft::test {
+
+struct Feed {
+  /// The named dimensions of the inputs; others are 3.
+  std::map<std::string, int64_t> sizes{};
+  /// Inputs that repeat these values. The others are seeded: normal floats, integers below 40, or bools.
+  std::map<std::string, std::vector<double>> values{};
+};
+
+struct Array {
+  std::vector<int64_t> shape;
+  std::vector<double> values;
+};
+
+/// Runs on the CPU, without ONNX Runtime's own optimisations. Packed attention, which only CUDA runs, is unpacked
+/// first.
+std::vector<Array> run_model(const std::string& bytes, const Feed& feed = {});
+
+/// The largest relative error of an output; infinite where shapes differ or only one side is finite.
+double difference(const std::string& original, const std::string& rewritten, const Feed& feed = {});
+
+inline constexpr double float32_tolerance = 1e-5;
+inline constexpr double float16_tolerance = 5e-3;
+
+}  // namespace graft::test

@@ -1,0 +1,146 @@
+#include <catch2/generators/catch_generators.hpp>
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include <graft/passes/canonicalize.hpp>
+
+#include "support/models.hpp"
+#include "support/runtime.hpp"
+
+using namespace graft;
+using namespace graft::test;
+
+namespace {
+
+Outcome run_optimize(const std::string& input, const std::string& output, const List<std::string>& more = {}) {
+  List<std::string> arguments{"optimize", input, "-o", output};
+  arguments.append(more);
+  return run_program("onnx-graft", arguments);
+}
+
+Feed image() { return {{{"H", 4}, {"W", 6}}}; }
+
+}  // namespace
+
+TEST_CASE("optimize rewrites a UNet and says what it did") {
+  const TemporaryFolder folder;
+  const Outcome outcome = run_optimize(fixture("unet_lora"), folder / "out.onnx", {"--report", folder / "report.json"});
+  REQUIRE(outcome.status == 0);
+  CHECK_THAT(outcome.out, ContainsSubstring("lora-merge: fired 24\nattention: fired 4\nnodes: 950 -> "));
+  CHECK(outcome.err.empty());
+  CHECK(difference(read_file(fixture("unet_lora")), read_file(folder / "out.onnx"), image()) <= float32_tolerance);
+  const auto report = nlohmann::json::parse(read_file(folder / "report.json"));
+  CHECK(report["fired"].size() == 28);
+  CHECK(report["fired"].back()["scope"] == "model.down_blocks.0.attentions.0.transformer_blocks.0.attn1");
+  CHECK(report["nodes_after"] == from_bytes(read_file(folder / "out.onnx")).count_nodes());
+}
+
+TEST_CASE("flags choose the rules, the target and the layout") {
+  const TemporaryFolder folder;
+  const auto summary = [&](const List<std::string>& flags) {
+    return run_optimize(fixture("unet_lora"), folder / "out.onnx", flags).out;
+  };
+  CHECK_THAT(summary({"--rules", "attention"}),
+             ContainsSubstring("attention: fired 4") && !ContainsSubstring("lora-merge"));
+  CHECK_THAT(summary({"--skip", "attention,lora-merge"}), ContainsSubstring("no rule fired"));
+  CHECK_THAT(summary({"--target", "ort-cuda", "--external-data"}), ContainsSubstring("pack-qkv: fired 2"));
+  CHECK(folder.listing() == "out.onnx out.onnx.data");
+  CHECK_THAT(run_program("onnx-graft", {"rules"}).out, ContainsSubstring("one MatMul [ort-cuda]"));
+  CHECK(run_program("onnx-graft", {"--help"}).status == 0);
+}
+
+TEST_CASE("bad input gets a clear error and status 2, and nothing is written") {
+  const std::string good = read_file(fixture("clip_eager"));
+  const auto [bytes, message] = GENERATE_REF(table<std::string, std::string>({
+      {"", "it is empty"},
+      {"# Not a model\n\nJust some text.\n", "not an ONNX model"},
+      {good.substr(0, good.size() / 2), "truncated"},
+      {good.substr(0, good.size() - 4), "truncated"},
+      {bytes_of("(float[2] x) => (y) { a = Add(x, y) y = Relu(a) }"), "a cycle through"},
+      {bytes_of("(bool c) => (y) { y = If(c) <then_branch = t() => (p) { p = Neg(y) }, else_branch = f() => (q) { q = "
+                "Not(c) }> }"),
+       "a cycle"},
+      {bytes_of("(float[2] x) => (y) { y = Add(x, ghost) }"), R"(reads "ghost", which nothing produces)"},
+      {bytes_of("(float[2] x) => (ghost) { y = Relu(x) }"), R"(nothing produces the output "ghost")"},
+      {bytes_of("(float[2] x) => (y) { y = Relu(x) y = Neg(x) }"), R"("y" is defined twice)"},
+      {bytes_of("(float[2] x) => (y) { y = Add(x) }"), "cannot have 1 input"},
+      {bytes_of("() => (w) <float[3] w = {1, 2}> {}"), R"(tensor "w" has 8 bytes, but its shape and type need 12)"},
+      {bytes_of("() => (w) <int64[3] w = {1, 2}> {}"), R"(tensor "w" has 2 values, but its shape needs 3)"},
+      {bytes_of(R"(() => (w) <float[3] w = ["location": "gone.data"]> {})"),
+       R"(the external data of tensor "w" is missing)"},
+      {bytes_of(
+           R"((float[2] x) => (y) { y = local.F(x) } <domain: "local", opset_import: ["local": 1]> F(p) => (q) { q = local.F(p) })"),
+       "calls itself"},
+  }));
+  const TemporaryFolder folder;
+  write_file(folder / "in.onnx", bytes);
+  const Outcome outcome = run_optimize(folder / "in.onnx", folder / "out.onnx", {"--report", folder / "report.json"});
+  CHECK(outcome.status == 2);
+  CHECK_THAT(outcome.err, ContainsSubstring(message) && ContainsSubstring("in.onnx"));
+  CHECK(outcome.out.empty());
+  CHECK(folder.listing() == "in.onnx");
+}
+
+TEST_CASE("bad usage gets a clear error and status 2, and nothing is written") {
+  const TemporaryFolder folder;
+  const std::string input = folder / "in.onnx";
+  const std::string output = folder / "out.onnx";
+  std::filesystem::copy_file(fixture("clip_eager"), input);
+  const auto fails_with = [&](const Outcome& outcome, const std::string& message) {
+    CHECK(outcome.status == 2);
+    CHECK_THAT(outcome.err, ContainsSubstring(message));
+    CHECK(folder.listing() == "in.onnx");
+  };
+  fails_with(run_optimize(folder / "missing.onnx", output), "No such file");
+  fails_with(run_optimize(folder / ".", output), "not a regular file");
+  fails_with(run_optimize(input, folder / "."), "not a regular file");
+  fails_with(run_optimize(input, folder / "missing/out.onnx", {"--report", folder / "report.json"}), "cannot write");
+  fails_with(run_optimize(input, output, {"--report", folder / "missing/report.json"}), "cannot write");
+  fails_with(run_optimize(input, output, {"--report", input}), "a file of the model");
+  fails_with(run_optimize(input, output, {"--target", "tpu"}), "choose from ort-cpu, ort-cuda");
+  fails_with(run_optimize(input, output, {"--skip", "atention"}), R"(no rule "atention")");
+  fails_with(run_program("onnx-graft", {"optimize", input}), "--output");
+  fails_with(run_program("onnx-graft", {}), "subcommand");
+}
+
+TEST_CASE("a model's own text stays text") {
+  const TemporaryFolder folder;
+  Model model = model_of(
+      R"((float[2,2] x, float[2,2] w) => (y) { a = MatMul(x, w) h = MatMul(x, w) b = MatMul(h, w) y = Add(a, b) })");
+  model.graph().edit(first_node(model, "Add")).name = "/\x1b[31m\"\xff/\n";
+  write_file(folder / "in.onnx", to_bytes(model));
+  const Outcome outcome = run_optimize(folder / "in.onnx", folder / "out.onnx", {"--report", folder / "report.json"});
+  CHECK_THAT(outcome.out, ContainsSubstring(R"(Add "/\x1b[31m\"\xff/\n")"));
+  CHECK(nlohmann::json::parse(read_file(folder / "report.json"))["refused"].size() == 1);
+}
+
+TEST_CASE("a damaged file is an Error or a model, never a crash") {
+  const std::string good =
+      bytes_of(R"((float[B,4] x, bool c) => (y) <float[4,4] w = random, int64[2] s = {-1, 2}, int64[1] i = {1}> {
+      t = Transpose<perm = [1, 0]>(w) m = MatMul(x, t) r = Reshape(m, s) g = Gather<axis = 1>(w, i) e = Slice(g, i, i)
+      y = If(c) <then_branch = a() => (p) { p = Concat<axis = 0>(r, r) }, else_branch = b() => (q) { q = Unsqueeze(e, i) }> })");
+  std::mt19937 random(3);
+  int refused = 0;
+  for (int trial = 0; trial < 3000; ++trial) {
+    std::string bytes = good;
+    bytes[random() % bytes.size()] = static_cast<char>(trial % 2 == 0 ? random() : random() % 8);
+    try {
+      Model model = from_bytes(bytes);
+      canonicalize(model);
+      to_bytes(model);
+    } catch (const Error&) {
+      ++refused;
+    }
+  }
+  CHECK(refused > 1000);
+  CHECK(refused < 3000);
+}
+
+TEST_CASE("the first rewriter keeps a UNet's answers") {
+  const TemporaryFolder folder;
+  const Outcome outcome = run_program("first-rewriter", {fixture("unet_sdpa"), folder / "out.onnx"});
+  REQUIRE(outcome.status == 0);
+  Model model = from_bytes(read_file(folder / "out.onnx"));
+  CHECK(count_ops(model, "Sigmoid") == 0);
+  CHECK(difference(read_file(fixture("unet_sdpa")), to_bytes(model), image()) <= float32_tolerance);
+}
