@@ -118,6 +118,12 @@ TEST_CASE("random and unknown operators are neither merged nor folded, and unkno
   CHECK(ops_of(model.graph()) == "RandomNormalLike RandomNormalLike Counter Counter Print Sum");
 }
 
+TEST_CASE("a dead node implies nothing about the inputs") {
+  Model model = model_of("(float[N] x) => (y) <int64[1] four = {4}> { dead = Reshape(x, four) y = Shape(x) }");
+  canonicalize(model);
+  CHECK(ops_of(model.graph()) == "Shape");
+}
+
 TEST_CASE("unread optional outputs stay") {
   Optimized result = cleaned("(float[4] x) => (float[2] y) { y, unread = Split(x) }");
   CHECK(first_node(result.model, "Split")->output(1));

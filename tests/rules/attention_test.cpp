@@ -83,6 +83,8 @@ TEST_CASE("each spelling of attention leaves nothing behind") {
       {"k = Transpose<perm = [0, 2, 3, 1]>(k4)", "ks = Div(k4, scale) k = Transpose<perm = [0, 2, 3, 1]>(ks)"},
       {"scores = MatMul(q, k)", R"(scores = Einsum<equation = "bsnh,btnh->bnst">(q4, k4))"},
       {"axis = -1", "axis = 3"},
+      {softmax, "top = ReduceMax<axes = [3]>(logits) shifted = Sub(logits, top) p = Softmax(shifted)"},
+      {"o = MatMul(p, v)", R"(o = Einsum<equation = "btnh,bnst->bnsh">(v4, p))"},
       {softmax, "s = Shape(logits) z = ConstantOfShape(s) zz = Mul(z, zero) sum = Add(logits, zz) p = Softmax(sum)"},
       {softmax, std::string("raw = Softmax(logits)") + guard},
       {softmax, "wide = Cast<to = 11>(logits) raw = Softmax(wide) p = Cast<to = 1>(raw)"},
@@ -123,6 +125,11 @@ TEST_CASE("operands of any batch layout fuse") {
                     q, kv, y));
 }
 
+TEST_CASE("attention with channels first is fused") {
+  fused(R"((float[B,8,S] q, float[B,8,T] k, float[B,6,T] v) => (float[B,6,S] y) {
+      t = Transpose<perm = [0, 2, 1]>(q) s = MatMul(t, k) p = Softmax(s) f = Transpose<perm = [0, 2, 1]>(p) y = MatMul(v, f) })");
+}
+
 TEST_CASE("an additive bias is carried over, whatever it broadcasts over") {
   const std::string shape = GENERATE("B,2,S,T", "B,1,1,T", "S,T", "T", "2,1,T", "1,1,S,1");
   const std::string steps = GENERATE("masked = Add(bias, logits)", "masked = Sub(logits, bias)",
@@ -150,7 +157,7 @@ TEST_CASE("Where masks become a bias only where that is the same") {
 
 TEST_CASE("a NaN guard still gives zeros for a query that sees no key") {
   fused(with_guard(with_mask("float[B,1,S,T] bias", "masked = Add(logits, bias)")),
-        {.feeds = {{.values = {{"bias", {0, -INFINITY, 0, -INFINITY, -INFINITY, -INFINITY}}}}}});
+        {.feeds = {{.values = {{"bias", {0, -HUGE_VAL, 0, -HUGE_VAL, -HUGE_VAL, -HUGE_VAL}}}}}});
 }
 
 TEST_CASE("a causal mask becomes the flag, and its near misses a bias") {
@@ -205,6 +212,8 @@ TEST_CASE("attention that cannot be fused exactly says why") {
               "lanes = Constant<value_ints = [0, 0, 4, 2]>() k4 = Reshape(xk, lanes) k = Transpose<perm = [0, 3, 2, "
               "1]>(k4)"),
        "K is split into heads in another order than Q"},
+      {edited(block, softmax, "top = ReduceMax<axes = [2]>(logits) shifted = Sub(logits, top) p = Softmax(shifted)"),
+       "must be kept for ReduceMax"},
       {edited(block, "{0.4}", "{0}"), "the scale is 0"},
       {edited(block, "{0.4}", "{-1}"), "the scale is -1"},
       {edited(block, "float scale = {0.4}", "float[2,1,1] scale = {1, 2}"), "not one constant number"},

@@ -34,11 +34,18 @@ TEST_CASE("a constant LoRA branch is merged however it is written") {
        "z = Reshape(x, lifted) h = MatMul(z, a) v = MatMul(h, b) u = Reshape(v, flat)", "MatMul"},
       {"y = Add(base, d)", "one = Add(base, d) g = MatMul(x, bt) e = MatMul(g, at) y = Add(one, e)", "MatMul"},
       {"y = Add(base, d)", "g = MatMul(x, bt) e = MatMul(g, at) both = Add(d, e) y = Add(base, both)", "MatMul"},
+      {"y = Add(base, d)", "y = Gemm<alpha = 0.5>(h, b, base)", "MatMul"},
       {"y = Add(base, d)", "twice = Add(base, base) y = Add(twice, d)", "MatMul MatMul Add"},
   }));
   const Optimized result = Optimized::from_text(layer(edited(plain, from, to)));
   INFO(to << "\n" << result.reasons());
   CHECK(result.ops() == left);
+}
+
+TEST_CASE("a branch is merged when it transposes its input as the base does") {
+  const std::string both =
+      edited(edited(plain, "MatMul(x, w)", "Gemm<transA = 1>(x, w)"), "MatMul(x, a)", "Gemm<transA = 1>(x, a)");
+  CHECK(Optimized::from_text(edited(layer(both), "[B,12]", "[12,B]")).ops() == "Gemm");
 }
 
 TEST_CASE("a float32 adapter merges into a float16 layer") {
@@ -78,7 +85,9 @@ TEST_CASE("a branch that is not constant, or not LoRA, stays") {
        "reshaped differently"},
       {layer(edited(plain, "h = MatMul(x, a)", "g = MatMul(x, a) h = Relu(g)")), ""},
       {layer(edited(plain, "h = MatMul(x, a)", "z = Neg(x) h = MatMul(z, a)")), ""},
-      {edited(layer(edited(plain, "MatMul(x, w)", "Gemm<transA = 1>(x, w)")), "[B,12]", "[12,12]"), ""},
+      {edited(layer(edited(plain, "MatMul(x, w)", "Gemm<transA = 1>(x, w)")), "[B,12]", "[12,12]"),
+       "transposes differently"},
+      {layer(edited(plain, "Add(base, d)", "Gemm<beta = 2.0>(h, b, base)")), ""},
   }));
   const Optimized result = Optimized::from_text(text);
   CHECK(result.report.fired.empty());

@@ -72,6 +72,9 @@ class ShapeInference {
     for (Graph* graph : model.graphs()) {
       sort_nodes(*graph);
       graph->infer_node = infer_new_node;
+      for (Value value : graph->initializers()) {
+        if (value->pinned) graph->edit(value).facts.elements.reset();
+      }
       for (Node node : graph->nodes()) check_arity(node);
     }
     main_ = &model.graph();

@@ -8,7 +8,7 @@
 namespace graft {
 
 /// Numbered as in ONNX. A number that is not listed here is carried through and never interpreted.
-enum class ElementType : int32_t {
+enum class ElementType : int32_t {  // NOLINT(performance-enum-size): it must hold any number that a file has
   Unknown = 0,
   Float32 = 1,
   UInt8 = 2,

@@ -35,7 +35,7 @@ class List {
   List(const List& other) : List(other.begin(), other.end()) {}
   List(List&& other) noexcept { swap(other); }
   List& operator=(const List& other) {
-    List(other).swap(*this);
+    if (this != &other) List(other).swap(*this);
     return *this;
   }
   List& operator=(List&& other) noexcept {

@@ -31,7 +31,9 @@ inline List<const void*> wiring_of(Model& model) {
 /// The model's inputs, outputs and answers stay as they are.
 inline void canonicalize(Model& model) {
   constexpr int most_rounds = 32;
+  const size_t nodes = model.count_nodes();
   remove_dead_code(model);
+  if (model.count_nodes() < nodes) infer_shapes(model);  // a runtime may skip dead nodes, so they imply nothing
   for (int round = 0; round < most_rounds; ++round) {
     const List<const void*> before = detail::wiring_of(model);
     detail::ShapeInference().run(model, true);

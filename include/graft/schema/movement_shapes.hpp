@@ -144,7 +144,7 @@ struct SliceRange {
 
 /// A slice bound as an index in [low, size + low].
 inline Dim clamp_bound(const Dim& bound, const Dim& size, int64_t low, int64_t high_offset) {
-  const Dim high = size + high_offset;
+  Dim high = size + high_offset;
   if (bound.at_least(INT32_MAX) && !size.is_constant()) return high;
   if (bound.constant().value_or(0) <= INT32_MIN && !size.is_constant()) return low;
   if (bound.at_least(0)) return smaller(bound, high);

@@ -3,10 +3,17 @@
 
 #include <graft/rules/sdpa.hpp>
 
-namespace graft::rules::attention {
+namespace graft::rules::detail::attention {
 
 /// The axes before the last two.
 inline Shape leading_axes(Value value) { return sub_shape(value->shape(), 0, value->rank() - 2); }
+
+inline Ints last_axes_swapped(size_t rank) {
+  Ints permutation(rank);
+  std::iota(permutation.begin(), permutation.end(), 0);
+  std::swap(permutation.at(rank - 2), permutation.at(rank - 1));
+  return permutation;
+}
 
 inline bool widens(Value cast) { return holds(cast->type(), cast->producer()->input(0)->type()); }
 
@@ -67,4 +74,4 @@ inline void require_same_split(const Sdpa& a, const Builder& b) {
   b.require(!differ(a.query, a.key) && !differ(a.key, a.query), "K is split into heads in another order than Q");
 }
 
-}  // namespace graft::rules::attention
+}  // namespace graft::rules::detail::attention

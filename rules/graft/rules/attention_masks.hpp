@@ -4,7 +4,7 @@
 #include <graft/analysis/mask.hpp>
 #include <graft/rules/attention_heads.hpp>
 
-namespace graft::rules::attention {
+namespace graft::rules::detail::attention {
 
 /// One Add, Sub or Where on the logits.
 struct Mask {
@@ -66,59 +66,4 @@ inline void add_masks(const List<Mask>& masks, Sdpa& a, Builder& b) {
   }
 }
 
-/// What the steps between the two products add up to.
-struct Logits {
-  double scale = 1;
-  List<Mask> masks;
-  /// The leading axes that queries and keys broadcast over.
-  Shape leading;
-  bool guarded = false;
-
-  /// `chain` runs from the left operand of the second product back to the result of the first.
-  Logits(const Values& chain, Value result, const Builder& b) : leading(leading_axes(result)) {
-    bool below_softmax = false;
-    for (size_t i = 0; i < chain.size(); ++i) {
-      Node node = chain[i]->producer();
-      b.require_unshared(chain[i], below_softmax ? "the logits" : "the probabilities");
-      b.require(holds(chain[i]->type(), result->type()) || holds(chain[i]->type(), chain.back()->type()),
-                "{} rounds to {}", node->describe(), name_of(chain[i]->type()));
-      if (is_reshape(node)) {
-        regroup(chain[i], chain[i + 1], b);
-      } else if (node->is("Where") && !below_softmax) {
-        guarded = true;
-      } else if (!node->is("Cast") && !node->is("Softmax") && !node->is("MatMul")) {
-        combine(node, chain[i + 1], b);
-      }
-      below_softmax = below_softmax || node->is("Softmax");
-    }
-  }
-
- private:
-  void regroup(Value outer, Value inner, const Builder& b) {
-    b.require(inner->rank() >= 2 && outer->shape() == joined(leading, {inner->dim(-2), inner->dim(-1)}),
-              "{} does more than regroup batch and heads", outer->producer()->describe());
-    leading = leading_axes(inner);
-  }
-
-  void combine(Node node, Value inner, const Builder& b) {
-    const size_t first = node->is("Where") ? 1 : 0;
-    const bool inner_first = node->input(first) == inner;
-    Value other = node->input(inner_first ? first + 1 : first);
-    if (node->is("Add") || node->is("Sub")) {
-      masks.insert(masks.begin(), {node, other, leading, node->is("Sub") ? -scale : scale});
-      return;
-    }
-    const auto uniform = triangle_of(other, 1, 1);
-    if (!uniform || uniform->up_to_diagonal != uniform->beyond_diagonal) {
-      b.refuse("{} reads {:?}, which is not one constant number", node->describe(), other->name);
-    }
-    const double number = uniform->up_to_diagonal;
-    if (node->is("Where")) {
-      masks.insert(masks.begin(), {node, node->input(0), leading, 1, number * scale, !inner_first});
-    } else {
-      scale = node->is("Div") ? scale / number : scale * number;
-    }
-  }
-};
-
-}  // namespace graft::rules::attention
+}  // namespace graft::rules::detail::attention

@@ -7,8 +7,8 @@
 namespace graft::rules {
 
 template <class Input, class Weight = Any>
-struct Linear : Either<Op<"MatMul", Input, Shaped<Weight, "_ _">>,
-                       Op<"Gemm", Input, Shaped<Weight, "_ _">, Optional<>, Attr<"transA", 0>>> {};
+struct Linear
+    : Either<Op<"MatMul", Input, Shaped<Weight, "_ _">>, Op<"Gemm", Input, Shaped<Weight, "_ _">, Optional<>>> {};
 
 /// `alpha · input × matrix + beta · bias`, read from a node that Linear matched.
 struct LinearLayer {
@@ -16,6 +16,7 @@ struct LinearLayer {
   Value weight = nullptr;
   Tensor stored;
   bool is_transposed = false;
+  bool transposes_input = false;
   double alpha = 1;
   double beta = 1;
   Value bias = nullptr;
@@ -36,6 +37,7 @@ struct LinearLayer {
     }
     if (!node->is("Gemm")) return;
     is_transposed = required_attribute(node, "transB").as_int() != 0;
+    transposes_input = required_attribute(node, "transA").as_int() != 0;
     alpha = required_attribute(node, "alpha").as_float();
     beta = required_attribute(node, "beta").as_float();
   }

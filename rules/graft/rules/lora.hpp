@@ -4,7 +4,7 @@
 
 namespace graft::rules {
 
-namespace lora {
+namespace detail::lora {
 
 /// Casts and reshapes keep the rows of an activation in their order.
 struct SameRows : Either<FloatCastStep, ReshapeStep> {};
@@ -22,10 +22,15 @@ struct Base
     : Repeat<Each<"base", Either<SameRows, Op<"Add", Inner, Any>>>, Each<"base", Linear<Repeat<SameRows, Var<"x">>>>> {
 };
 
-struct Pattern : Op<"Add", Repeat<Op<"Add", Inner, Each<"others">>, Branch, 0, 3>, Base> {};
+struct Sum : Op<"Add", Repeat<Op<"Add", Inner, Each<"others">>, Branch, 0, 3>, Base> {};
+
+/// The up projection and the sum in one node, as `addmm` writes them.
+struct Accumulation : Var<"branch", Var<"up", Op<"Gemm", Factors<"inner", Down>, Any, Base, Attr<"beta", 1.0>>>> {};
+
+struct Pattern : Either<Sum, Accumulation> {};
 
 /// Refuses where the branch does not meet the base element for element, or a Cast rounds more than the layers do.
-inline void require_aligned(const Match<Pattern>& m, const Builder& b) {
+inline void require_aligned(const Match<Pattern>& m, bool transposed_input, const Builder& b) {
   const Values base = m.values<"base">();
   bool regrouped = false;
   for (Node node : m.nodes()) {
@@ -36,7 +41,7 @@ inline void require_aligned(const Match<Pattern>& m, const Builder& b) {
               "{} rounds to {}", node->describe(), name_of(type));
   }
   if (!regrouped) return;
-  bool aligned = m.value<"branch">()->shape() == base[0]->shape();
+  bool aligned = !transposed_input && m.value<"branch">()->shape() == base[0]->shape();
   for (size_t i = 0; i + 1 < base.size(); ++i) {
     aligned = aligned && (!base[i]->producer()->is("Add") || base[i]->shape() == base[i + 1]->shape());
   }
@@ -46,7 +51,7 @@ inline void require_aligned(const Match<Pattern>& m, const Builder& b) {
 /// Adds what the sum held beside the merged product: the branch's own bias, and other branches.
 inline Value with_other_terms(Value sum, const LinearLayer& up, const Match<Pattern>& m, Builder& b) {
   for (const auto& [bias, factor] : {std::pair{up.bias, up.beta}, std::pair{m.maybe<"bias">(), 1.0}}) {
-    if (!bias) continue;
+    if (!bias || m.value<"up">() == m.root()) continue;
     const Dim width = up.matrix().shape()[1];
     b.require(m.value<"branch">()->dim(-1) == width && bias->shape() == Shape{width}, "{:?} is not a plain bias",
               bias->name);
@@ -56,11 +61,11 @@ inline Value with_other_terms(Value sum, const LinearLayer& up, const Match<Patt
   return sum;
 }
 
-}  // namespace lora
+}  // namespace detail::lora
 
 ///   x ──┬── Linear(W) ─────────────────────────── Add         x ── Linear(W + scale · down · up)
 ///       └── Linear(down) ── Linear(up) ── scale ──┘      =>
-struct MergeLora : Rule<"lora-merge", lora::Pattern> {
+struct MergeLora : Rule<"lora-merge", detail::lora::Pattern> {
   static constexpr std::string_view summary = "Merges a constant LoRA branch into its base weight";
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
@@ -71,7 +76,9 @@ struct MergeLora : Rule<"lora-merge", lora::Pattern> {
     const LinearLayer up(m.node<"up">(), b);
     b.require(!down.bias, "the down projection has a bias");
     for (Value step : steps) b.require_unshared(step, "the result without the adapter");
-    lora::require_aligned(m, b);
+    b.require(base.transposes_input == down.transposes_input && !up.transposes_input,
+              "the branch transposes differently");
+    detail::lora::require_aligned(m, base.transposes_input, b);
     const double scale = m.factor<"outer">() * m.factor<"inner">() * down.alpha * up.alpha / base.alpha;
     b.require(std::isfinite(static_cast<float>(scale)), "the scale is {}", scale);
 
@@ -82,7 +89,7 @@ struct MergeLora : Rule<"lora-merge", lora::Pattern> {
     for (; !steps.empty(); inner = steps.pop_back()) {
       result = b.copy(steps.back()->producer(), index_of(inner, steps.back()->producer()), result);
     }
-    return lora::with_other_terms(result, up, m, b);
+    return detail::lora::with_other_terms(result, up, m, b);
   }
 };
 

@@ -5,7 +5,7 @@
 
 namespace graft::rules {
 
-namespace packing {
+namespace detail::packing {
 
 /// A layer on `x`, under its bias and any adapters that stay.
 template <Name name>
@@ -26,7 +26,8 @@ struct Part {
 
   Part(const Values& chain, const Builder& b)
       : layer(chain.back()->producer(), b), scope(chain.back()->producer()->provenance.scope) {
-    b.require(layer.alpha == 1 && layer.beta == 1, "{} is scaled", chain.back()->producer()->describe());
+    b.require(layer.alpha == 1 && layer.beta == 1 && !layer.transposes_input, "{} is scaled or transposed",
+              chain.back()->producer()->describe());
     for (Value step : chain) b.require_unshared(step, "the projection");
     if (layer.bias) add(layer.bias, chain.back(), b);
     for (size_t i = 0; i + 1 < chain.size(); ++i) {
@@ -113,30 +114,30 @@ inline Value pack(Node attention, Value x, const List<Values>& chains, std::stri
   return b.op(attention->op, inputs, attention->attributes);
 }
 
-}  // namespace packing
+}  // namespace detail::packing
 
 ///   x ─┬─ Linear ─┐
 ///      ├─ Linear ── MultiHeadAttention   =>   x ── MatMul ── Reshape [B,S,N,3,H] ── MultiHeadAttention
 ///      └─ Linear ─┘
-struct PackQkv : Rule<"pack-qkv", packing::Attention<packing::Projection<"q">>> {
+struct PackQkv : Rule<"pack-qkv", detail::packing::Attention<detail::packing::Projection<"q">>> {
   static constexpr std::string_view summary = "Makes the three projections of self attention one MatMul";
   static constexpr std::string_view needs = "MultiHeadAttention/packed-qkv";
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
-    return packing::pack(m.root()->producer(), m.value<"x">(), {m.values<"q">(), m.values<"k">(), m.values<"v">()},
-                         needs, b);
+    return detail::packing::pack(m.root()->producer(), m.value<"x">(),
+                                 {m.values<"q">(), m.values<"k">(), m.values<"v">()}, needs, b);
   }
 };
 
 ///   Q ────────────┐                          Q ──────────────────────────────────┐
 ///   x ─┬─ Linear ── MultiHeadAttention   =>   x ── MatMul ── Reshape [B,T,N,2,H] ── MultiHeadAttention
 ///      └─ Linear ─┘
-struct PackKv : Rule<"pack-kv", packing::Attention<Any>> {
+struct PackKv : Rule<"pack-kv", detail::packing::Attention<Any>> {
   static constexpr std::string_view summary = "Makes the key and value projections of cross attention one MatMul";
   static constexpr std::string_view needs = "MultiHeadAttention/packed-kv";
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
-    return packing::pack(m.root()->producer(), m.value<"x">(), {m.values<"k">(), m.values<"v">()}, needs, b);
+    return detail::packing::pack(m.root()->producer(), m.value<"x">(), {m.values<"k">(), m.values<"v">()}, needs, b);
   }
 };
 

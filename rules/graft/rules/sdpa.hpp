@@ -35,7 +35,7 @@ inline Value emit_attention(const Sdpa& a, Builder& b) {
   const Dim keys = a.value->dim(2);
   const Dim value_size = a.value->dim(3);
   const auto merge_heads = [&](Value x, const Dim& length) {
-    const Dim size = x->dim(3);
+    const Dim& size = x->dim(3);
     Value tokens = b.transpose(b.expand(x, {x->dim(0), a.heads, x->dim(2), size}), {0, 2, 1, 3});
     tokens = b.reshape(tokens, {x->dim(0), x->dim(2), size * a.heads});
     return b.cast(b.expand(tokens, {a.batch, length, size * a.heads}), a.precision);

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <graft/rules/attention_masks.hpp>
+
+namespace graft::rules::detail::attention {
+
+/// What the steps between the two products add up to.
+struct Logits {
+  double scale = 1;
+  List<Mask> masks;
+  /// The leading axes that queries and keys broadcast over.
+  Shape leading;
+  bool guarded = false;
+
+  /// `chain` runs from the left operand of the second product back to the result of the first.
+  Logits(const Values& chain, Value result, const Builder& b) : leading(leading_axes(result)) {
+    bool below_softmax = false;
+    for (size_t i = 0; i < chain.size(); ++i) {
+      Node node = chain[i]->producer();
+      b.require_unshared(chain[i], below_softmax ? "the logits" : "the probabilities");
+      b.require(holds(chain[i]->type(), result->type()) || holds(chain[i]->type(), chain.back()->type()),
+                "{} rounds to {}", node->describe(), name_of(chain[i]->type()));
+      if (is_reshape(node)) {
+        regroup(chain[i], chain[i + 1], b);
+      } else if (node->is("Where") && !below_softmax) {
+        guarded = true;
+      } else if (!node->is("Cast") && !node->is("Softmax") && !node->is("MatMul")) {
+        combine(node, chain[i + 1], b);
+      }
+      below_softmax = below_softmax || node->is("Softmax");
+    }
+  }
+
+ private:
+  void regroup(Value outer, Value inner, const Builder& b) {
+    b.require(inner->rank() >= 2 && outer->shape() == joined(leading, {inner->dim(-2), inner->dim(-1)}),
+              "{} does more than regroup batch and heads", outer->producer()->describe());
+    leading = leading_axes(inner);
+  }
+
+  void combine(Node node, Value inner, const Builder& b) {
+    const size_t first = node->is("Where") ? 1 : 0;
+    const bool inner_first = node->input(first) == inner;
+    Value other = node->input(inner_first ? first + 1 : first);
+    // A row's maximum reads the logits, so it gets past `require_unshared` only as part of the pattern.
+    if (node->is("Sub") && other->producer() && other->producer()->is("ReduceMax") &&
+        other->producer()->input(0) == inner)
+      return;
+    if (node->is("Add") || node->is("Sub")) {
+      masks.insert(masks.begin(), {node, other, leading, node->is("Sub") ? -scale : scale});
+      return;
+    }
+    const auto uniform = triangle_of(other, 1, 1);
+    if (!uniform || uniform->up_to_diagonal != uniform->beyond_diagonal) {
+      b.refuse("{} reads {:?}, which is not one constant number", node->describe(), other->name);
+    }
+    const double number = uniform->up_to_diagonal;
+    if (node->is("Where")) {
+      masks.insert(masks.begin(), {node, node->input(0), leading, 1, number * scale, !inner_first});
+    } else {
+      scale = node->is("Div") ? scale / number : scale * number;
+    }
+  }
+};
+
+}  // namespace graft::rules::detail::attention
