@@ -1,0 +1,109 @@
+// The code that the docs show. The last test checks that each of their C++ blocks stands here or in an example.
+
+#include <graft/graft.hpp>
+#include <graft/io/text.hpp>
+#include <graft/rules/all.hpp>
+
+#include "support/models.hpp"
+#include "support/runtime.hpp"
+
+using namespace graft;
+using namespace graft::test;
+
+namespace {
+
+// A sequence of operators, from a root towards the inputs. Each index is the input to follow next.
+struct ValuePath : Path<Parent<"MatMul", 1>, Parent<"Transpose", 0>, Parent<"Reshape", 0>, Parent<"MatMul", 0>> {};
+
+// A DAG. A name used twice is the same value; a letter used twice is the same size.
+struct Queries : View<Var<"q">, "B S (N H) -> B N S H"> {};
+struct Keys : View<Var<"k">, "B T (N H) -> B N H T"> {};
+struct Probabilities : Op<"Softmax", Scaled<"scale", Op<"MatMul", Queries, Keys>>, Attr<"axis", -1>> {};
+
+std::string describe_attention(const Model& model) {
+  std::string text;
+  for (const auto& m : find_all<Probabilities>(model)) {
+    text += fmt::format("{} heads, scale {}\n", m.dim<"N">().text(), m.factor<"scale">());
+  }
+  return text;
+}
+
+struct MaybeBiased : Maybe<Op<"Add", Inner, Const<"bias">>, Op<"MatMul", Var<"x">, Const<"w">>> {};
+
+struct DropDoubleNeg : Rewrite<"double-neg", Op<"Neg", Op<"Neg", Var<"x">>>, Var<"x">> {};
+
+struct TwoLayers : Op<"MatMul", Op<"MatMul", Var<"x">, Shaped<Const<"a">, "I K">>, Shaped<Const<"b">, "K O">> {};
+
+struct JoinLayers : Rule<"join-layers", TwoLayers> {
+  static constexpr std::string_view summary = "Makes two linear layers one, where that is smaller";
+
+  static Value rewrite(const Match<TwoLayers>& m, Builder& b) {
+    const Dim saved = m.dim<"K">() * (m.dim<"I">() + m.dim<"O">()) - m.dim<"I">() * m.dim<"O">();
+    b.require(saved.at_least(0), "the joined weight would be larger");
+    return b.op("MatMul", {m.value<"x">(), b.op("MatMul", {m.value<"a">(), m.value<"b">()})});
+  }
+};
+
+void optimize_file(const std::string& in, const std::string& out) {
+  RuleSet rule_list = rule_set<DropDoubleNeg, JoinLayers>();
+  rule_list.append(rules::all());
+  Model model = load(in);
+  const Report report = optimize(model, rule_list, find_target("ort-cuda"));
+  save(model, out);
+  fmt::print("{}", summarize(report));
+}
+
+std::string without_spaces(std::string text) {
+  std::erase_if(text, [](char letter) { return letter == ' ' || letter == '\n'; });
+  return text;
+}
+
+}  // namespace
+
+TEST_CASE("double-neg fires") {
+  Model model = parse(R"(<ir_version: 10, opset_import: ["": 17]>
+      g (float[2] x) => (float[2] y) { a = Neg(x) b = Neg(a) y = Exp(b) })");
+  CHECK(rewrite<DropDoubleNeg>(model).count("double-neg") == 1);
+}
+
+TEST_CASE("the docs' patterns match a real UNet") {
+  Model model = load(fixture("unet_lora_dynamo"));
+  optimize(model, rule_set<rules::MergeLora>());
+  CHECK(find_all<ValuePath>(model).size() == 4);
+  CHECK(find_all<MaybeBiased>(model).size() > 16);
+  CHECK(describe_attention(
+            model_of(R"((float[B,S,8] x) => (y) <int64[4] s = {0, 0, 2, 4}, float two = {2}> { h = Reshape(x, s)
+      q = Transpose<perm = [0, 2, 1, 3]>(h) k = Transpose<perm = [0, 2, 3, 1]>(h) m = MatMul(q, k) d = Div(m, two) y = Softmax(d) })")) ==
+        "2 heads, scale 0.5\n");
+}
+
+TEST_CASE("the docs' rules keep the answers") {
+  const TemporaryFolder folder;
+  const std::string original =
+      bytes_of(R"((float[B,4] x) => (float[B,4] y) <float[4,9] a = random, float[9,4] b = random> {
+      h = MatMul(x, a) y = MatMul(h, b) })");
+  write_file(folder / "in.onnx", original);
+  optimize_file(folder / "in.onnx", folder / "out.onnx");
+  CHECK(ops_of(load(folder / "out.onnx").graph()) == "MatMul");
+  CHECK(difference(original, read_file(folder / "out.onnx")) <= float32_tolerance);
+}
+
+TEST_CASE("each C++ block of the docs is compiled") {
+  const std::filesystem::path root = GRAFT_SOURCE_DIR;
+  std::string compiled = read_file(root / "tests/docs_test.cpp");
+  for (const auto& example : std::filesystem::directory_iterator(root / "examples")) compiled += read_file(example);
+  compiled = without_spaces(compiled);
+  std::string docs = read_file(root / "README.md");
+  for (const auto& page : std::filesystem::directory_iterator(root / "docs")) docs += read_file(page);
+
+  const std::string opening = "```cpp\n";
+  size_t blocks = 0;
+  for (size_t at = docs.find(opening); at != std::string::npos; at = docs.find(opening, at), ++blocks) {
+    at += opening.size();
+    const std::string block = docs.substr(at, docs.find("```", at) - at);
+    INFO(block);
+    const bool is_compiled = compiled.find(without_spaces(block)) != std::string::npos;
+    CHECK(is_compiled);
+  }
+  CHECK(blocks >= 5);
+}
