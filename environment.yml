@@ -1,7 +1,6 @@
 name: onnx-graft
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   # The library
   - cli11=2.7.2
