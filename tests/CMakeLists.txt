@@ -14,7 +14,7 @@ target_compile_definitions(graft-tests PRIVATE _GLIBCXX_ASSERTIONS "GRAFT_SOURCE
 add_dependencies(graft-tests onnx-graft first-rewriter generate-schema)
 catch_discover_tests(graft-tests)
 
-add_executable(generate-schema tools/generate_schema.cpp)
+add_executable(generate-schema schema/generate_schema.cpp)
 target_link_libraries(generate-schema PRIVATE graft_strict)
 
 add_executable(one-rule benchmarks/one_rule.cpp)

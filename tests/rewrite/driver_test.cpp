@@ -72,6 +72,11 @@ Value squeeze_and_unsqueeze(const Match<DoubleNeg>& m, Builder& b) {
   return b.op("Squeeze", {b.op("Unsqueeze", {m.value<"x">()}, {{"axes", Ints{0}}})}, {{"axes", Ints{0}}});
 }
 
+Value flatten_and_restore(const Match<DoubleNeg>& m, Builder& b) {
+  Value x = m.value<"x">();
+  return b.op("Reshape", {b.reshape(x, {product(x->shape())}), b.sizes(x->shape())});
+}
+
 struct Siblings : Roots<Op<"MatMul", Var<"x">, Var<"a">>, Op<"MatMul", Var<"x">, Var<"b">>> {};
 struct JoinSiblings : Rule<"join", Siblings> {
   static Values rewrite(const Match<Siblings>& m, Builder& b) {
@@ -148,6 +153,12 @@ TEST_CASE("the builder writes attributes as the opset wants them, and drops what
     CHECK(ops_of(model.graph()) == "Unsqueeze Squeeze Exp");
     CHECK(first_node(model, "Squeeze")->inputs().size() == (opset < 13 ? 1U : 2U));
   }
+}
+
+TEST_CASE("the builder computes symbolic sizes from the values at hand") {
+  Model model = rewritten<With<flatten_and_restore>>(R"((float[S,4] u, float[P,4] past) => (float[?,4] y) {
+      x = Concat<axis = 0>(past, u) a = Neg(x) y = Neg(a) })");
+  CHECK(to_string(first_node(model, "Reshape")->output()->shape()) == "[4*P+4*S]");
 }
 
 TEST_CASE("after a refusal, the other ways to match are tried") {

@@ -10,7 +10,7 @@
 namespace graft {
 
 /// The part of std::vector that the library needs. At -O0 a std::vector costs about a hundred functions for each
-/// element type, which would double the time that a file with one rule takes to compile (see docs/figures.md).
+/// element type, which adds half to the time that a file with rules takes to compile (see docs/figures.md).
 /// It is a contiguous range, so spans, algorithms and range views take it as it is.
 template <class T>
 class List {

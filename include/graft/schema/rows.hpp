@@ -1,5 +1,5 @@
 #pragma once
-// The row types of standard_operators.inc, which tests/tools/generate_schema.cpp writes from the onnx library.
+// The row types of standard_operators.inc, which tests/schema/generate_schema.cpp writes from the onnx library.
 
 #include <graft/ir/attribute.hpp>
 

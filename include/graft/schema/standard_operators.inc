@@ -1,4 +1,4 @@
-// Written by tests/tools/generate_schema.cpp from the schemas of the onnx library. Do not edit.
+// Written by tests/schema/generate_schema.cpp from the schemas of the onnx library. Do not edit.
 
 inline constexpr int newest_opset = 27;
 

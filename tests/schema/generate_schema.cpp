@@ -94,7 +94,7 @@ int main() {
     add_operator_rows(op, versions, operator_rows);
     add_attribute_rows(op, versions, newest, attribute_rows);
   }
-  fmt::print("// Written by tests/tools/generate_schema.cpp from the schemas of the onnx library. Do not edit.\n\n");
+  fmt::print("// Written by tests/schema/generate_schema.cpp from the schemas of the onnx library. Do not edit.\n\n");
   fmt::print("inline constexpr int newest_opset = {};\n\n", newest);
   fmt::print("inline constexpr std::array<OperatorRow, {}> operator_rows{{{{\n    {},\n}}}};\n\n", operator_rows.size(),
              fmt::join(operator_rows, ",\n    "));
