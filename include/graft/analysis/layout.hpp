@@ -6,13 +6,17 @@
 
 namespace graft {
 
-/// Operators that keep the elements of their first input in order.
-inline bool is_reshape(Node node) {
-  return node->is("Reshape") || node->is("Unsqueeze") || node->is("Squeeze") || node->is("Flatten") ||
-         node->is("Identity");
+namespace detail {
+inline constexpr std::array<std::string_view, 7> view_ops{"Reshape",  "Unsqueeze", "Squeeze", "Flatten",
+                                                          "Identity", "Transpose", "Expand"};
+}  // namespace detail
+
+inline bool is_view(Node node) {
+  return std::find(detail::view_ops.begin(), detail::view_ops.end(), node->op) != detail::view_ops.end();
 }
 
-inline bool is_view(Node node) { return is_reshape(node) || node->is("Transpose") || node->is("Expand"); }
+/// The views that keep the elements of their first input in order.
+inline bool is_reshape(Node node) { return is_view(node) && !node->is("Transpose") && !node->is("Expand"); }
 
 namespace detail {
 

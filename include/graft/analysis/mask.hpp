@@ -108,8 +108,7 @@ class ElementEvaluator {
   Element of_slice(Node node, Shape index) {
     const Ints starts = required_attribute(node, "starts").as_ints();
     const Ints axes = required_attribute(node, "axes").as_ints();
-    const Ints steps =
-        node->input(4) ? attribute_from_input("steps", node->input(4)).as_ints() : Ints(starts.size(), 1);
+    const Ints steps = slice_steps(node, starts.size());
     if (axes.size() != starts.size() || steps != Ints(starts.size(), 1)) return Element::unknown();
     for (size_t i = 0; i < axes.size(); ++i) {
       Dim& position = index[normal_axis(axes[i], index.size())];
@@ -128,12 +127,7 @@ class ElementEvaluator {
         own[static_cast<size_t>(from)] = index.at(axis++);
       return at(node->input(0), own);
     }
-    if (node->is("ConstantOfShape")) {
-      const Attribute* fill = node->find_attribute("value");
-      if (!fill) return Element::uniform(0);
-      return fill->tensors.size() == 1 && fill->tensors[0].count() == 1 ? of_constant(fill->tensors[0].reshaped({}), {})
-                                                                        : Element::unknown();
-    }
+    if (node->is("ConstantOfShape")) return of_constant(fill_of(node).reshaped({}), {});
     if (node->is("Range") && is_integer(node->output()->type()) && index.size() == 1) {
       return Element::of_integer(at(node->input(0), {}).as_integer() + index[0] * at(node->input(2), {}).as_integer());
     }

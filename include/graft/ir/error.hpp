@@ -3,7 +3,10 @@
 #include <fmt/format.h>
 
 #include <stdexcept>
+#include <string>
 #include <utility>
+
+#include <graft/ir/list.hpp>
 
 namespace graft {
 
@@ -14,5 +17,15 @@ class Error : public std::runtime_error {
   explicit Error(fmt::format_string<Args...> message, Args&&... args)
       : std::runtime_error(fmt::format(message, std::forward<Args>(args)...)) {}
 };
+
+namespace detail {
+
+inline std::string comma_separated(const List<std::string>& names) {
+  std::string text;
+  for (const std::string& name : names) text += (text.empty() ? "" : ", ") + name;
+  return text;
+}
+
+}  // namespace detail
 
 }  // namespace graft

@@ -169,6 +169,15 @@ class NodeData {
   bool erased_ = false;
 };
 
+namespace detail {
+
+/// Whether `operand` is a one-element constant that leaves the shape of `value` as it is; a higher rank would not.
+inline bool is_scalar_for(Value value, Value operand) {
+  return operand->scalar() && (operand->rank() == 0 || (value->has_shape() && value->rank() >= operand->rank()));
+}
+
+}  // namespace detail
+
 inline bool ValueData::is_output() const {
   for (const Use& use : uses_) {
     if (use.node->is_exit()) return true;

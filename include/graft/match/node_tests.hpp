@@ -1,8 +1,8 @@
 #pragma once
 // The conditions that look at one node or value and bind nothing.
 
+#include <graft/analysis/layout.hpp>
 #include <graft/pattern/term.hpp>
-#include <graft/schema/operators.hpp>
 
 namespace graft::detail {
 
@@ -93,8 +93,7 @@ class RootIndex {
       for (const Term* part : term.parts) add(*part);
     } else if (!term.parts.empty()) {
       add(*term.parts[0]);
-      if (term.kind == View)
-        ops_.append({"Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Expand", "Identity"});
+      if (term.kind == View) ops_.append({view_ops.begin(), view_ops.end()});
     } else if (term.kind != Inner) {
       any_ = true;
     }

@@ -30,8 +30,9 @@ inline void merge_duplicate_constants(Graph& graph) {
     Table<Value> firsts;
     for (size_t i = 0; group.size() > 1 && i < group.size(); ++i) {
       const Tensor& tensor = *group[i]->constant();
-      const std::string hash = std::to_string(std::hash<std::string_view>()(tensor.read().text()));
-      if (firsts.add(hash, group[i]) || firsts[hash]->constant()->read().text() != tensor.read().text()) continue;
+      const Bytes bytes = tensor.read();
+      const std::string hash = std::to_string(std::hash<std::string_view>()(bytes.text()));
+      if (firsts.add(hash, group[i]) || firsts[hash]->constant()->read().text() != bytes.text()) continue;
       if (!group[i]->facts.elements && tensor.count() > 1)
         graph.edit(firsts[hash]).provenance.merge(group[i]->provenance);
       graph.replace_uses(group[i], firsts[hash]);

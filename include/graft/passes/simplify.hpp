@@ -14,7 +14,7 @@ inline Value beside_neutral(Node node, size_t operand) {
   Value constant = node->input(1 - operand);
   const bool additive = node->is("Add") || node->is("Sub");
   if (constant->scalar() != (additive ? 0.0 : 1.0) || (additive && !is_integer(constant->type()))) return nullptr;
-  return constant->rank() == 0 || (value->has_shape() && value->rank() >= constant->rank()) ? value : nullptr;
+  return is_scalar_for(value, constant) ? value : nullptr;
 }
 
 inline bool slices_nothing_off(Node node) {

@@ -14,13 +14,9 @@ struct Factor {
   static constexpr Term term{.kind = Term::Kind::Factor, .name = name.view(), .low = exponent};
 };
 
-/// A one-element constant of a higher rank than the other operand would change the shape.
 inline bool keeps_rank(Value result) {
-  const auto covers = [](Value operand, Value factor) {
-    return factor->scalar() && (factor->rank() == 0 || (operand->has_shape() && operand->rank() >= factor->rank()));
-  };
   Node node = result->producer();
-  return covers(node->input(0), node->input(1)) || covers(node->input(1), node->input(0));
+  return is_scalar_for(node->input(0), node->input(1)) || is_scalar_for(node->input(1), node->input(0));
 }
 
 inline bool casts_floats(Value result) {

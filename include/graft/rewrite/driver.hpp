@@ -72,7 +72,7 @@ class Driver {
     List<Node> touched;
     bool fired = false;
     const auto attempt = [&](const Captures& captures) {
-      if (refusals == 0) event.scope = provenance_of(captures.nodes()).scope;
+      if (refusals == 0) event.scope = scope_of(captures.nodes());
       Staging staging(graph, captures);
       Values replacements;
       try {
@@ -102,13 +102,13 @@ class Driver {
   }
 
   [[noreturn]] void throw_endless() const {
-    std::string names;
-    List<std::string_view> recent;
+    List<std::string> recent;
     for (size_t index = most_rewrites_ / 2; index < report_.fired.size(); ++index) {
       const std::string& name = report_.fired[index].rule;
-      if (!recent.contains(name)) names += fmt::format("{}{}", names.empty() ? "" : ", ", recent.push_back(name));
+      if (!recent.contains(name)) recent.push_back(name);
     }
-    throw Error("rewriting does not end: after {} rewrites, these rules still fire: {}", most_rewrites_, names);
+    throw Error("rewriting does not end: after {} rewrites, these rules still fire: {}", most_rewrites_,
+                comma_separated(recent));
   }
 
   Model* model_;

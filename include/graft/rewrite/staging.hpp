@@ -9,15 +9,18 @@
 
 namespace graft::detail {
 
-inline Provenance provenance_of(const List<Node>& nodes) {
-  Provenance provenance;
+inline std::string scope_of(const List<Node>& nodes) {
   List<std::string> scopes;
-  for (Node node : nodes) {
-    provenance.add_sources(node->provenance);
-    scopes.push_back(node->provenance.scope);
+  for (Node node : nodes) scopes.push_back(node->provenance.scope);
+  return common_scope(scopes);
+}
+
+inline Node earliest_producer(const Values& values) {
+  Node earliest = values[0]->producer();
+  for (Value value : values) {
+    if (value->producer()->position() < earliest->position()) earliest = value->producer();
   }
-  provenance.scope = common_scope(scopes);
-  return provenance;
+  return earliest;
 }
 
 class Staging final : public NodeSink {
@@ -89,34 +92,32 @@ class Staging final : public NodeSink {
   List<Node> commit(const Values& replacements) {
     const Values& roots = match_->roots();
     const List<Node> matched = match_->nodes();
-    size_t position = SIZE_MAX;
-    for (Value root : roots) position = std::min(position, root->producer()->position());
+    const size_t position = earliest_producer(roots)->position();
 
-    List<Node> touched = adopt(replacements, position);
-    const size_t made = touched.size();
+    const List<Node> made = adopt(replacements, position);
+    List<Node> touched = made;
     bool ordered = true;
     const auto precedes = [&](Value value) {
       return !value || !value->producer() || value->graph() != graph_ || value->producer()->position() <= position;
     };
-    for (Node node : touched) {
+    for (Node node : made) {
       for (Value input : node->inputs()) ordered = ordered && precedes(input);
     }
     Values replaced;
     for (size_t i = 0; i < roots.size(); ++i) {
       if (roots[i] == replacements[i]) continue;
       for (const Use& use : roots[i]->uses()) touched.push_back(use.node);
-      if (adopted_values_.contains(replacements[i])) graph_->inherit(replacements[i], roots[i]);
+      if (made.contains(replacements[i]->producer())) graph_->inherit(replacements[i], roots[i]);
       graph_->replace_uses(replaced.push_back(roots[i]), replacements[i]);
       ordered = ordered && precedes(replacements[i]);
     }
-    List<Node> origins = matched;
+    Provenance provenance{{}, scope_of(matched), {}};
+    for (Node node : matched) provenance.add_sources(node->provenance);
     for (Node node : erase_unread(*graph_, replaced, matched)) {
       if (!matched.contains(node) && !node->is("Constant") && node->output() && is_float(node->output()->type()))
-        origins.push_back(node);
+        provenance.add_sources(node->provenance);
     }
-    Provenance provenance = provenance_of(origins);
-    provenance.scope = provenance_of(matched).scope;
-    for (size_t i = 0; i < made; ++i) label(graph_->edit(touched[i]), provenance);
+    for (Node node : made) label(graph_->edit(node), provenance);
     if (!ordered) sort_nodes(*graph_);
     return touched;
   }
@@ -149,14 +150,13 @@ class Staging final : public NodeSink {
   /// Searches upstream for a replaced value, or for the node that this graph is nested in. Positions never decrease
   /// along an edge, so the search ends at the nodes that lie before those.
   void check_acyclic(Values pending, const Values& replaced) const {
+    Node first_replaced = earliest_producer(replaced);
     Table<size_t> seen;
     while (!pending.empty()) {
       Value value = pending.pop_back();
       if (!graph_->sees(value->graph())) throw Error("the replacement reads {:?}, which is out of scope", value->name);
       Node producer = value->producer();
-      Node barrier = replaced[0]->producer();
-      for (Value root : replaced)
-        barrier = root->producer()->position() < barrier->position() ? root->producer() : barrier;
+      Node barrier = first_replaced;
       while (barrier->graph() != value->graph()) barrier = barrier->graph()->owner();
       if (replaced.contains(value) || (producer == barrier && value->graph() != graph_)) {
         throw Error("the replacement depends on what it replaces, which would make a cycle");
@@ -180,7 +180,6 @@ class Staging final : public NodeSink {
     for (size_t i = 0; i < nodes_.size(); ++i) {
       if (wanted[i] == 0) continue;
       if (!nodes_[i]->domain().empty()) graph_->import_domain(nodes_[i]->domain(), 1);
-      for (Value output : nodes_[i]->outputs()) adopted_values_.push_back(output);
       adopted.push_back(graph_->adopt(std::move(nodes_[i]), position));
     }
     return adopted;
@@ -198,7 +197,6 @@ class Staging final : public NodeSink {
   const Captures* match_;
   List<std::unique_ptr<NodeData>> nodes_;
   List<std::unique_ptr<ValueData>> constants_;
-  Values adopted_values_;
 };
 
 }  // namespace graft::detail

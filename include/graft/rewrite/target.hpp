@@ -44,12 +44,12 @@ inline List<Target> builtin_targets() {
 }
 
 inline Target find_target(std::string_view name, const List<Target>& targets = builtin_targets()) {
-  std::string names;
+  List<std::string> names;
   for (const Target& target : targets) {
     if (target.name == name) return target;
-    names += (names.empty() ? "" : ", ") + target.name;
+    names.push_back(target.name);
   }
-  throw Error("there is no target {:?}; choose from {}", name, names);
+  throw Error("there is no target {:?}; choose from {}", name, detail::comma_separated(names));
 }
 
 }  // namespace graft

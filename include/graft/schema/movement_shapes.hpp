@@ -155,10 +155,8 @@ inline List<SliceRange> slice_ranges(const ShapeContext& c) {
   const Shape& shape = c.in(0)->shape();
   const Shape starts = operand_elements(c, 1, "starts");
   const Shape ends = operand_elements(c, 2, "ends");
-  Ints leading(starts.size());
-  std::iota(leading.begin(), leading.end(), 0);
-  const Ints axes = ints_attribute(c.node, "axes", leading);
-  const Ints steps = c.node->input(4) ? attribute_from_input("steps", c.in(4)).as_ints() : Ints(starts.size(), 1);
+  const Ints axes = ints_attribute(c.node, "axes", all_axes(starts.size()));
+  const Ints steps = slice_steps(c.node, starts.size());
   if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size()) {
     throw Error("the lists of a Slice differ in length");
   }
@@ -224,9 +222,7 @@ inline void infer_pad(ShapeContext& c) {
   Shape shape = c.in(0)->shape();
   c.out().shape = unknown_shape(shape.size());
   const Shape pads = operand_elements(c, 1, "pads");
-  Ints axes(shape.size());
-  std::iota(axes.begin(), axes.end(), 0);
-  if (c.node->input(3)) axes = attribute_from_input("axes", c.in(3)).as_ints();
+  const Ints axes = c.node->input(3) ? attribute_from_input("axes", c.in(3)).as_ints() : all_axes(shape.size());
   if (pads.size() != 2 * axes.size()) return;
   for (size_t i = 0; i < axes.size(); ++i) {
     Dim& size = shape[normal_axis(axes[i], shape.size())];
@@ -249,15 +245,6 @@ inline void infer_shape(ShapeContext& c) {
 inline void infer_size(ShapeContext& c) {
   c.out() = {ElementType::Int64, Shape{}};
   c.out().elements = Shape{product(c.in(0)->shape())};
-}
-
-/// The element that a ConstantOfShape repeats.
-inline Tensor fill_of(Node node) {
-  const Attribute* value = node->find_attribute("value");
-  if (!value) return Tensor::scalar(ElementType::Float32, 0);
-  if (value->tensors.size() != 1 || value->tensors[0].count() != 1)
-    throw Error("{} has no single value", node->describe());
-  return value->tensors[0];
 }
 
 inline void infer_constant_of_shape(ShapeContext& c) {

@@ -84,6 +84,20 @@ inline Attribute attribute_from_input(std::string_view name, Value input) {
   return unknown;
 }
 
+/// The steps of a Slice with `count` ranges. Throws when they are only known at run time.
+inline Ints slice_steps(Node slice, size_t count) {
+  return slice->input(4) ? attribute_from_input("steps", slice->input(4)).as_ints() : Ints(count, 1);
+}
+
+/// The element that a ConstantOfShape repeats.
+inline Tensor fill_of(Node node) {
+  const Attribute* value = node->find_attribute("value");
+  if (!value) return Tensor::scalar(ElementType::Float32, 0);
+  if (value->tensors.size() != 1 || value->tensors[0].count() != 1)
+    throw Error("{} has no single value", node->describe());
+  return value->tensors[0];
+}
+
 }  // namespace detail
 
 /// The attribute as written; else the input that replaced it in later opsets; else its default in the model's opset.
@@ -119,6 +133,13 @@ inline size_t normal_axis(int64_t axis, size_t rank) {
   const auto signed_rank = static_cast<int64_t>(rank);
   if (axis < -signed_rank || axis >= signed_rank) throw Error("axis {} is out of range for rank {}", axis, rank);
   return static_cast<size_t>(axis < 0 ? axis + signed_rank : axis);
+}
+
+/// 0, 1, and so on.
+inline Ints all_axes(size_t rank) {
+  Ints axes;
+  while (axes.size() < rank) axes.push_back(std::ssize(axes));
+  return axes;
 }
 
 /// The permutation of a Transpose whose input has a known rank.

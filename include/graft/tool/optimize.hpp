@@ -21,15 +21,14 @@ inline bool knows_more_than_declared(const Graph& graph) {
 inline RuleSet select_rules(const RuleSet& rules, const List<std::string>& only, const List<std::string>& skip) {
   RuleSet selected;
   List<std::string> known;
-  std::string names;
   for (const AnyRule& rule : rules) {
     const std::string& name = known.push_back(std::string(rule.name));
-    names += (names.empty() ? "" : ", ") + name;
     if ((only.empty() || only.contains(name)) && !skip.contains(name)) selected.push_back(rule);
   }
   for (const List<std::string>* asked : {&only, &skip}) {
     for (const std::string& name : *asked) {
-      if (!known.contains(name)) throw Error("there is no rule {:?}; choose from {}", name, names);
+      if (!known.contains(name))
+        throw Error("there is no rule {:?}; choose from {}", name, detail::comma_separated(known));
     }
   }
   return selected;

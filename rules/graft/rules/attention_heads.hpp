@@ -9,8 +9,7 @@ namespace graft::rules::detail::attention {
 inline Shape leading_axes(Value value) { return sub_shape(value->shape(), 0, value->rank() - 2); }
 
 inline Ints last_axes_swapped(size_t rank) {
-  Ints permutation(rank);
-  std::iota(permutation.begin(), permutation.end(), 0);
+  Ints permutation = all_axes(rank);
   std::swap(permutation.at(rank - 2), permutation.at(rank - 1));
   return permutation;
 }

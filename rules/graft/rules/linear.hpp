@@ -44,6 +44,8 @@ struct LinearLayer {
 
   /// `[in, out]`, or `[out, in]` when `transpose` is set.
   Tensor matrix(bool transpose = false) const { return is_transposed == transpose ? stored : transposed(stored); }
+  int64_t in_features() const { return stored.shape()[is_transposed ? 1 : 0]; }
+  int64_t out_features() const { return stored.shape()[is_transposed ? 0 : 1]; }
 };
 
 /// In a chain of steps, the index at which `step` reads the next one.

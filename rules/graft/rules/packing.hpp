@@ -36,9 +36,13 @@ struct Part {
     }
   }
 
+  Tensor bias_or_zeros() const {
+    return bias ? *bias->constant() : strided(Tensor::scalar(layer.stored.type(), 0), {layer.out_features()}, {0});
+  }
+
  private:
   void add(Value addend, Value to, const Builder& b) {
-    const Shape row = padded_to({layer.stored.shape()[layer.is_transposed ? 0 : 1]}, to->rank());
+    const Shape row = padded_to({layer.out_features()}, to->rank());
     if (!bias && addend->constant() && to->dim(-1) == row.back() && padded_to(addend->shape(), row.size()) == row) {
       bias = addend;
       return;
@@ -48,11 +52,10 @@ struct Part {
   }
 };
 
-/// Weights or biases, alternating head by head along the last axis. A missing bias is zeros.
+/// Weights or biases, alternating head by head along the last axis.
 inline Value interleave(const List<Part>& parts, int64_t heads, bool biases, Builder& b) {
-  const Ints shape = parts[0].layer.matrix().shape();
-  const int64_t rows = biases ? 1 : shape[0];
-  const int64_t size = shape[1] / heads;
+  const int64_t rows = biases ? 1 : parts[0].layer.in_features();
+  const int64_t size = parts[0].layer.out_features() / heads;
   const int64_t period = size * std::ssize(parts);
   List<Tensor> tensors;
   Values sources;
@@ -63,9 +66,7 @@ inline Value interleave(const List<Part>& parts, int64_t heads, bool biases, Bui
       const List<std::string>& names = sources.push_back(source)->provenance.sources;
       slices.push_back({names.empty() ? source->name : names[0], part.scope, std::ssize(tensors) * size, size, period});
     }
-    const Tensor zeros = strided(Tensor::scalar(part.layer.stored.type(), 0), {shape[1]}, {0});
-    const Tensor bias = part.bias ? *part.bias->constant() : zeros;
-    tensors.push_back((biases ? bias : part.layer.matrix()).reshaped({rows, heads, size}));
+    tensors.push_back((biases ? part.bias_or_zeros() : part.layer.matrix()).reshaped({rows, heads, size}));
   }
   if (sources.empty()) return nullptr;
   return b.weight(concatenated(tensors, 2).reshaped(biases ? Ints{heads * period} : Ints{rows, heads * period}),
@@ -95,9 +96,9 @@ inline Value pack(Node attention, Value x, const List<Values>& chains, std::stri
   const int64_t heads = required_attribute(attention, "num_heads").as_int();
   List<Part> parts;
   for (const Values& chain : chains) {
-    const Ints shape = parts.push_back(Part(chain, b)).layer.matrix().shape();
-    b.require(model->rank() == 3 && chain[0]->shape() == model->shape() && model->dim(2) == shape[1] && heads > 0 &&
-                  shape[1] % heads == 0,
+    const int64_t width = parts.push_back(Part(chain, b)).layer.out_features();
+    b.require(model->rank() == 3 && chain[0]->shape() == model->shape() && model->dim(2) == width && heads > 0 &&
+                  width % heads == 0,
               "the projections differ in shape");
   }
   Value packed = b.op("MatMul", {x, interleave(parts, heads, false, b)});
