@@ -21,7 +21,10 @@ class Equalities {
       best = term.atoms[0];
       replacement = *solution;
     }
-    if (best) solutions_.add(best->key, replacement);
+    if (!best) return;
+    solutions_.add(best->key, replacement);
+    if (best->kind != Atom::Kind::Minimum) return;
+    for (const Dim& operand : best->operands) slack_.push_back(operand - replacement);
   }
 
   Dim resolve(const Dim& dim, int depth = 0) const {
@@ -62,6 +65,12 @@ class Equalities {
     if (const Dim* solution = solutions_.find(atom->key)) return resolve(*solution, depth);
     Shape operands;
     for (const Dim& operand : atom->operands) operands.push_back(resolve(operand, depth));
+    if (atom->kind == Atom::Kind::Minimum && operands.size() == 2) {
+      for (const Dim& slack : slack_) {
+        if ((operands[1] - operands[0] - slack).at_least(0)) return operands[0];
+        if ((operands[0] - operands[1] - slack).at_least(0)) return operands[1];
+      }
+    }
     if (operands == atom->operands) return Dim::from_terms({{1, {atom}}});
     Dim result = operands[0];
     for (size_t i = 1; i < operands.size(); ++i) {
@@ -74,6 +83,8 @@ class Equalities {
   }
 
   Table<Dim> solutions_;
+  /// None is negative. Once min(256, P+S) is P+S, this shows that min(256, P) is P.
+  Shape slack_;
 };
 
 }  // namespace graft::detail

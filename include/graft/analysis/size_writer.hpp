@@ -49,19 +49,20 @@ class SizeWriter {
   /// For a nested graph, which can read all that `outer` was offered.
   SizeWriter(NodeSink& sink, const SizeWriter& outer) : sink_(&sink), sources_(outer.sources_) {}
 
-  /// Makes `value` the source of those of its sizes that are no product of earlier ones.
+  /// Makes `value` the source of those of its sizes that are no product or sum of earlier ones. So the length of a
+  /// cache is not read from the Concat that a fused operator is about to replace.
   void offer(Value value) {
     constexpr size_t most_sources = 256;
     for (size_t axis = 0; value && value->has_shape() && axis < value->rank(); ++axis) {
       const Dim& size = value->shape()[axis];
-      if (can_read(size)) continue;
+      if (can_read(size) && (!value->is_input() || !is_sum(size) || find(size))) continue;
       if (sources_.size() == most_sources) sources_.erase(sources_.begin() + most_sources / 2);
       sources_.push_back({size, value, static_cast<int64_t>(axis)});
     }
   }
 
   bool can_read(const Dim& size) const {
-    return size.is_constant() || find(size) || find_factor(size) || !broadcast_parts(size).empty();
+    return size.is_constant() || find(size) || find_factor(size) || !broadcast_parts(size).empty() || is_sum(size);
   }
   bool can_read(const Shape& sizes) const {
     for (const Dim& size : sizes) {
@@ -134,6 +135,14 @@ class SizeWriter {
       }
     }
     return nullptr;
+  }
+
+  bool is_sum(const Dim& size) const {
+    const Polynomial terms = size.terms();
+    for (const Monomial& term : terms) {
+      if (term.coefficient < 0 || (!term.atoms.empty() && !find(Dim::from_terms({term})))) return false;
+    }
+    return terms.size() > 1;
   }
 
   /// Readable sizes that broadcast to `size`, or none. So the value in which they first meet, such as masked logits,

@@ -40,6 +40,7 @@ class ModelReader {
     if (proto.has(Field::training_info)) {
       for (Value value : model.graph().initializers()) model.graph().edit(value).pinned = true;
     }
+    model.assumptions = take_assumptions(proto);
     model.passthrough = proto.rest();
     return model;
   }

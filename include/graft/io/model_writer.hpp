@@ -22,6 +22,7 @@ class ModelWriter {
     // Before IR version 4 every initializer had to be an input.
     proto.integer(Field::ir_version, wrote_constant_ && model.ir_version < 4 ? 4 : model.ir_version);
     proto.raw(model.passthrough).message(Field::graph, graph);
+    put_assumptions(proto, model.assumptions);
     Table<size_t> domains;
     List<OpsetImport> opsets = model.graph().opsets;
     for (const OpsetImport& import : opsets) domains.add(import.domain);

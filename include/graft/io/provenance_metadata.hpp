@@ -96,4 +96,24 @@ inline void put_provenance(MessageWriter& message, int metadata, const Provenanc
   }
 }
 
+inline constexpr std::string_view assumptions_key = "graft.assume";
+
+inline List<std::string> take_assumptions(Message& model) {
+  List<std::string> assumptions;
+  model.take_if(field::Model::metadata_props, [&](std::string_view bytes) {
+    Message entry(bytes);
+    if (entry.view(field::Entry::key) != assumptions_key) return false;
+    for (std::string_view rest = entry.view(field::Entry::value); !rest.empty();) {
+      const std::string& name = assumptions.push_back(std::string(rest.substr(0, rest.find(", "))));
+      rest.remove_prefix(std::min(name.size() + 2, rest.size()));
+    }
+    return true;
+  });
+  return assumptions;
+}
+
+inline void put_assumptions(MessageWriter& model, const List<std::string>& assumptions) {
+  if (!assumptions.empty()) add_entry(model, field::Model::metadata_props, assumptions_key, comma_separated(assumptions));
+}
+
 }  // namespace graft::detail

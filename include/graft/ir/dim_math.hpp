@@ -53,6 +53,16 @@ inline void gather_operands(Atom::Kind kind, const Dim& dim, List<Dim>& operands
   }
 }
 
+/// Whether `part` is like min(S, 77), from a sliced position table, where `whole` is S. It is 1 only if S is.
+inline bool is_clamped(const Dim& part, const Dim& whole) {
+  const AtomPtr atom = only_atom(part);
+  if (!atom || atom->kind != Atom::Kind::Minimum || !atom->operands.contains(whole)) return false;
+  for (const Dim& operand : atom->operands) {
+    if (operand != whole && !operand.at_least(2)) return false;
+  }
+  return true;
+}
+
 /// A term whose operands may come in any order and grouping.
 inline Dim symmetric(Atom::Kind kind, std::string_view name, const Dim& a, const Dim& b,
                      std::optional<int64_t> minimum) {
@@ -127,14 +137,8 @@ inline Dim broadcast(const Dim& a, const Dim& b) {
   if (a == 1 || (b.is_constant() && !a.is_constant())) return b;
   if (never_one(a)) return a;
   if (never_one(b)) return b;
-  // min(S, 77), as from a sliced position table, is 1 only if S is.
-  for (const auto& [whole, clamped] : {std::pair{&a, &b}, std::pair{&b, &a}}) {
-    const detail::AtomPtr atom = detail::only_atom(*clamped);
-    if (!atom || atom->kind != detail::Atom::Kind::Minimum) continue;
-    bool follows = true;
-    for (const Dim& operand : atom->operands) follows = follows && (operand == *whole || operand.at_least(2));
-    if (follows) return *whole;
-  }
+  if (detail::is_clamped(b, a)) return a;
+  if (detail::is_clamped(a, b)) return b;
   return detail::symmetric(detail::Atom::Kind::Broadcast, "broadcast", a, b, 0);
 }
 

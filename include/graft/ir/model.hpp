@@ -19,6 +19,8 @@ class Model {
   List<Function> functions;
   /// The file that it was loaded from, then its external data files.
   List<std::string> source_files;
+  /// What rewrites have taken for granted about its inputs, such as `right-padding`. It is saved as metadata.
+  List<std::string> assumptions;
   /// Serialised fields that the library does not interpret.
   std::string passthrough;
 

@@ -6,11 +6,16 @@
 
 namespace graft {
 
+namespace detail {
+struct Declined {};
+}  // namespace detail
+
 /// How a rule makes its replacement. Nothing reaches the graph unless the rule returns and the driver accepts the
 /// result. New values have facts at once, and can be matched.
 class Builder {
  public:
-  Builder(detail::Staging& staging, const Target& target) : staging_(&staging), target_(&target) {}
+  Builder(detail::Staging& staging, const Target& target, const List<std::string>& allowed_assumptions)
+      : staging_(&staging), target_(&target), allowed_(&allowed_assumptions) {}
 
   const Target& target() const { return *target_; }
   int64_t opset(std::string_view domain = "") const { return staging_->graph().opset(domain); }
@@ -24,8 +29,12 @@ class Builder {
   void require(bool condition, fmt::format_string<Args...> reason, Args&&... args) const {
     if (!condition) refuse(reason, std::forward<Args>(args)...);
   }
-  void require_target(std::string_view form, ElementType type) const {
+  /// Leaves this place alone and reports nothing, for what turns out to be none of the rule's business.
+  [[noreturn]] static void decline() { throw detail::Declined(); }
+  void require_target(std::string_view form, ElementType type, const Dim& head_size = 0) const {
     require(target().runs(form, type), "target {} has no {} for {}", target().name, form, name_of(type));
+    require(target().runs(form, type, head_size), "target {} has no {} for heads of size {}", target().name, form,
+            head_size.text());
   }
   /// Refuses when something outside the match reads the contents of `value`. The driver would keep it for that reader,
   /// so this is for rules that are not worth computing it twice.
@@ -38,12 +47,32 @@ class Builder {
     }
   }
 
+  /// Whether the user allows this assumption about the inputs. If so, and the rule fires, the model records it.
+  bool assume(std::string_view name) {
+    const bool allowed = allowed_->contains(std::string(name));
+    if (allowed) staging_->assumptions.push_back(std::string(name));
+    return allowed;
+  }
+  /// What the user should know about the result. It goes into the report if the rule fires.
+  void note(std::string text) { staging_->notes.push_back(std::move(text)); }
+  /// Replaces a further value of this graph together with the root, as a cache that the new node extends.
+  void replace(Value old_value, Value new_value) { staging_->replace(old_value, new_value); }
+  /// Whether a node with these inputs could take the place of `value`, which they must not depend on.
+  bool can_replace(Value value, const Values& inputs) const {
+    if (staging_->is_staged(value)) return true;
+    return value->producer() && value->graph() == &staging_->graph() && !staging_->depends(inputs, {value});
+  }
+
   /// An attribute that the model's opset takes as an input becomes one. A new domain is imported at version 1.
   Value op(std::string name, Values inputs, const Attributes& attributes = {}) {
     return staging_->stage(std::move(name), std::move(inputs), attributes, 1).output();
   }
-  Values op_with_outputs(std::string name, Values inputs, size_t outputs, const Attributes& attributes = {}) {
-    return staging_->stage(std::move(name), std::move(inputs), attributes, outputs).outputs();
+  /// The outputs listed in `omitted` are left out, and are null.
+  Values op_with_outputs(std::string name, Values inputs, size_t outputs, const Attributes& attributes = {},
+                         const List<size_t>& omitted = {}) {
+    NodeData& node = staging_->stage(std::move(name), std::move(inputs), attributes, outputs);
+    for (const size_t index : omitted) node.omit_output(index);
+    return node.outputs();
   }
 
   /// A node like `original`, with its name and provenance, that has another value as input `index`.
@@ -100,6 +129,17 @@ class Builder {
     for (size_t axis = 0; axis < shape.size(); ++axis) sizes[axis] = sizes[axis] == shape[axis] ? 1 : shape[axis];
     return settle(shaped(op("Expand", {value, sizes_around(value).write_list(sizes)}), shape));
   }
+  /// `count` entries of one axis, `step` apart.
+  Value slice(Value value, int64_t axis, int64_t start, int64_t count, int64_t step = 1) {
+    if (value->dim(axis) == count) return value;
+    const auto list = [&](int64_t number) { return constant(Tensor::of(Ints{number})); };
+    return op("Slice", {value, list(start), list(start + (count - 1) * step + 1), list(axis), list(step)});
+  }
+  /// The int64 numbers from `first` up to `end`, in this shape.
+  Value range(const Dim& first, const Dim& end, const Shape& shape) {
+    detail::SizeWriter writer = sizes_around(nullptr);
+    return reshape(op("Range", {writer.write(first, true), writer.write(end, true), writer.write(1, true)}), shape);
+  }
   /// The sizes as an int64 list.
   Value sizes(const Shape& shape) { return sizes_around(nullptr).write_list(shape); }
 
@@ -133,6 +173,7 @@ class Builder {
 
   detail::Staging* staging_;
   const Target* target_;
+  const List<std::string>* allowed_;
 };
 
 }  // namespace graft

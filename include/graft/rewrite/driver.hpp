@@ -10,6 +10,10 @@ struct RewriteOptions {
   Target target = builtin_targets()[0];
   /// Runs first, and after each rule that fired, so that every rule sees a clean graph. `graft::canonicalize` fits.
   std::function<void(Model&)> clean_up{};
+  /// Lets rules use operators up to the target's `highest_opset`. `graft::raise_opset` fits.
+  std::function<void(Model&, int64_t)> raise_opset{};
+  /// What rules may take for granted about the model's inputs.
+  List<std::string> assumptions{};
 };
 
 namespace detail {
@@ -27,6 +31,7 @@ class Driver {
     for (size_t before_round = SIZE_MAX; before_round != report_.fired.size();) {
       before_round = report_.fired.size();
       report_.refused = {};
+      refusals_at_ = {};
       for (const AnyRule& rule : rules) {
         const size_t before_rule = report_.fired.size();
         if (rule.is_for(options_->target)) drain(rule);
@@ -64,41 +69,86 @@ class Driver {
     }
   }
 
-  /// A refusal asks the matcher for the next way to match; the first reason is the one that is reported.
-  List<Node> try_rule(const AnyRule& rule, Graph& graph, Value root) {
-    constexpr int most_refusals = 256;
+  struct Attempt {
     Report::Event event;
     int refusals = 0;
-    List<Node> touched;
     bool fired = false;
-    const auto attempt = [&](const Captures& captures) {
-      if (refusals == 0) event.scope = scope_of(captures.nodes());
-      Staging staging(graph, captures);
-      Values replacements;
-      try {
-        Builder builder(staging, options_->target);
-        replacements = rule.rewrite(captures, builder);
-        staging.check(replacements);
-      } catch (const std::exception& error) {
-        const bool refusal = dynamic_cast<const Error*>(&error) != nullptr;
-        if (refusals == 0) event.reason = refusal ? error.what() : fmt::format("the rule threw {:?}", error.what());
-        return ++refusals == most_refusals;
-      }
-      touched = staging.commit(replacements);
-      fired = true;
-      return true;
-    };
-    try {
-      if (!Matcher::run(*rule.pattern, root, attempt) && refusals == 0) return {};
-    } catch (const SearchLimit& limit) {
-      if (refusals == 0) event.reason = limit.what();
+    int64_t needed_opset = 0;
+    List<Node> touched{};
+    List<std::string> notes{};
+
+    /// The first reason is the one that is reported.
+    void refuse(std::string reason) {
+      if (refusals++ == 0) event.reason = std::move(reason);
     }
+  };
+
+  /// Returns whether to stop; a refusal asks the matcher for the next way to match.
+  bool try_match(const AnyRule& rule, Graph& graph, const Captures& captures, Attempt& attempt) {
+    constexpr int most_refusals = 256;
+    if (attempt.refusals == 0) attempt.event.scope = scope_of(captures.nodes());
+    Staging staging(graph, captures, options_->raise_opset ? options_->target.highest_opset : 0);
+    try {
+      Builder builder(staging, options_->target, options_->assumptions);
+      staging.finish(rule.rewrite(captures, builder));
+    } catch (const Declined&) {
+      return true;
+    } catch (const std::exception& error) {
+      const bool refusal = dynamic_cast<const Error*>(&error) != nullptr;
+      attempt.refuse(refusal ? error.what() : fmt::format("the rule threw {:?}", error.what()));
+      return attempt.refusals == most_refusals;
+    }
+    attempt.needed_opset = staging.needed_opset();
+    if (attempt.needed_opset > graph.opset()) return true;
+    attempt.touched = staging.commit();
+    attempt.fired = true;
+    attempt.notes = staging.notes;
+    for (const std::string& name : staging.assumptions) {
+      if (!model_->assumptions.contains(name)) model_->assumptions.push_back(name);
+    }
+    return true;
+  }
+
+  /// The opset is raised only for a rewrite that is ready but for that, which is then made anew.
+  List<Node> try_rule(const AnyRule& rule, Graph& graph, Value root) {
+    Attempt attempt;
+    try {
+      Matcher::run(*rule.pattern, root, [&](const Captures& found) { return try_match(rule, graph, found, attempt); });
+    } catch (const SearchLimit& limit) {
+      attempt.refuse(limit.what());
+    }
+    if (attempt.needed_opset > graph.opset()) {
+      const int64_t before = graph.opset();
+      try {
+        options_->raise_opset(*model_, attempt.needed_opset);
+        if (graph.opset() < attempt.needed_opset) throw Error("it stayed at {}", graph.opset());
+        report_.notes.push_back({std::string(rule.name), root->producer()->describe(), attempt.event.scope,
+                                 fmt::format("the opset is raised from {} to {}", before, graph.opset())});
+        return {root->producer()};
+      } catch (const Error& error) {
+        attempt.refusals = 0;
+        attempt.refuse(fmt::format("the opset cannot be raised to {}: {}", attempt.needed_opset, error.what()));
+      }
+    }
+    if (attempt.fired || attempt.refusals > 0) record(rule, root, attempt);
+    return attempt.touched;
+  }
+
+  void record(const AnyRule& rule, Value root, Attempt& attempt) {
+    Report::Event& event = attempt.event;
     event.rule = rule.name;
     event.node = root->producer()->describe();
-    if (fired) event.reason.clear();
-    (fired ? report_.fired : report_.refused).push_back(std::move(event));
+    List<Report::Event>& earlier = refusals_at_[address_key(root) + event.node];
+    if (!attempt.fired) {
+      earlier.push_back(report_.refused.push_back(event));
+      return;
+    }
+    for (const Report::Event& refusal : std::exchange(earlier, {})) {
+      if (refusal.rule != event.rule) report_.notes.push_back(refusal).reason = "not used: " + refusal.reason;
+    }
+    for (const std::string& note : attempt.notes) report_.notes.push_back(event).reason = note;
+    report_.fired.push_back(event).reason.clear();
     if (report_.fired.size() > most_rewrites_) throw_endless();
-    return touched;
   }
 
   [[noreturn]] void throw_endless() const {
@@ -114,6 +164,7 @@ class Driver {
   Model* model_;
   const RewriteOptions* options_;
   Report report_;
+  Table<List<Report::Event>> refusals_at_;  // in this round, by root
   size_t most_rewrites_ = 0;
 };
 

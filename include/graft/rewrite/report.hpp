@@ -14,7 +14,7 @@ struct Report {
     std::string node;
     /// The module that holds the matched nodes.
     std::string scope;
-    /// Why the rule refused; empty when it fired.
+    /// Why the rule refused, or the text of a note; empty when it fired.
     std::string reason;
   };
 
@@ -22,6 +22,8 @@ struct Report {
   List<Event> fired;
   /// The places in the final model where a pattern matches and its rule refuses or throws.
   List<Event> refused;
+  /// What a rule had to tell about a rewrite, and why it refused a place that a later rule then took.
+  List<Event> notes;
   size_t nodes_before = 0;
   size_t nodes_after = 0;
 

@@ -5,8 +5,8 @@
 namespace graft {
 
 /// The base of a rule, which adds `static Value rewrite(const Match<Pattern>&, Builder&)`; with Roots it returns
-/// Values. It may also have a one-line `summary`, and `needs`: the form that a target must run for the rule to be
-/// tried.
+/// Values. It may also have a one-line `summary`; `needs`, the form that a target must run for the rule to be tried;
+/// and `assumption`, the name that it passes to `Builder::assume`.
 template <Name rule_name, class RulePattern>
 struct Rule {
   static_assert(!rule_name.view().empty(), "graft: a rule needs a name");
@@ -14,6 +14,7 @@ struct Rule {
   static constexpr std::string_view name = rule_name.view();
   static constexpr std::string_view summary{};
   static constexpr std::string_view needs{};
+  static constexpr std::string_view assumption{};
 };
 
 /// A rule without its type, as the driver and the command take it.
@@ -21,6 +22,7 @@ struct AnyRule {
   std::string_view name;
   std::string_view summary;
   std::string_view needs;
+  std::string_view assumption;
   const detail::Term* pattern = nullptr;
   Values (*rewrite)(const Captures&, Builder&) = nullptr;
 
@@ -47,7 +49,7 @@ Values apply_rule(const Captures& captures, Builder& builder) {
 
 template <class... Rules>
 RuleSet rule_set() {
-  return {AnyRule{Rules::name, Rules::summary, Rules::needs, &detail::checked_pattern<typename Rules::Pattern>(),
+  return {AnyRule{Rules::name, Rules::summary, Rules::needs, Rules::assumption, &detail::checked_pattern<typename Rules::Pattern>(),
                   detail::apply_rule<Rules>}...};
 }
 

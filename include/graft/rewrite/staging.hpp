@@ -25,10 +25,17 @@ inline Node earliest_producer(const Values& values) {
 
 class Staging final : public NodeSink {
  public:
-  Staging(Graph& graph, const Captures& match) : graph_(&graph), match_(&match) {}
+  /// Operators up to `highest_opset` may be staged, though the model's opset must be raised before they can enter.
+  Staging(Graph& graph, const Captures& match, int64_t highest_opset)
+      : graph_(&graph), match_(&match), highest_opset_(std::max(highest_opset, graph.opset())) {}
+
+  /// What the rule has to tell if it fires.
+  List<std::string> notes;
+  List<std::string> assumptions;
 
   const Graph& graph() const { return *graph_; }
   const Captures& match() const { return *match_; }
+  int64_t needed_opset() const { return needed_opset_; }
 
   NodeData& stage(std::string op, Values inputs, const Attributes& attributes, size_t outputs) {
     if (op.empty()) throw Error("a new node needs an operator");
@@ -42,13 +49,12 @@ class Staging final : public NodeSink {
       }
       const auto index = static_cast<size_t>(row->input);
       inputs.resize(std::max(inputs.size(), index + 1));
-      inputs[index] = make_constant(as_operand(op, attribute, inputs[0]));
+      inputs[index] = make_constant(attribute_as_input(op, attribute, inputs[0]));
     }
     while (!inputs.empty() && !inputs.back()) inputs.pop_back();
     NodeData& node = *nodes_.push_back(graph_->stage_node(std::move(op), std::move(inputs), std::move(kept), outputs));
-    if (!find_operator(&node) && find_operator(node.op, newest_opset)) {
-      throw Error("{} does not exist in the model's opset, {}", node.op, graph_->opset());
-    }
+    needed_opset_ = std::max(needed_opset_, first_opset(node.op));
+    if (needed_opset_ > highest_opset_) throw Error("{} does not exist in the model's opset, {}", node.op, graph_->opset());
     graph_->root().infer_node(*graph_, &node);
     return node;
   }
@@ -70,31 +76,56 @@ class Staging final : public NodeSink {
   /// For a staged value whose facts the rule knows better than inference does.
   void set_shape(Value value, const Shape& shape) { graph_->edit(value).facts.shape = shape; }
 
-  /// Throws, and changes nothing, if `replacements` cannot take the place of the roots.
-  void check(const Values& replacements) const {
-    const Values& roots = match_->roots();
-    if (replacements.size() != roots.size())
-      throw Error("the rule gave {} values for {} roots", replacements.size(), roots.size());
-    if (replacements == roots) throw Error("the rule changed nothing");
-    Values replaced;
-    Values pending;
-    for (size_t i = 0; i < roots.size(); ++i) {
-      if (!replacements[i]) throw Error("the rule gave no replacement");
-      check_facts(roots[i]->facts, replacements[i]->facts);
-      if (replacements[i] == roots[i]) continue;
-      replaced.push_back(roots[i]);
-      pending.push_back(replacements[i]);
+  /// A staged value has no readers yet, but may itself be due to replace another.
+  void replace(Value old_value, Value new_value) {
+    if (!old_value || !new_value) throw Error("the rule gave no replacement");
+    check_facts(old_value->facts, new_value->facts);
+    if (old_value == new_value) return;
+    if (is_staged(old_value)) {
+      for (Value& replacement : replacements_) replacement = replacement == old_value ? new_value : replacement;
+      return;
     }
-    check_acyclic(std::move(pending), replaced);
+    if (!old_value->producer() || old_value->graph() != graph_ || replaced_.contains(old_value))
+      throw Error("{:?} cannot be replaced here", old_value->name);
+    replaced_.push_back(old_value);
+    replacements_.push_back(new_value);
+  }
+
+  /// Throws, and changes nothing in the graph, if `results` cannot take the place of the roots.
+  void finish(const Values& results) {
+    const Values& roots = match_->roots();
+    if (results.size() != roots.size()) throw Error("the rule gave {} values for {} roots", results.size(), roots.size());
+    for (size_t i = 0; i < roots.size(); ++i) replace(roots[i], results[i]);
+    if (replaced_.empty()) throw Error("the rule changed nothing");
+    if (depends(replacements_, replaced_))
+      throw Error("the replacement depends on what it replaces, which would make a cycle");
+  }
+
+  /// Searches upstream for one of `sources`, or for the node that this graph is nested in. Positions never decrease
+  /// along an edge, so the search ends at the nodes that lie before those.
+  bool depends(Values pending, const Values& sources) const {
+    Node first_source = earliest_producer(sources);
+    Table<size_t> seen;
+    while (!pending.empty()) {
+      Value value = pending.pop_back();
+      if (!value) continue;
+      if (!graph_->sees(value->graph())) throw Error("the replacement reads {:?}, which is out of scope", value->name);
+      Node producer = value->producer();
+      Node barrier = first_source;
+      while (barrier->graph() != value->graph()) barrier = barrier->graph()->owner();
+      if (sources.contains(value) || (producer == barrier && value->graph() != graph_)) return true;
+      if (!producer || !seen.add(address_key(producer))) continue;
+      if (is_staged(value) || producer->position() >= barrier->position()) pending.append(dependencies(producer));
+    }
+    return false;
   }
 
   /// Returns the nodes that are worth another look.
-  List<Node> commit(const Values& replacements) {
-    const Values& roots = match_->roots();
+  List<Node> commit() {
     const List<Node> matched = match_->nodes();
-    const size_t position = earliest_producer(roots)->position();
+    const size_t position = earliest_producer(replaced_)->position();
 
-    const List<Node> made = adopt(replacements, position);
+    const List<Node> made = adopt(replacements_, position);
     List<Node> touched = made;
     bool ordered = true;
     const auto precedes = [&](Value value) {
@@ -103,17 +134,15 @@ class Staging final : public NodeSink {
     for (Node node : made) {
       for (Value input : node->inputs()) ordered = ordered && precedes(input);
     }
-    Values replaced;
-    for (size_t i = 0; i < roots.size(); ++i) {
-      if (roots[i] == replacements[i]) continue;
-      for (const Use& use : roots[i]->uses()) touched.push_back(use.node);
-      if (made.contains(replacements[i]->producer())) graph_->inherit(replacements[i], roots[i]);
-      graph_->replace_uses(replaced.push_back(roots[i]), replacements[i]);
-      ordered = ordered && precedes(replacements[i]);
+    for (size_t i = 0; i < replaced_.size(); ++i) {
+      for (const Use& use : replaced_[i]->uses()) touched.push_back(use.node);
+      if (made.contains(replacements_[i]->producer())) graph_->inherit(replacements_[i], replaced_[i]);
+      graph_->replace_uses(replaced_[i], replacements_[i]);
+      ordered = ordered && precedes(replacements_[i]);
     }
     Provenance provenance{{}, scope_of(matched), {}};
     for (Node node : matched) provenance.add_sources(node->provenance);
-    for (Node node : erase_unread(*graph_, replaced, matched)) {
+    for (Node node : erase_unread(*graph_, replaced_, matched)) {
       if (!matched.contains(node) && !node->is("Constant") && node->output() && is_float(node->output()->type()))
         provenance.add_sources(node->provenance);
     }
@@ -123,16 +152,6 @@ class Staging final : public NodeSink {
   }
 
  private:
-  static Tensor as_operand(std::string_view op, const Attribute& attribute, Value first_input) {
-    if (attribute.floats.empty())
-      return attribute.kind == Attribute::Kind::Int && op == "DFT" ? Tensor::of(attribute.ints).reshaped({})
-                                                                   : Tensor::of(attribute.ints);
-    if (attribute.kind == Attribute::Kind::FloatList || !first_input) {
-      return Tensor::of(ElementType::Float32, {std::ssize(attribute.floats)}, attribute.floats);
-    }
-    return Tensor::scalar(first_input->type(), attribute.floats[0]);
-  }
-
   static void check_facts(const Facts& old_facts, const Facts& new_facts) {
     if (old_facts.type != new_facts.type && old_facts.type != ElementType::Unknown &&
         new_facts.type != ElementType::Unknown) {
@@ -147,30 +166,11 @@ class Staging final : public NodeSink {
       throw Error("the replacement has shape {}, not {}", to_string(*new_facts.shape), to_string(*old_facts.shape));
   }
 
-  /// Searches upstream for a replaced value, or for the node that this graph is nested in. Positions never decrease
-  /// along an edge, so the search ends at the nodes that lie before those.
-  void check_acyclic(Values pending, const Values& replaced) const {
-    Node first_replaced = earliest_producer(replaced);
-    Table<size_t> seen;
-    while (!pending.empty()) {
-      Value value = pending.pop_back();
-      if (!graph_->sees(value->graph())) throw Error("the replacement reads {:?}, which is out of scope", value->name);
-      Node producer = value->producer();
-      Node barrier = first_replaced;
-      while (barrier->graph() != value->graph()) barrier = barrier->graph()->owner();
-      if (replaced.contains(value) || (producer == barrier && value->graph() != graph_)) {
-        throw Error("the replacement depends on what it replaces, which would make a cycle");
-      }
-      if (!producer || !seen.add(address_key(producer))) continue;
-      if (is_staged(value) || producer->position() >= barrier->position()) pending.append(dependencies(producer));
-    }
-  }
-
   /// Moves what the replacements need into the graph.
   List<Node> adopt(Values needed, size_t position) {
     List<uint8_t> wanted(nodes_.size());
     for (size_t i = nodes_.size(); i-- > 0;) {
-      for (Value output : nodes_[i]->outputs()) wanted[i] = wanted[i] != 0 || needed.contains(output) ? 1 : 0;
+      for (Value output : nodes_[i]->outputs()) wanted[i] = wanted[i] != 0 || (output && needed.contains(output)) ? 1 : 0;
       if (wanted[i] != 0) needed.append(nodes_[i]->inputs());
     }
     for (auto& constant : constants_) {
@@ -195,6 +195,10 @@ class Staging final : public NodeSink {
 
   Graph* graph_;
   const Captures* match_;
+  int64_t highest_opset_;
+  int64_t needed_opset_ = 0;
+  Values replaced_;
+  Values replacements_;
   List<std::unique_ptr<NodeData>> nodes_;
   List<std::unique_ptr<ValueData>> constants_;
 };

@@ -2,44 +2,101 @@
 
 #include <string>
 
+#include <graft/ir/dim.hpp>
 #include <graft/ir/element_type.hpp>
 #include <graft/ir/error.hpp>
-#include <graft/ir/list.hpp>
 
 namespace graft {
 
-/// What a runtime can run beyond the standard operators. It is plain data: copy one and add rows for your own.
+/// The fused operators that a runtime runs correctly. It is plain data: copy one and change its rows for your own.
 struct Target {
   struct Form {
-    /// An operator, or one way to call it, such as `MultiHeadAttention/packed-qkv`.
+    /// An operator, or one way to call it, such as `MultiHeadAttention/packed-qkv`. A standard one ends in its opset.
     std::string name;
     List<ElementType> types;
+    /// The head size must be a multiple of the one, and at most the other.
+    int64_t head_multiple = 1;
+    int64_t largest_head = INT64_MAX;
   };
 
   std::string name;
   List<Form> forms;
+  /// A model's opset is raised up to this, when a rule needs a standard operator that it lacks.
+  int64_t highest_opset = 0;
 
   bool runs(std::string_view form) const { return find(form) != nullptr; }
-  bool runs(std::string_view form, ElementType type) const { return runs(form) && find(form)->types.contains(type); }
+  bool runs(std::string_view form, ElementType type, const Dim& head_size = 0) const {
+    const Form* row = find(form);
+    if (!row || !row->types.contains(type)) return false;
+    const auto size = head_size.constant();
+    if (!size) return row->head_multiple == 1 && row->largest_head == INT64_MAX;
+    return *size % std::max<int64_t>(row->head_multiple, 1) == 0 && *size <= row->largest_head;
+  }
 
  private:
+  /// A later row overrides an earlier one.
   const Form* find(std::string_view form) const {
+    const Form* found = nullptr;
     for (const Form& row : forms) {
-      if (row.name == form) return &row;
+      if (row.name == form) found = &row;
     }
-    return nullptr;
+    return found;
   }
 };
 
-/// The first is the default.
+/// The first is the default. docs/targets.md says why a form is missing or limited.
 inline List<Target> builtin_targets() {
-  const List<ElementType> floats{ElementType::Float32, ElementType::Float16};
+  using enum ElementType;
+  const List<ElementType> single{Float32};
+  const List<ElementType> floats{Float32, Float16};
+  const List<ElementType> halves{Float16, BFloat16};
+  const List<ElementType> all{Float32, Float16, BFloat16};
+  const auto ort = [&](const char* name, const List<Target::Form>& own) {
+    constexpr int64_t layer_norm_opset = 17;
+    Target target{name,
+                  {{"MultiHeadAttention", floats},
+                   {"GroupQueryAttention", floats, 8},
+                   {"GroupQueryAttention/rotary", all, 16},
+                   {"GroupQueryAttention/packed-qkv", all},
+                   {"RotaryEmbedding", floats},
+                   {"LayerNormalization-17", floats},
+                   {"SimplifiedLayerNormalization", floats},
+                   {"SkipLayerNormalization", floats},
+                   {"SkipSimplifiedLayerNormalization", floats},
+                   {"Gelu", floats},
+                   {"FastGelu", floats},
+                   {"BiasGelu", floats},
+                   {"QuickGelu", floats}},
+                  layer_norm_opset};
+    target.forms.append(own);
+    return target;
+  };
   return {
-      {"ort-cpu", {{"MultiHeadAttention", floats}}},
-      {"ort-cuda",
-       {{"MultiHeadAttention", floats},
-        {"MultiHeadAttention/packed-qkv", floats},
-        {"MultiHeadAttention/packed-kv", floats}}},
+      ort("ort-cpu", {{"GroupQueryAttention/bias", floats}, {"GroupQueryAttention/softcap", floats}, {"GroupQueryAttention/uneven-rows", floats}}),
+      ort("ort-cuda", {{"MultiHeadAttention/packed-qkv", floats},
+                       {"MultiHeadAttention/packed-kv", floats},
+                       {"GroupQueryAttention", halves, 8, 256},
+                       {"GroupQueryAttention/softcap", halves},
+{"GroupQueryAttention/uneven-rows", halves},
+                       {"RotaryEmbedding", all},
+                       {"LayerNormalization-17", all},
+                       {"SimplifiedLayerNormalization", all},
+                       {"SkipLayerNormalization", single},
+                       {"SkipSimplifiedLayerNormalization", single},
+                       {"Gelu", all},
+                       {"FastGelu", all}}),
+      ort("ort-webgpu", {{"MultiHeadAttention", floats, 1, 256},
+                         {"MultiHeadAttention/zero-bias", floats},
+                         {"GroupQueryAttention", floats, 8, 256},
+                         {"GroupQueryAttention/bias", floats},
+                         {"QuickGelu", single}}),
+      {"onnx",
+       {{"Attention-23", all},
+        {"RotaryEmbedding-23", all},
+        {"LayerNormalization-17", all},
+        {"RMSNormalization-23", all},
+        {"Gelu-20", all}},
+       23},
   };
 }
 

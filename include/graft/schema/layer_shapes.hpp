@@ -1,5 +1,5 @@
 #pragma once
-// Shape rules of products, convolutions, reductions and the fused operators.
+// Shape rules of products, convolutions and reductions.
 
 #include <graft/schema/shape_context.hpp>
 
@@ -180,30 +180,6 @@ inline void infer_top_k(ShapeContext& c) {
   shape[normal_axis(int_attribute(c.node, "axis", -1), shape.size())] = as_size(count[0]);
   c.out().shape = shape;
   c.outputs[1] = {ElementType::Int64, shape};
-}
-
-/// RMS normalisations take the type of their scale.
-inline void infer_scaled_norm(ShapeContext& c) { c.out() = {c.in(1)->type(), c.in(0)->facts.shape}; }
-
-inline void infer_skip_norm(ShapeContext& c) {
-  c.out() = {c.in(0)->type(), c.in(0)->facts.shape};
-  if (c.outputs.size() > 3) c.outputs[3] = c.out();
-}
-
-inline void infer_multi_head_attention(ShapeContext& c) {
-  c.out().type = c.in(0)->type();
-  Value values = c.node->input(2);
-  if (!values) values = c.node->input(1) ? c.in(1) : c.in(0);  // packed with the keys, or with everything
-  const Dim width =
-      values->rank() == 3 ? values->dim(-1) : values->dim(-1) * required_attribute(c.node, "num_heads").as_int();
-  c.out().shape = Shape{c.in(0)->dim(0), c.in(0)->dim(1), width};
-}
-
-inline void infer_mat_mul_n_bits(ShapeContext& c) {
-  c.out().type = c.in(0)->type();
-  if (c.in(0)->rank() == 0) return;
-  c.out().shape =
-      joined(sub_shape(c.in(0)->shape(), 0, c.in(0)->rank() - 1), {required_attribute(c.node, "N").as_int()});
 }
 
 }  // namespace graft::detail

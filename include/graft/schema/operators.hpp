@@ -39,6 +39,12 @@ inline const OperatorRow* find_operator(std::string_view op, int64_t opset) {
   return found;
 }
 
+/// The first opset that has the operator; 0 for one outside the standard.
+inline int64_t first_opset(std::string_view op) {
+  const auto rows = rows_of<OperatorRow>(operator_rows, op);
+  return rows.empty() ? 0 : rows[0].since;
+}
+
 inline const OperatorRow* find_operator(Node node) { return find_operator(node->op, node->graph()->opset()); }
 
 inline const AttributeRow* find_attribute_row(std::string_view op, std::string_view name, int64_t opset) {
@@ -84,6 +90,17 @@ inline Attribute attribute_from_input(std::string_view name, Value input) {
   return unknown;
 }
 
+/// The input that stands for an attribute of `op` in later opsets.
+inline Tensor attribute_as_input(std::string_view op, const Attribute& attribute, Value first_input) {
+  if (attribute.floats.empty())
+    return attribute.kind == Attribute::Kind::Int && op == "DFT" ? Tensor::of(attribute.ints).reshaped({})
+                                                                 : Tensor::of(attribute.ints);
+  if (attribute.kind == Attribute::Kind::FloatList || !first_input) {
+    return Tensor::of(ElementType::Float32, {std::ssize(attribute.floats)}, attribute.floats);
+  }
+  return Tensor::scalar(first_input->type(), attribute.floats[0]);
+}
+
 /// The steps of a Slice with `count` ranges. Throws when they are only known at run time.
 inline Ints slice_steps(Node slice, size_t count) {
   return slice->input(4) ? attribute_from_input("steps", slice->input(4)).as_ints() : Ints(count, 1);
@@ -121,6 +138,11 @@ inline Attribute required_attribute(Node node, std::string_view name) {
 inline int64_t int_attribute(Node node, std::string_view name, int64_t otherwise) {
   const auto found = attribute(node, name);
   return found ? found->as_int() : otherwise;
+}
+
+inline double float_attribute(Node node, std::string_view name, double otherwise) {
+  const auto found = attribute(node, name);
+  return found ? found->as_float() : otherwise;
 }
 
 inline Ints ints_attribute(Node node, std::string_view name, const Ints& otherwise) {

@@ -32,7 +32,8 @@ struct ShapeContext {
     for (size_t axis = 0; axis < result.size(); ++axis) {
       const Dim& a = result[axis];
       const Dim& b = other[axis];
-      result[axis] = a != b && never_one(a) && never_one(b) ? unify(a, b) : broadcast(a, b);
+      const bool neither_stretches = (never_one(a) && never_one(b)) || is_clamped(a, b) || is_clamped(b, a);
+      result[axis] = a != b && neither_stretches ? unify(a, b) : broadcast(a, b);
     }
     return result;
   }

@@ -2,6 +2,7 @@
 // Which shape rule each operator has.
 
 #include <graft/schema/elementwise_shapes.hpp>
+#include <graft/schema/fused_shapes.hpp>
 #include <graft/schema/layer_shapes.hpp>
 #include <graft/schema/movement_shapes.hpp>
 
@@ -31,6 +32,8 @@ inline constexpr auto shape_rule_rows = std::to_array<ShapeRuleRow>({
     {infer_scaled_norm, "RMSNormalization SimplifiedLayerNormalization"},
     {infer_skip_norm, "com.microsoft::SkipLayerNormalization com.microsoft::SkipSimplifiedLayerNormalization"},
     {infer_multi_head_attention, "com.microsoft::MultiHeadAttention"},
+    {infer_group_query_attention, "com.microsoft::GroupQueryAttention"},
+    {infer_attention, "Attention"},
     {infer_mat_mul_n_bits, "com.microsoft::MatMulNBits"},
     {infer_cast, "Cast CastLike"},
     {infer_concat, "Concat"},

@@ -31,6 +31,14 @@ inline std::string names_of(auto&& targets) {
   return fmt::to_string(fmt::join(targets | ranges::views::transform(&Target::name), ", "));
 }
 
+inline List<std::string> assumptions_of(const RuleSet& rules) {
+  List<std::string> names;
+  for (const AnyRule& rule : rules) {
+    if (const std::string name(rule.assumption); !name.empty() && !names.contains(name)) names.push_back(name);
+  }
+  return names;
+}
+
 struct OptimizeArguments {
   std::string input;
   std::string output;
@@ -38,16 +46,22 @@ struct OptimizeArguments {
   std::string report;
   std::vector<std::string> only;
   std::vector<std::string> skip;
+  std::vector<std::string> assume;
   SaveOptions save;
 
-  void declare(CLI::App& app, const List<Target>& targets) {
+  void declare(CLI::App& app, const Command& command) {
+    const List<Target>& targets = command.targets;
     target = targets.at(0).name;
     app.add_option("IN", input, "The model to read")->required();
     app.add_option("-o,--output", output, "The model to write")->required()->type_name("OUT");
     app.add_option("--target", target, "Where it will run: " + names_of(targets))->capture_default_str();
     app.add_option("--rules", only, "Only these rules")->delimiter(',')->allow_extra_args(false)->type_name("A,B");
     app.add_option("--skip", skip, "All rules but these")->delimiter(',')->allow_extra_args(false)->type_name("A,B");
-    app.add_option("--report", report, "Write each rewrite and refusal as JSON")->type_name("FILE");
+    app.add_option("--assume", assume, "Promise this about the inputs: " + comma_separated(assumptions_of(command.rules)))
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->type_name("A,B");
+    app.add_option("--report", report, "Write each rewrite, refusal and note as JSON")->type_name("FILE");
     app.add_flag("--external-data", save.external_data, "Put the weights in OUT.data, as always over 2 GB");
   }
 };
@@ -56,6 +70,10 @@ inline void run_optimize(const Command& command, const OptimizeArguments& argume
   const Target target = find_target(arguments.target, command.targets);
   const RuleSet rules = select_rules(command.rules, {arguments.only.begin(), arguments.only.end()},
                                      {arguments.skip.begin(), arguments.skip.end()});
+  const List<std::string> known = assumptions_of(command.rules);
+  for (const std::string& name : arguments.assume) {
+    if (!known.contains(name)) throw Error("there is no assumption {:?}; choose from {}", name, comma_separated(known));
+  }
   Model model = load(arguments.input);
   std::optional<OutputFile> report_file;  // opened first, so that a bad path leaves no model behind
   if (const std::string& path = arguments.report; !path.empty()) {
@@ -65,7 +83,7 @@ inline void run_optimize(const Command& command, const OptimizeArguments& argume
     }
     report_file.emplace(path);
   }
-  const Report report = optimize(model, rules, target);
+  const Report report = optimize(model, rules, target, {arguments.assume.begin(), arguments.assume.end()});
   if (report_file) {
     report_file->write(to_json(report));
     report_file->finish();
@@ -79,7 +97,7 @@ inline void list_rules(const Command& command, std::ostream& out) {
   for (const AnyRule& rule : command.rules) {
     const auto tried = [&](const Target& target) { return rule.is_for(target); };
     const std::string targets = names_of(command.targets | ranges::views::filter(tried));
-    out << fmt::format("{:<12} {} [{}]\n", rule.name, rule.summary, targets);
+    out << fmt::format("{:<18} {} [{}]\n", rule.name, rule.summary, targets);
   }
 }
 
@@ -92,7 +110,7 @@ inline int Command::run(int argc, const char* const* argv, std::ostream& out, st
     app.require_subcommand(1);
     detail::OptimizeArguments arguments;
     CLI::App& optimize_app = *app.add_subcommand("optimize", "Clean a model up and apply the rules");
-    arguments.declare(optimize_app, targets);
+    arguments.declare(optimize_app, *this);
     app.add_subcommand("rules", "List the rules and their targets");
     try {
       app.parse(argc, argv);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <graft/passes/canonicalize.hpp>
+#include <graft/passes/raise_opset.hpp>
 #include <graft/rewrite/driver.hpp>
 
 namespace graft {
@@ -34,9 +35,11 @@ inline RuleSet select_rules(const RuleSet& rules, const List<std::string>& only,
   return selected;
 }
 
-/// `rewrite`, with the model brought to its canonical form before and after each rule.
-inline Report optimize(Model& model, const RuleSet& rules, const Target& target = builtin_targets()[0]) {
-  const RewriteOptions options{.target = target, .clean_up = canonicalize};
+/// `rewrite`, with the model brought to its canonical form before and after each rule, and its opset raised where the
+/// target allows that and a rule needs it.
+inline Report optimize(Model& model, const RuleSet& rules, const Target& target = builtin_targets()[0],
+                       const List<std::string>& assumptions = {}) {
+  const RewriteOptions options{target, canonicalize, raise_opset, assumptions};
   Report report = rewrite(model, rules, options);
   // A second run would not know what removed nodes implied about the inputs, so the end must hold without that too.
   while (detail::knows_more_than_declared(model.graph())) {
@@ -45,6 +48,7 @@ inline Report optimize(Model& model, const RuleSet& rules, const Target& target 
     report.nodes_after = more.nodes_after;
     report.refused = more.refused;
     report.fired.append(more.fired);
+    report.notes.append(more.notes);
     if (more.fired.empty()) break;
   }
   return report;

@@ -16,7 +16,7 @@ inline List<List<const Report::Event*>> by_rule(const List<Report::Event>& event
 
 }  // namespace detail
 
-/// A few lines for a terminal: what fired, the first refusals of each rule, and the number of nodes.
+/// A few lines for a terminal: what fired, the first refusals and notes of each rule, and the number of nodes.
 inline std::string summarize(const Report& report) {
   constexpr size_t shown = 3;
   std::string text = report.fired.empty() ? "no rule fired\n" : "";
@@ -27,6 +27,14 @@ inline std::string summarize(const Report& report) {
     for (size_t i = 0; i < events.size() && i < shown; ++i)
       text += fmt::format("  {}: {}\n", events[i]->node, events[i]->reason);
     if (events.size() > shown) text += fmt::format("  and {} more\n", events.size() - shown);
+  }
+  for (const auto& events : detail::by_rule(report.notes)) {
+    detail::Table<size_t> said;
+    for (const Report::Event* event : events) {
+      if (said.add(event->reason) && said.entries().size() <= shown)
+        text += fmt::format("note from {}: {}\n", event->rule, event->reason);
+    }
+    if (said.entries().size() > shown) text += fmt::format("  and {} more\n", said.entries().size() - shown);
   }
   return text + fmt::format("nodes: {} -> {}\n", report.nodes_before, report.nodes_after);
 }

@@ -1,12 +1,19 @@
 #pragma once
 
-#include <graft/rules/attention.hpp>
+#include <graft/rules/gelu.hpp>
+#include <graft/rules/gqa.hpp>
+#include <graft/rules/gqa_packing.hpp>
 #include <graft/rules/lora.hpp>
+#include <graft/rules/norms.hpp>
 #include <graft/rules/packing.hpp>
+#include <graft/rules/rotary.hpp>
 
 namespace graft::rules {
 
-/// Every shipped rule, in the order in which they run: packing comes last, as it takes what the others leave.
-inline RuleSet all() { return rule_set<MergeLora, Attention, PackQkv, PackKv>(); }
+/// Every shipped rule, in the order in which they run. Each takes what those before it make or leave.
+inline RuleSet all() {
+  return rule_set<MergeLora, LayerNorm, RmsNorm, Gelu, Rotary, Gqa, Attention, PackQkv, PackKv, PackGqa, SkipNorm,
+                  BiasGelu, QuickGelu>();
+}
 
 }  // namespace graft::rules

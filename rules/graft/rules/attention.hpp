@@ -1,41 +1,69 @@
 #pragma once
 
-#include <graft/rules/attention_logits.hpp>
+#include <graft/rules/attention_keys.hpp>
+#include <graft/rules/attention_spelled.hpp>
+#include <graft/rules/attention_standard.hpp>
 
 namespace graft::rules {
 
 namespace detail::attention {
 
-/// A plain matrix is a layer's weight: Linear, Softmax, Linear is no attention. An unknown rank is left to the rule.
-inline bool is_batched(Value value) { return !value->has_shape() || value->rank() >= 3; }
+struct Pattern : Either<Spelled, Standard> {};
 
-struct Scores : Op<"MatMul", Var<"q", Where<Any, is_batched>>, Var<"k", Where<Any, is_batched>>> {};
-
-/// Softmax gives the same without it.
-struct MinusMaximum
-    : Op<"Sub", Var<"unshifted", Inner>, Op<"ReduceMax", Var<"unshifted">, Attr<"axes", -1>, Attr<"keepdims", 1>>> {};
-
-struct LogitStep
-    : Either<FloatCastStep, ReshapeStep, Op<"Mul", Inner, Any>, Op<"Div", Inner, Any>, Op<"Add", Inner, Any>,
-             Op<"Sub", Inner, Any>, Op<"Where", Any, Inner, Any>, Op<"Where", Any, Any, Inner>> {};
-
-struct Softmax
-    : Op<"Softmax", Maybe<Each<"chain", MinusMaximum>, Repeat<Each<"chain", LogitStep>, Each<"chain", Scores>, 0, 12>>,
-         Attr<"axis", -1>> {};
-
-struct NanGuard : Op<"Where", Op<"IsNaN", Var<"unguarded">>, Scalar<0>, Var<"unguarded", Inner>> {};
-
-struct Probabilities : Repeat<Each<"chain", Either<FloatCastStep, ReshapeStep, NanGuard>>, Each<"chain", Softmax>> {};
-
-struct V : Var<"v", Where<Any, is_batched>> {};
-
-inline bool swaps_last_axes(Value result) {
-  return permutation_of(result->producer()) == last_axes_swapped(result->rank());
+inline Sdpa read_attention(const Match<Pattern>& m, Builder& b) {
+  Node root = m.root()->producer();
+  return root->is("Attention") ? read_standard(root, b) : read_spelled(Match<Spelled>(m.captures()), b);
 }
 
-/// With channels first, as in the original Stable Diffusion VAE, the second product is written transposed.
-struct Pattern : Either<Op<"MatMul", Probabilities, V>,
-                        Op<"MatMul", V, Var<"flipped", Where<Op<"Transpose", Probabilities>, swaps_last_axes>>>> {};
+/// Drops a bias that is all zeros, or that a causal flag can say. Returns that flag.
+inline bool take_causal_flag(Sdpa& a, const Keys& keys) {
+  const bool flag = a.mask.causal && a.queries != 1;
+  const bool aligned = keys.key.fresh->dim(2) == a.queries;  // else runtimes differ in where the diagonal lies
+  if (a.mask.rest == MaskMeaning::Rest::Nothing && a.mask.window == 0 && (!flag || aligned)) a.bias = nullptr;
+  if (a.bias) a.precision = common_float(a.precision, a.bias->type());
+  return flag && !a.bias;
+}
+
+/// Query, key and value, with their heads merged.
+inline Values merged_inputs(const Sdpa& a, const Keys& keys, Builder& b) {
+  const Dim length = keys.is_cached() ? a.queries : a.keys();
+  return {merge_heads(a.query, a.heads, a.queries, a, b), merge_heads(keys.key.fresh, keys.heads, length, a, b),
+          merge_heads(keys.value.fresh, keys.heads, length, a, b)};
+}
+
+inline Value emit_multi_head(Sdpa a, Builder& b) {
+  struct Untransposed : Repeat<Either<ReshapeStep, Op<"Expand", Inner, Any>>, Op<"Transpose", Any>> {};
+  const Keys keys(a, false, b);
+  const bool causal = take_causal_flag(a, keys);
+  const bool plain = b.target().runs("MultiHeadAttention", a.precision, a.head_size());
+  const bool zero_bias = !plain && b.target().runs("MultiHeadAttention/zero-bias", a.precision);
+  if (!zero_bias) b.require_target("MultiHeadAttention", a.precision, a.head_size());
+  Values inputs = merged_inputs(a, keys, b);
+  const Shape whole{a.batch, a.heads, a.keys(), a.head_size()};
+  if (plain && !keys.is_cached() && a.heads > 1 && a.key->shape() == whole && a.value->shape() == whole &&
+      !match<Untransposed>(a.key) && !match<Untransposed>(a.value)) {
+    inputs = {inputs[0], b.cast(a.key, a.precision), b.cast(a.value, a.precision)};
+  }
+  const Dim width = inputs[0]->dim(2) * 2 + a.value->dim(3) * a.heads;
+  inputs.append({zero_bias ? b.expand(b.scalar(a.precision, 0), {width}) : nullptr, nullptr, full_bias(a, b),
+                 keys.key.past, keys.value.past});
+  Attributes attributes{{"num_heads", a.heads}, {"scale", checked_scale(a, b)}};
+  if (causal) attributes.push_back({"unidirectional", 1});
+  return as_result(keys.emit("com.microsoft::MultiHeadAttention", inputs, 1, attributes, b), a, b);
+}
+
+inline Value emit_standard(Sdpa a, Builder& b) {
+  // ONNX Runtime takes no bias for each head beside grouped keys.
+  const Keys keys(a, !a.bias || a.bias->dim(1) == 1, b);
+  const bool causal = take_causal_flag(a, keys);
+  b.require_target("Attention-23", a.precision, a.head_size());
+  Values inputs = merged_inputs(a, keys, b);
+  inputs.append({full_bias(a, b), keys.key.past, keys.value.past});
+  Attributes attributes{{"q_num_heads", a.heads}, {"kv_num_heads", keys.heads}, {"scale", checked_scale(a, b)}};
+  if (causal) attributes.push_back({"is_causal", 1});
+  if (a.softcap > 0) attributes.push_back({"softcap", a.softcap});
+  return as_result(keys.emit("Attention", inputs, 1, attributes, b), a, b);
+}
 
 }  // namespace detail::attention
 
@@ -44,35 +72,16 @@ struct Pattern : Either<Op<"MatMul", Probabilities, V>,
 ///   V ── views ───────────────────────────────────────────────────────── MatMul  =>  K ─ MultiHeadAttention
 ///                                                                                    V ─┘
 struct Attention : Rule<"attention", detail::attention::Pattern> {
-  static constexpr std::string_view summary = "Fuses scaled dot-product attention into MultiHeadAttention";
+  static constexpr std::string_view summary = "Fuses attention into MultiHeadAttention, or the standard's Attention";
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     using namespace detail::attention;
-    using ScaleOrView = Either<ScaleStep<"scale">, Rearrangement>;
-    const Values chain = m.values<"chain">();
-    const Logits logits(chain, m.root(), b);
-    const Operand q = bare<ScaleOrView>(m.value<"q">(), b);
-    const Operand k = bare<ScaleOrView>(m.value<"k">(), b);
-    const Operand v = bare<Rearrangement>(m.value<"v">(), b);
-    Value flipped = m.maybe<"flipped">();
-    if (flipped) b.require_unshared(flipped, "the probabilities");
-    const auto upright = [&](Value x) { return flipped ? b.transpose(x, last_axes_swapped(x->rank())) : x; };
-
-    Sdpa a;
-    const Shape leading = leading_axes(m.root());
-    a.heads = count_heads(leading, {q.value, v.value});
-    a.batch = divide(product(leading), a.heads);
-    a.queries = m.root()->dim(flipped ? -1 : -2);
-    a.query = per_head(q.value, logits.leading, a, b);
-    a.key = b.transpose(per_head(k.value, logits.leading, a, b), last_axes_swapped(4));
-    a.value = upright(per_head(v.value, leading, a, b));
-    require_same_split(a, b);
-    a.scale = q.scale * k.scale * logits.scale;
-    a.guarded = logits.guarded;
-    a.result_type = m.root()->type();
-    a.precision = common_float(chain.back()->type(), a.result_type);  // logits that were upcast stay so
-    add_masks(logits.masks, a, b);
-    return b.reshape(upright(emit_attention(a, b)), m.root()->shape());
+    const bool standard = b.target().runs("Attention-23");
+    if (standard && m.root()->producer()->is("Attention")) Builder::decline();
+    const Sdpa a = read_attention(m, b);
+    b.require(a.softcap == 0 || (standard && !a.bias),
+              "the logits have a soft cap{}, for which only GroupQueryAttention is exact", a.bias ? " and a mask" : "");
+    return standard ? emit_standard(a, b) : emit_multi_head(a, b);
   }
 };
 

@@ -45,7 +45,8 @@ struct FoldedHeads : Where<Either<View<Any, "B S (N H) -> (B N) S H">, View<Any,
 
 /// Any split of the leading axes into batch and heads gives the same answer; this finds the model's own.
 inline int64_t count_heads(const Shape& leading, const Values& operands) {
-  if (leading.size() > 1) return std::max<int64_t>(leading.back().constant().value_or(1), 1);
+  if (leading.size() > 1)  // grouped heads may have two axes
+    return std::max<int64_t>(product(sub_shape(leading, 1)).constant().value_or(leading.back().constant().value_or(1)), 1);
   for (Value operand : operands) {
     const auto folded = match<FoldedHeads>(operand);
     if (folded && folded->dim<"B">() * folded->dim<"N">() == leading[0])
@@ -60,6 +61,8 @@ inline Value per_head(Value value, const Shape& leading, const Sdpa& a, Builder&
   const Shape matrix = sub_shape(shape, leading.size());
   if (leading == Shape{a.batch, a.heads}) return b.reshape(value, shape);
   if (product(sub_shape(shape, 0, leading.size())) == 1) return b.reshape(value, joined({1, 1}, matrix));
+  if (leading[0] == a.batch && product(sub_shape(shape, 1, leading.size())) == 1)
+    return b.reshape(value, joined({shape[0], 1}, matrix));
   return b.reshape(b.expand(value, joined(leading, matrix)), joined({a.batch, a.heads}, matrix));
 }
 

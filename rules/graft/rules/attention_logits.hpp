@@ -7,6 +7,7 @@ namespace graft::rules::detail::attention {
 /// What the steps between the two products add up to.
 struct Logits {
   double scale = 1;
+  double softcap = 0;
   List<Mask> masks;
   /// The leading axes that queries and keys broadcast over.
   Shape leading;
@@ -24,6 +25,9 @@ struct Logits {
         regroup(chain[i], chain[i + 1], b);
       } else if (node->is("Where") && !below_softmax) {
         guarded = true;
+      } else if (node->is("Tanh")) {
+        b.require(softcap == 0 && scale > 0, "{} is not a soft cap", node->describe());
+        softcap = scale;  // c · tanh(x) caps c · x, so the factor stays in the scale
       } else if (!node->is("Cast") && !node->is("Softmax") && !node->is("MatMul")) {
         combine(node, chain[i + 1], b);
       }
@@ -46,15 +50,14 @@ struct Logits {
     if (node->is("Sub") && other->producer() && other->producer()->is("ReduceMax") &&
         other->producer()->input(0) == inner)
       return;
+    b.require(softcap == 0 || node->is("Mul") || node->is("Div"), "{} comes before the soft cap", node->describe());
     if (node->is("Add") || node->is("Sub")) {
       masks.insert(masks.begin(), {node, other, leading, node->is("Sub") ? -scale : scale});
       return;
     }
-    const auto uniform = triangle_of(other, 1, 1);
-    if (!uniform || uniform->up_to_diagonal != uniform->beyond_diagonal) {
-      b.refuse("{} reads {:?}, which is not one constant number", node->describe(), other->name);
-    }
-    const double number = uniform->up_to_diagonal;
+    const auto uniform = uniform_number(other);
+    if (!uniform) b.refuse("{} reads {:?}, which is not one constant number", node->describe(), other->name);
+    const double number = *uniform;
     if (node->is("Where")) {
       masks.insert(masks.begin(), {node, node->input(0), leading, 1, number * scale, !inner_first});
     } else {

@@ -1,11 +1,12 @@
 #pragma once
-// Scaled dot-product attention: the one description that rules fill in, and the one place that emits it.
+// Scaled dot-product attention: the one description that rules fill in, and that each operator is emitted from.
 
+#include <graft/analysis/mask.hpp>
 #include <graft/core.hpp>
 
 namespace graft::rules {
 
-/// `softmax(scale · query × keyᵀ + bias) × value`, for each of `batch` by `heads` matrices.
+/// `softmax(cap(scale · query × keyᵀ) + bias) × value`, for each of `batch` by `heads` matrices.
 struct Sdpa {
   Dim batch;
   int64_t heads = 1;
@@ -15,45 +16,62 @@ struct Sdpa {
   Value key = nullptr;
   Value value = nullptr;
   double scale = 1;
+  /// The `c` of `c · tanh(logit / c)`; 0 for none.
+  double softcap = 0;
   /// Of rank 4, broadcasting to `[batch, heads, queries, keys]`; or null.
   Value bias = nullptr;
-  /// Query `i` sees the keys up to `i`. Only with as many keys as queries, and no bias.
-  bool causal = false;
+  /// What the bias does.
+  MaskMeaning mask;
   /// A query whose every key the bias hides yields zeros, not NaN.
   bool guarded = false;
-  /// What the logits must be computed in, and the type of the result.
+  /// What the logits must be computed in.
   ElementType precision = ElementType::Float32;
-  ElementType result_type = ElementType::Float32;
+  /// What it computes: `[batch, queries, heads, value size]`, transposed by `result_order` and then reshaped.
+  Value result = nullptr;
+  Ints result_order{0, 2, 1, 3};
+
+  const Dim& keys() const { return value->dim(2); }
+  const Dim& head_size() const { return query->dim(3); }
 };
 
-/// The target's operator for it. Returns `[batch, heads, queries, value size]`.
-inline Value emit_attention(const Sdpa& a, Builder& b) {
-  b.require_target("MultiHeadAttention", a.precision);
-  // The operator reads a scale of 0 as "the default", and tiled kernels assume that it keeps the largest logit largest.
-  b.require(a.scale > 0 && std::isnormal(static_cast<float>(a.scale)), "the scale is {}, and must be positive",
-            a.scale);
-  const Dim keys = a.value->dim(2);
-  const Dim value_size = a.value->dim(3);
-  const auto merge_heads = [&](Value x, const Dim& length) {
-    const Dim& size = x->dim(3);
-    Value tokens = b.transpose(b.expand(x, {x->dim(0), a.heads, x->dim(2), size}), {0, 2, 1, 3});
-    tokens = b.reshape(tokens, {x->dim(0), x->dim(2), size * a.heads});
-    return b.cast(b.expand(tokens, {a.batch, length, size * a.heads}), a.precision);
-  };
-  Values inputs{merge_heads(a.query, a.queries), merge_heads(a.key, keys), merge_heads(a.value, keys)};
-  Value bias = a.bias ? b.cast(a.bias, a.precision) : nullptr;
-  if (bias) inputs.append({nullptr, nullptr, b.expand(bias, {bias->dim(0), bias->dim(1), a.queries, keys})});
-  Attributes attributes{{"num_heads", a.heads}, {"scale", a.scale}};
-  if (a.causal) attributes.push_back({"unidirectional", 1});
+namespace detail::attention {
 
-  Value result = b.cast(b.op("com.microsoft::MultiHeadAttention", inputs, attributes), a.result_type);
-  result = b.reshape(result, {a.batch, a.queries, a.heads, value_size});
-  if (bias && a.guarded) {  // providers differ in what they give for such a row, so the bias is asked
-    Value largest = b.op("Abs", {b.op("ReduceMax", {bias}, {{"axes", Ints{-1}}})});
-    Value sees_a_key = b.op("Less", {b.transpose(largest, {0, 2, 1, 3}), b.scalar(a.precision, INFINITY)});
-    result = b.op("Where", {sees_a_key, result, b.scalar(a.result_type, 0)});
-  }
-  return b.transpose(result, {0, 2, 1, 3});
+inline constexpr std::string_view padded_outputs =
+    "outputs at padded positions, and wherever a query sees no key, are unspecified";
+
+/// `[batch, length, heads · size]`, from a shape that broadcasts to `[batch, heads, length, size]`.
+inline Value merge_heads(Value x, int64_t heads, const Dim& length, const Sdpa& a, Builder& b) {
+  const Dim& size = x->dim(3);
+  Value tokens = b.transpose(b.expand(x, {x->dim(0), heads, x->dim(2), size}), {0, 2, 1, 3});
+  tokens = b.reshape(tokens, {x->dim(0), x->dim(2), size * heads});
+  return b.cast(b.expand(tokens, {a.batch, length, size * heads}), a.precision);
 }
+
+/// No fused operator broadcasts the last two axes.
+inline Value full_bias(const Sdpa& a, Builder& b) {
+  return a.bias ? b.expand(b.cast(a.bias, a.precision), {a.bias->dim(0), a.bias->dim(1), a.queries, a.keys()}) : nullptr;
+}
+
+inline double checked_scale(const Sdpa& a, const Builder& b) {
+  // The operators read a scale of 0 as "the default", and tiled kernels assume that it keeps the largest logit largest.
+  b.require(a.scale > 0 && std::isnormal(static_cast<float>(a.scale)), "the scale is {}, and must be positive", a.scale);
+  return a.scale;
+}
+
+/// The replacement for `a.result`, from an operator's `[batch, queries, heads · value size]`.
+inline Value as_result(Value fused, const Sdpa& a, Builder& b) {
+  const Shape split{a.batch, a.queries, a.heads, a.value->dim(3)};
+  Value result = b.cast(fused, a.result->type());
+  if (a.bias && a.guarded) {  // providers differ in what they give for such a row, so the bias is asked
+    Value largest = b.op("Abs", {b.op("ReduceMax", {b.cast(a.bias, a.precision)}, {{"axes", Ints{-1}}})});
+    Value sees_a_key = b.op("Less", {b.transpose(largest, {0, 2, 1, 3}), b.scalar(a.precision, INFINITY)});
+    const bool per_head = a.bias->dim(1) != 1;
+    if (!per_head) sees_a_key = b.reshape(sees_a_key, sub_shape(sees_a_key->shape(), 0, 3));
+    result = b.op("Where", {sees_a_key, per_head ? b.reshape(result, split) : result, b.scalar(result->type(), 0)});
+  }
+  return b.reshape(b.transpose(b.reshape(result, split), a.result_order), a.result->shape());
+}
+
+}  // namespace detail::attention
 
 }  // namespace graft::rules

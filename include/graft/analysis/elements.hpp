@@ -1,0 +1,230 @@
+#pragma once
+// What a graph computes, found by evaluating one element at a symbolic index, whichever operators spell it.
+
+#include <graft/analysis/origin.hpp>
+#include <graft/analysis/stored_pattern.hpp>
+#include <graft/ir/table.hpp>
+
+namespace graft {
+
+/// A number; or an integer that depends on indices, sizes or inputs; or else whatever is at `place`. In that case
+/// `operands` are those of the arithmetic that makes it, if that is followed.
+struct Element {
+  std::optional<double> number{};
+  std::optional<Dim> integer{};
+  Place place{};
+  List<Element> operands{};
+
+  static Element of(const Dim& value) {
+    const auto fixed = value.constant();
+    return fixed && std::in_range<int32_t>(*fixed) ? Element{static_cast<double>(*fixed)} : Element{.integer = value};
+  }
+
+  std::optional<Dim> as_integer() const {
+    if (number && std::abs(*number) < 0x1p31 && *number == std::trunc(*number)) return static_cast<int64_t>(*number);
+    return integer;
+  }
+  /// The operator that makes it from `operands`; empty without them.
+  std::string_view op() const { return operands.empty() ? std::string_view() : place.value->producer()->op; }
+
+  /// Within one case, equal texts are equal elements.
+  std::string text() const {
+    if (number) return fmt::format("{}", *number);
+    if (integer) return integer->text();
+    if (operands.empty()) return fmt::format("{}{}", static_cast<const void*>(place.value), to_string(place.index));
+    std::string joined_text = fmt::format("{} {}(", name_of(place.value->type()), op());
+    for (const Element& operand : operands) joined_text += operand.text() + ',';
+    return joined_text + ')';
+  }
+};
+
+/// Evaluates elements within `all`. A bool is always a number: where it could be either, the case is split.
+class Elements : public Cases {
+ public:
+  /// Asked about each place first. It may stop the evaluation there, or supply what an input holds.
+  std::function<std::optional<Element>(const Place&)> given;
+  /// A number this low, plus anything that is not known, counts as that number.
+  double swallowing = -std::numeric_limits<double>::infinity();
+
+  Element at(const Place& place) {
+    constexpr int most_visits = 2048;
+    if (std::exchange(case_, serial()) != serial()) {
+      unknowns_ = {};
+      visits_ = 0;
+    }
+    if (auto element = given ? given(place) : std::nullopt) return *std::move(element);
+    Value value = place.value;
+    if (++visits_ > most_visits || !value->has_shape() || value->rank() != place.index.size()) return unknown(place);
+    if (const auto& known = value->facts.elements; known && !value->constant()) {
+      const int64_t offset = known->size() == 1 ? 0 : place.offset().constant().value_or(-1);
+      if (offset >= 0 && offset < std::ssize(*known) && value->type() != ElementType::Bool)
+        return Element::of((*known)[static_cast<size_t>(offset)]);
+    }
+    if (value->constant()) return stored(place);
+    if (const auto source = source_of(place)) return at(*source);
+    try {
+      return value->producer() && detail::find_operator(value->producer()) ? computed(place) : unknown(place);
+    } catch (const Error&) {
+      return unknown(place);
+    }
+  }
+
+  /// Where the element was one node earlier, if that node only moves elements: a view, Slice, Split, Concat, Tile, a
+  /// Gather, or a ScatterND that assigns to a corner.
+  std::optional<Place> source_of(const Place& place) {
+    try {
+      return origin_of(place).find();
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  }
+
+ private:
+  detail::Origin origin_of(const Place& place) {
+    return {place, *this, [this](const Place& index) { return integer_at(index); }};
+  }
+
+  Dim integer_at(const Place& place) {
+    const Element element = at(place);
+    if (element.number && !element.as_integer()) return *element.number < 0 ? INT32_MIN : INT32_MAX;  // "to the end"
+    return element.as_integer().value_or(Dim::unknown_integer());
+  }
+
+  Dim integer_for(const Place& place) {
+    const std::string key = Element{.place = place}.text();
+    unknowns_.add(key, Dim::unknown_integer());
+    return unknowns_[key];
+  }
+
+  Element unknown(const Place& place) {
+    if (place.value->type() == ElementType::Bool) return {not_negative(integer_for(place)) ? 1 : 0};
+    return is_integer(place.value->type()) ? Element::of(integer_for(place)) : Element{.place = place};
+  }
+
+  Element stored(const Place& place) {
+    std::string key = detail::address_key(place.value);
+    for (const Dim& entry : place.index) key += entry.is_constant() ? entry.text() + ',' : ",";
+    if (!patterns_.find(key)) patterns_.add(key, {*place.value->constant(), place.index});
+    const detail::StoredPattern& pattern = patterns_[key];
+    if (const auto number = pattern.number_at(place.index, *this)) return {number};
+    if (const auto integer = pattern.integer_at(place.index, *this)) return Element::of(*integer);
+    return unknown({place.value, pattern.first_copy(place.index, *this)});
+  }
+
+  Element computed(const Place& place) {
+    Node node = place.value->producer();
+    const std::string_view op = node->op;
+    const Shape& index = place.index;
+    detail::Origin origin = origin_of(place);
+    const auto operand = [&](size_t input) { return at(origin.operand(input)); };
+    if (op == "ConstantOfShape") return {detail::fill_of(node).only_value(), {}, place};
+    if (op == "Where" || op == "And" || op == "Or") {
+      const auto condition = operand(0).number;
+      if (!condition) return unknown(place);
+      if (op == "Where") return operand(*condition != 0 ? 1 : 2);
+      return (*condition != 0) == (op == "Or") ? Element{condition} : operand(1);
+    }
+    if (op == "Cast") return cast(operand(0), place);
+    if (op == "Range") {
+      const auto start = at({node->input(0)}).as_integer();
+      const auto step = at({node->input(2)}).as_integer();
+      return start && step ? cast(Element::of(*start + index.at(0) * *step), place) : unknown(place);
+    }
+    if (op == "Trilu" && index.size() >= 2) {
+      const Dim above = index.back() - index[index.size() - 2] - (node->input(1) ? integer_at({node->input(1)}) : 0);
+      return not_negative(int_attribute(node, "upper", 1) != 0 ? above : 0 - above) ? operand(0) : Element{0};
+    }
+    if (op == "MatMul") {  // an outer product broadcasts like Mul
+      const bool outer = node->input(0)->rank() >= 2 && node->input(0)->dim(-1) == 1 && node->input(1)->dim(-2) == 1;
+      return outer ? arithmetic("Mul", {operand(0), operand(1)}, place) : unknown(place);
+    }
+    for (const char* unary : {"Not", "Neg", "Abs", "Sin", "Cos"}) {
+      if (op == unary) return arithmetic(op, {operand(0)}, place);
+    }
+    for (const char* binary :
+         {"Add", "Sub", "Mul", "Div", "Min", "Max", "Xor", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}) {
+      if (op == binary && node->inputs().size() == 2) return arithmetic(op, {operand(0), operand(1)}, place);
+    }
+    return unknown(place);
+  }
+
+  static Element rounded(double number, ElementType type) {
+    if (is_integer(type) && !(std::abs(number) < 0x1p31 && detail::rounded_to(type, number) == std::trunc(number)))
+      throw Error("too large to follow");
+    return {detail::rounded_to(type, number)};
+  }
+
+  Element cast(Element input, const Place& place) {
+    using enum ElementType;
+    const ElementType type = place.value->type();
+    if (!is_arithmetic(type)) return unknown(place);
+    if (input.number) return rounded(*input.number, type);
+    if (!input.integer) return is_float(type) ? Element{.place = place, .operands = {std::move(input)}} : unknown(place);
+    const Dim& integer = *input.integer;
+    if (type == Bool) return {equal(integer, 0) ? 0 : 1};
+    const int64_t exact = type == Float16 ? 2048 : 127;
+    if (bits_of(type) >= 32 && type != UInt32) return input;
+    if (!not_negative(integer + (is_float(type) ? exact : 0))) return unknown(place);
+    if (not_negative(exact - integer)) return input;
+    if (!is_float(type)) return unknown(place);
+    assume(integer_for(place) - exact);  // it is rounded, but stays large
+    return Element::of(integer_for(place));
+  }
+
+  static std::optional<double> on_numbers(std::string_view op, double a, double b) {
+    if (op == "Sin" || op == "Cos") return std::nullopt;
+    if (op == "Not" || op == "Xor") return op == "Not" ? a == 0 : a != b;
+    if (op == "Neg" || op == "Abs") return op == "Neg" ? -a : std::abs(a);
+    if (op == "Add" || op == "Sub") return op == "Add" ? a + b : a - b;
+    if (op == "Mul" || op == "Div") return op == "Mul" ? a * b : a / b;
+    if (op == "Min" || op == "Max") return std::isnan(b) || (op == "Min" ? b < a : b > a) ? b : a;
+    return (op.ends_with("Equal") && a == b) || (op.starts_with("Less") && a < b) || (op.starts_with("Greater") && a > b);
+  }
+
+  std::optional<Dim> on_integers(std::string_view op, const Dim& a, const Dim& b) {
+    if (op == "Add" || op == "Sub") return op == "Add" ? a + b : a - b;
+    if (op == "Mul") return a * b;
+    if (op == "Neg" || op == "Abs") return op == "Abs" && not_negative(a) ? a : 0 - a;
+    if (op == "Min" || op == "Max") return not_negative(a - b) == (op == "Max") ? a : b;
+    if (op == "Equal") return equal(a, b) ? 1 : 0;
+    if (!op.starts_with("Less") && !op.starts_with("Greater")) return std::nullopt;
+    return not_negative((op.starts_with("Less") ? b - a : a - b) - (op.ends_with("Equal") ? 0 : 1)) ? 1 : 0;
+  }
+
+  Element arithmetic(std::string_view op, List<Element> operands, const Place& place) {
+    const Element& a = operands[0];
+    const Element& b = operands.back();
+    const ElementType type = place.value->type();
+    if (const auto number = a.number && b.number ? on_numbers(op, *a.number, *b.number) : std::nullopt)
+      return rounded(*number, type);
+    for (const Element& operand : operands) {
+      const bool lowers = op == "Add" || op == "Min" || (op == "Sub" && &operand == &a);
+      if (lowers && is_float(type) && operand.number && *operand.number <= swallowing) return operand;
+    }
+    const auto first = a.as_integer();
+    const auto second = b.as_integer();
+    if (const auto integer = first && second ? on_integers(op, *first, *second) : std::nullopt)
+      return cast(Element::of(*integer), place);
+    return is_float(type) ? Element{.place = place, .operands = std::move(operands)} : unknown(place);
+  }
+
+  detail::Table<detail::StoredPattern> patterns_;
+  detail::Table<Dim> unknowns_;
+  size_t case_ = 0;
+  int visits_ = 0;
+};
+
+/// The number that every element of `value` is, if there is one.
+inline std::optional<double> uniform_number(Value value) {
+  if (value->scalar()) return value->scalar();
+  Elements elements;
+  std::optional<double> found;
+  const bool uniform = elements.all([&] {
+    const auto number = elements.at({value, elements.index_within(value->shape())}).number;
+    if (!found) found = number;
+    return number && number == found;
+  });
+  return uniform ? found : std::nullopt;
+}
+
+}  // namespace graft

@@ -1,0 +1,65 @@
+#pragma once
+// Shape rules of the fused operators.
+
+#include <graft/schema/shape_context.hpp>
+
+namespace graft::detail {
+
+/// RMS normalisations take the type of their scale.
+inline void infer_scaled_norm(ShapeContext& c) { c.out() = {c.in(1)->type(), c.in(0)->facts.shape}; }
+
+inline void infer_skip_norm(ShapeContext& c) {
+  c.out() = {c.in(0)->type(), c.in(0)->facts.shape};
+  if (c.outputs.size() > 3) c.outputs[3] = c.out();
+}
+
+/// Outputs 1 and 2 are inputs `past` and `past + 1` at another length.
+inline void extend_cache(ShapeContext& c, size_t past, const Dim& length) {
+  for (size_t part = 0; part < 2 && part + 1 < c.outputs.size(); ++part) {
+    Value old = c.in(past + part);
+    c.outputs[part + 1] = {old->type(), Shape{old->dim(0), old->dim(1), length, old->dim(3)}};
+    c.unify(old->dim(0), c.in(0)->dim(0));
+  }
+}
+
+inline void infer_multi_head_attention(ShapeContext& c) {
+  c.out().type = c.in(0)->type();
+  Value values = c.node->input(2);
+  if (!values) values = c.node->input(1) ? c.in(1) : c.in(0);  // packed with the keys, or with everything
+  const Dim width =
+      values->rank() == 3 ? values->dim(-1) : values->dim(-1) * required_attribute(c.node, "num_heads").as_int();
+  c.out().shape = Shape{c.in(0)->dim(0), c.in(0)->dim(1), width};
+  if (c.node->input(6)) extend_cache(c, 6, c.in(6)->dim(2) + c.in(1)->dim(1));
+}
+
+inline void infer_group_query_attention(ShapeContext& c) {
+  for (Facts& output : c.outputs) output.type = c.in(0)->type();
+  const int64_t heads = required_attribute(c.node, "num_heads").as_int();
+  const Dim all_heads = Dim(required_attribute(c.node, "kv_num_heads").as_int()) * 2 + heads;
+  const Dim width = c.node->input(1) ? c.in(0)->dim(2) : divide(c.in(0)->dim(2), all_heads) * heads;
+  c.out().shape = Shape{c.in(0)->dim(0), c.in(0)->dim(1), width};
+  // A past with room to spare keeps its length.
+  if (const Shape total = sizes_of(c.in(6)); total.size() == 1) extend_cache(c, 3, larger(c.in(3)->dim(2), total[0]));
+}
+
+inline void infer_attention(ShapeContext& c) {
+  c.out().type = c.in(0)->type();
+  Shape shape = c.in(0)->shape();
+  Dim width = c.in(2)->dim(-1);
+  if (shape.size() == 3) {
+    width = divide(width, required_attribute(c.node, "kv_num_heads").as_int()) *
+            required_attribute(c.node, "q_num_heads").as_int();
+  }
+  if (!shape.empty()) shape.back() = width;
+  c.out().shape = std::move(shape);
+  if (c.node->input(4)) extend_cache(c, 4, c.in(4)->dim(2) + c.in(1)->dim(-2));
+}
+
+inline void infer_mat_mul_n_bits(ShapeContext& c) {
+  c.out().type = c.in(0)->type();
+  if (c.in(0)->rank() == 0) return;
+  c.out().shape =
+      joined(sub_shape(c.in(0)->shape(), 0, c.in(0)->rank() - 1), {required_attribute(c.node, "N").as_int()});
+}
+
+}  // namespace graft::detail

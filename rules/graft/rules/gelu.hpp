@@ -1,0 +1,105 @@
+#pragma once
+// GELU and its approximations.
+
+#include <graft/core.hpp>
+#include <numbers>
+
+namespace graft::rules {
+
+namespace detail::gelu {
+
+/// Coefficients, the constant one first.
+using Polynomial = List<double>;
+
+inline Polynomial multiplied(const Polynomial& a, const Polynomial& b) {
+  Polynomial product(a.size() + b.size() - 1);
+  for (size_t i = 0; i < a.size(); ++i) {
+    for (size_t j = 0; j < b.size(); ++j) product[i + j] += a[i] * b[j];
+  }
+  return product;
+}
+
+/// `value` as a polynomial in `x`, however it is grouped. Throws if it is none.
+inline Polynomial polynomial(Value value, Value x, int depth = 0) {
+  constexpr int deepest = 6;
+  if (value == x) return {0, 1};
+  if (const auto number = value->scalar()) return {*number};
+  Node node = value->producer();
+  if (!node || node->inputs().size() != 2 || !node->input(0) || !node->input(1) || depth == deepest) throw Error("not a polynomial");
+  Polynomial a = polynomial(node->input(0), x, depth + 1);
+  const Polynomial b = polynomial(node->input(1), x, depth + 1);
+  if (node->is("Mul")) return multiplied(a, b);
+  if (node->is("Div") && b.size() == 1) return multiplied(a, {1 / b[0]});
+  if (node->is("Pow") && b == Polynomial{2}) return multiplied(a, a);
+  if (node->is("Pow") && b == Polynomial{3}) return multiplied(a, multiplied(a, a));
+  if (!node->is("Add")) throw Error("not a polynomial");
+  a.resize(std::max(a.size(), b.size()));
+  for (size_t i = 0; i < b.size(); ++i) a[i] += b[i];
+  return a;
+}
+
+/// The exporter rounds each constant to the model's type, and up to two of them make a coefficient.
+inline bool has_gelu_argument(const Captures& found) {
+  Value x = found.value("x");
+  const double tolerance = bits_of(x->type()) > 16 ? 1e-6 : x->type() == ElementType::Float16 ? 0x1p-10 : 0x1p-7;
+  const double slope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  const Polynomial wanted = found.node("gate")->is("Erf") ? Polynomial{0, 1 / std::numbers::sqrt2} : Polynomial{0, slope, 0, slope * 0.044715};
+  const Polynomial actual = polynomial(found.node("gate")->input(0), x);
+  bool equal = actual.size() == wanted.size() && found.root()->shape() == x->shape();
+  for (size_t i = 0; equal && i < wanted.size(); ++i) equal = std::abs(actual[i] - wanted[i]) <= tolerance * wanted[i];
+  return equal && found.value("offset")->scalar() == found.factor("gate");
+}
+
+struct Gate : Op<"Add", Scaled<"gate", Var<"gate", Either<Op<"Erf", Any>, Op<"Tanh", Any>>>>, Var<"offset", Scalar<>>> {};
+struct Spelled : Where<Scaled<"factor", Op<"Mul", Scaled<"factor", Var<"x">>, Scaled<"factor", Gate>>>, has_gelu_argument> {};
+
+struct Biased : Var<"sum", Op<"Add", Var<"x">, Shaped<Const<"bias">, "C">>> {};
+struct Fused : Either<Op<"com.microsoft::Gelu", Biased>, Op<"com.microsoft::FastGelu", Biased>, Op<"Gelu", Biased>> {};
+
+struct Quick : Op<"Mul", Var<"x">, Op<"Sigmoid", Scaled<"alpha", Var<"x">>>> {};
+
+}  // namespace detail::gelu
+
+///   x · (1 + erf(x / √2)) / 2   =>   Gelu          x · (1 + tanh(√(2/π) · (x + 0.044715 x³))) / 2   =>   FastGelu
+struct Gelu : Rule<"gelu", detail::gelu::Spelled> {
+  static constexpr std::string_view summary = "Fuses GELU, in its exact or its tanh form";
+
+  static Value rewrite(const Match<Pattern>& m, Builder& b) {
+    Value x = m.value<"x">();
+    const bool exact = m.node<"gate">()->is("Erf");
+    const bool standard = b.target().runs("Gelu-20");
+    const std::string own = exact ? "Gelu" : "FastGelu";
+    b.require_target(standard ? "Gelu-20" : own, x->type());
+    Value result = standard ? b.op("Gelu", {x}, {{"approximate", exact ? "none" : "tanh"}}) : b.op("com.microsoft::" + own, {x});
+    return b.scale(result, 2 * m.factor<"factor">() * m.factor<"gate">());
+  }
+};
+
+///   x ── Add(bias) ── Gelu   =>   x ── BiasGelu, or FastGelu with its bias
+struct BiasGelu : Rule<"bias-gelu", detail::gelu::Fused> {
+  static constexpr std::string_view summary = "Fuses a layer's bias into its GELU";
+  static constexpr std::string_view needs = "BiasGelu";
+
+  static Value rewrite(const Match<Pattern>& m, Builder& b) {
+    Node gelu = m.root()->producer();
+    if (m.value<"x">()->dim(-1) != m.dim<"C">()) Builder::decline();
+    b.require_unshared(m.value<"sum">(), "the sum");
+    const bool exact = gelu->is("Gelu") ? required_attribute(gelu, "approximate").as_string() == "none" : gelu->op_type() == "Gelu";
+    const std::string op = exact ? "BiasGelu" : "FastGelu";
+    b.require_target(op, m.root()->type());
+    return b.op("com.microsoft::" + op, {m.value<"x">(), m.value<"bias">()});
+  }
+};
+
+///   x · sigmoid(alpha · x)   =>   QuickGelu. With an alpha of 1 it is SiLU.
+struct QuickGelu : Rule<"quick-gelu", detail::gelu::Quick> {
+  static constexpr std::string_view summary = "Fuses QuickGELU and SiLU";
+  static constexpr std::string_view needs = "QuickGelu";
+
+  static Value rewrite(const Match<Pattern>& m, Builder& b) {
+    b.require_target(needs, m.root()->type());
+    return b.op("com.microsoft::QuickGelu", {m.value<"x">()}, {{"alpha", m.factor<"alpha">()}});
+  }
+};
+
+}  // namespace graft::rules

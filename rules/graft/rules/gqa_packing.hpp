@@ -1,0 +1,69 @@
+#pragma once
+
+#include <graft/analysis/elements.hpp>
+#include <graft/rules/projections.hpp>
+
+namespace graft::rules {
+
+namespace detail::packing {
+
+template <class Query, class Key, class V>
+struct Grouped : Op<"com.microsoft::GroupQueryAttention", Query, Key, V, Rest<>> {};
+
+/// One of the parts that a model's own packed projection is cut into.
+struct Cut : Either<Op<"Slice", Var<"packed">, Rest<>>, Op<"Split", Var<"packed">, Rest<>>,
+                    Op<"Split", Var<"packed">, Rest<>, Output<1>>, Op<"Split", Var<"packed">, Rest<>, Output<2>>> {};
+
+/// Whether `packed` is the parts side by side, in their order.
+inline bool lie_in_order(const Values& parts, Value packed) {
+  Elements elements;
+  return elements.all([&] {
+    Dim start = 0;
+    for (Value part : parts) {
+      Shape index = elements.index_within(part->shape());
+      const auto source = elements.source_of({part, index});
+      index.back() = index.back() + std::exchange(start, start + part->dim(-1));
+      if (!source || source->index != index) return false;
+    }
+    return packed->shape() == Shape{parts[0]->dim(0), parts[0]->dim(1), start};
+  });
+}
+
+struct GqaPattern : Either<Grouped<Cut, Cut, Cut>, Grouped<Projection<"q">, Projection<"k">, Projection<"v">>> {};
+
+}  // namespace detail::packing
+
+///   x ─┬─ Linear ─┐
+///      ├─ Linear ── GroupQueryAttention   =>   x ── MatMul [B,S,(N+2Nk)·H] ── GroupQueryAttention
+///      └─ Linear ─┘
+struct PackGqa : Rule<"pack-gqa", detail::packing::GqaPattern> {
+  static constexpr std::string_view summary = "Gives GroupQueryAttention one packed projection";
+  static constexpr std::string_view needs = "GroupQueryAttention/packed-qkv";
+
+  static Value rewrite(const Match<Pattern>& m, Builder& b) {
+    using namespace detail::packing;
+    Node attention = m.root()->producer();
+    Values inputs = attention->inputs();
+    const Values qkv{inputs[0], std::exchange(inputs[1], nullptr), std::exchange(inputs[2], nullptr)};
+    b.require_target(needs, qkv[0]->type());
+    inputs[0] = m.maybe<"packed">();
+    if (inputs[0]) {
+      b.require(lie_in_order(qkv, inputs[0]), "{:?} is not query, key and value in that order", inputs[0]->name);
+    } else {
+      const List<Part> parts{{m.values<"q">(), b}, {m.values<"k">(), b}, {m.values<"v">(), b}};
+      Shape shape{qkv[0]->dim(0), qkv[0]->dim(1), 0};
+      for (size_t i = 0; i < parts.size(); ++i) {
+        b.require(qkv[i]->dim(2) == parts[i].layer.out_features(), "the projections differ in shape");
+        shape[2] = shape[2] + qkv[i]->dim(2);
+      }
+      inputs[0] = b.cast(joint_layer(m.maybe<"x">(), parts, 1, shape, 2, b), qkv[0]->type());
+    }
+    const Values outputs = b.op_with_outputs(attention->op, inputs, attention->outputs().size(), attention->attributes);
+    for (size_t i = 1; i < outputs.size(); ++i) {
+      if (attention->output(i)) b.replace(attention->output(i), outputs[i]);
+    }
+    return outputs[0];
+  }
+};
+
+}  // namespace graft::rules

@@ -1,0 +1,152 @@
+#pragma once
+
+#include <graft/analysis/elements.hpp>
+#include <graft/core.hpp>
+
+namespace graft::rules {
+
+namespace detail::rotary {
+
+struct LaneMove : Either<ReshapeStep, Op<"Neg", Inner>, Op<"Slice", Inner, Rest<>>, Op<"Split", Inner, Rest<>>,
+                         Op<"Split", Inner, Rest<>, Output<1>>, Op<"Gather", Inner, Const<>>,
+                         Op<"Concat", Inner, Rest<>>> {};
+
+template <Name table>
+struct Product : Each<"products", Op<"Mul", Repeat<LaneMove, Var<"x">, 0, 8>, Var<table>>> {};
+
+struct Sum : Either<Op<"Add", Product<"cos">, Product<"sin">>, Op<"Sub", Product<"cos">, Product<"sin">>> {};
+
+inline bool mixes_lanes_in_place(const Captures& found) {
+  bool mixes = false;
+  for (Node node : found.nodes()) mixes = mixes || node->is("Concat") || node->is("Gather");
+  Value x = found.value("x");
+  return mixes && x->shape() == found.root()->shape() && x->rank() >= 3 && x->dim(-1).is_constant();
+}
+
+/// Only the outline: two products of one value's lanes. The rule works out where each lane goes.
+struct Spelled : Where<Repeat<Either<ReshapeStep, Op<"Concat", Inner, Rest<>>>, Sum, 0, 4>, mixes_lanes_in_place> {};
+
+struct Pattern : Either<Spelled, Op<"RotaryEmbedding", Rest<>>> {};
+
+/// Turns the first `2 · pairs` lanes of `x` in pairs. The tables have its leading axes, or ones, and then `pairs`.
+struct Rotation {
+  Value x;
+  Value cos;
+  Value sin;
+  bool interleaved;
+};
+
+/// Sums and products are multiplied out, so that equal formulas compare equal however they are grouped.
+inline Dim polynomial(const Element& element) {
+  const std::string_view op = element.op();
+  if (op == "Neg") return 0 - polynomial(element.operands[0]);
+  if (op != "Add" && op != "Sub" && op != "Mul") return element.as_integer().value_or(Dim::named(element.text()));
+  const Dim a = polynomial(element.operands[0]);
+  const Dim b = polynomial(element.operands[1]);
+  return op == "Mul" ? a * b : a + b * (op == "Add" ? 1 : -1);
+}
+
+inline bool computes(Value result, const Rotation& r, Builder& b) {
+  const Shape leading = sub_shape(r.x->shape(), 0, r.x->rank() - 1);
+  const Dim pairs = r.cos->dim(-1);
+  Value cos = b.expand(r.cos, joined(leading, {pairs}));
+  Value sin = b.expand(r.sin, joined(leading, {pairs}));
+  Elements elements;
+  elements.given = [&](const Place& place) { return place.value == r.x ? std::optional(Element{.place = place}) : std::nullopt; };
+  return elements.all([&] {
+    const Shape token = elements.index_within(leading);
+    const auto at = [&](Value value, const Dim& lane) { return polynomial(elements.at({value, joined(token, {lane})})); };
+    if (const Dim rest = r.x->dim(-1) - pairs * 2; rest != 0) {
+      const Dim lane = pairs * 2 + elements.index_below(rest);
+      if (at(result, lane) != at(r.x, lane)) return false;
+    }
+    const Dim pair = elements.index_below(pairs);
+    const Dim first = r.interleaved ? pair * 2 : pair;
+    const Dim second = first + (r.interleaved ? 1 : pairs);
+    const Shape in{at(r.x, first), at(r.x, second), at(cos, pair), at(sin, pair)};
+    return at(result, first) == in[0] * in[2] - in[1] * in[3] && at(result, second) == in[1] * in[2] + in[0] * in[3];
+  });
+}
+
+/// A table may have an entry for each lane or for each pair.
+inline Rotation read_spelled(const Match<Spelled>& m, Builder& b) {
+  Value x = m.value<"x">();
+  const auto flattened = [&](Value table, size_t rank) {
+    const Shape shape = padded_to(table->shape(), rank);
+    return b.reshape(table, joined(sub_shape(shape, 0, x->rank() - 1), {product(sub_shape(shape, x->rank() - 1))}));
+  };
+  Value cos = flattened(m.value<"cos">(), m.values<"products">()[0]->rank());
+  Value sin = flattened(m.value<"sin">(), m.values<"products">()[1]->rank());
+  const int64_t width = cos->dim(-1) == sin->dim(-1) && cos->rank() == x->rank() ? cos->dim(-1).constant().value_or(0) : 0;
+  for (const int64_t pairs : {width / 2, width}) {
+    for (const bool interleaved : {false, true}) {
+      if (pairs == 0 || !(x->dim(-1) - pairs * 2).at_least(0)) continue;
+      const auto half = [&](Value table) { return b.slice(table, -1, interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1); };
+      if (const Rotation r{x, half(cos), half(sin), interleaved}; computes(m.root(), r, b)) return r;
+    }
+  }
+  b.refuse("it does not turn pairs of lanes, each by one angle");
+}
+
+inline Rotation read_standard(Node node, Builder& b) {
+  Value x = node->input(0);
+  const int64_t heads = int_attribute(node, "num_heads", 0);
+  const int64_t heads_axis = x->rank() == 4 ? 1 : 2;
+  if (x->rank() == 3) x = b.reshape(x, {x->dim(0), x->dim(1), heads, divide(x->dim(2), heads)});
+  const int64_t partial = int_attribute(node, "rotary_embedding_dim", 0);
+  const auto table = [&](Value stored) {
+    b.require(stored->dim(-1) * 2 == (partial > 0 ? partial : x->dim(3)), "its tables are not half as wide as it turns");
+    Value rows = node->input(3) ? b.op("Gather", {stored, node->input(3)}) : stored;
+    return b.op("Unsqueeze", {rows}, {{"axes", Ints{heads_axis}}});
+  };
+  return {x, table(node->input(1)), table(node->input(2)), int_attribute(node, "interleaved", 0) != 0};
+}
+
+/// The operator takes `[batch, length, heads · size]`, so the views around it cancel against those of attention.
+inline Value emit(Rotation r, Builder& b) {
+  const Shape shape = r.x->shape();
+  const auto is_heads = [&](int64_t axis) { return r.cos->dim(axis) == 1 && r.sin->dim(axis) == 1 && r.x->dim(axis).is_constant(); };
+  const bool heads_last = is_heads(-2) && (r.x->dim(-2) != 1 || !is_heads(-3));
+  const bool heads_first = !heads_last && is_heads(-3);
+  b.require(shape.size() == 3 || (shape.size() == 4 && (heads_first || heads_last)), "its heads differ in their angles");
+  const Ints order = heads_first ? Ints{0, 2, 1, 3} : all_axes(4);
+  for (Value* part : {&r.x, &r.cos, &r.sin}) {
+    Shape own = (*part)->shape();
+    if (!heads_first && !heads_last) own.insert(own.end() - 1, 1);
+    *part = b.transpose(b.reshape(*part, padded_to(own, 4)), order);
+  }
+  const Shape split = r.x->shape();
+  const Dim pairs = r.cos->dim(3);
+  const bool standard = b.target().runs("RotaryEmbedding-23");
+  b.require_target(standard ? "RotaryEmbedding-23" : "RotaryEmbedding", r.x->type());
+  const Dim rows = !standard && r.cos->dim(0) == 1 && r.sin->dim(0) == 1 ? 1 : split[0];
+  Values inputs{b.reshape(r.x, {split[0], split[1], split[2] * split[3]})};
+  // Each token gets a row of its own, so any position gives the same answer, even one that no stored table has.
+  if (!standard) inputs.push_back(rows == 1 ? b.sizes({0}) : b.range(0, rows * split[1], {rows, split[1]}));
+  for (Value table : {r.cos, r.sin}) {
+    const Shape flat = standard ? Shape{rows, split[1], pairs} : Shape{rows * split[1], pairs};
+    inputs.push_back(b.reshape(b.expand(table, {rows, split[1], 1, pairs}), flat));
+  }
+  const Attributes attributes{{"interleaved", r.interleaved}, {"num_heads", split[2].constant().value_or(0)},
+                              {"rotary_embedding_dim", pairs.constant().value_or(0) * 2}};
+  Value result = b.op(standard ? "RotaryEmbedding" : "com.microsoft::RotaryEmbedding", inputs, attributes);
+  return b.transpose(b.reshape(result, split), order);
+}
+
+}  // namespace detail::rotary
+
+///   x ─┬──────────────────────── Mul(cos) ─┐
+///      └─ swap and negate lanes ── Mul(sin) ── Add   =>   x ── RotaryEmbedding
+struct Rotary : Rule<"rotary", detail::rotary::Pattern> {
+  static constexpr std::string_view summary = "Fuses a rotary position embedding into RotaryEmbedding";
+
+  static Value rewrite(const Match<Pattern>& m, Builder& b) {
+    using namespace detail::rotary;
+    Node root = m.root()->producer();
+    if (root->is("RotaryEmbedding") && b.target().runs("RotaryEmbedding-23")) Builder::decline();
+    const Rotation rotation = root->is("RotaryEmbedding") ? read_standard(root, b) : read_spelled(Match<Spelled>(m.captures()), b);
+    return b.reshape(emit(rotation, b), m.root()->shape());
+  }
+};
+
+}  // namespace graft::rules
