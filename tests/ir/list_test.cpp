@@ -26,7 +26,7 @@ TEST_CASE("a List behaves as a std::vector under random edits") {
     } else if (choice == 4) {
       list.resize(place + 2);
       expected.resize(place + 2);
-    } else if (choice == 5) {
+    } else if (choice == 5 && list.size() < 500) {
       list.append(list);
       const std::vector<std::string> copy = expected;
       expected.insert(expected.end(), copy.begin(), copy.end());

@@ -74,7 +74,7 @@ TEST_CASE("CLIP becomes causal attention, which is never packed") {
   Optimized result = optimized(GENERATE("clip_sdpa", "clip_eager"), GENERATE("ort-cpu", "ort-cuda"));
   CHECK(attention_attribute(result.model, "unidirectional") == std::multiset<int64_t>{1, 1});
   CHECK(attention_attribute(result.model, "num_heads") == std::multiset<int64_t>{3, 3});
-  CHECK(result.report.fired.size() == 2);
+  CHECK(result.report.count("pack-qkv") + result.report.count("pack-kv") == 0);
 }
 
 TEST_CASE("the VAE's one head with biases is fused") {

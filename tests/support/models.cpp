@@ -33,11 +33,23 @@ std::string with_random_weights(std::string text) {
   return text;
 }
 
+/// ONNX Runtime keeps this operator in the standard's domain, where the checker does not know it.
+bool set_aside_simplified_norms(onnx::GraphProto& graph) {
+  bool any = false;
+  for (onnx::NodeProto& node : *graph.mutable_node()) {
+    if (node.op_type() != "SimplifiedLayerNormalization") continue;
+    node.set_domain("aside");
+    any = true;
+  }
+  return any;
+}
+
 }  // namespace
 
 std::string bytes_of(const std::string& text, int opset) {
-  const std::string whole =
-      fmt::format(R"(<ir_version: 10, opset_import: ["": {}, "local": 1]> test {})", opset, with_random_weights(text));
+  const std::string whole = fmt::format(
+      R"(<ir_version: 10, opset_import: ["": {}, "local": 1{}]> test {})", opset,
+      text.find("com.microsoft") == std::string::npos ? "" : R"(, "com.microsoft": 1)", with_random_weights(text));
   onnx::ModelProto proto;
   if (const auto status = onnx::OnnxParser::Parse(proto, whole.c_str()); !status.IsOK()) {
     throw std::logic_error(status.ErrorMessage());
@@ -52,6 +64,11 @@ std::string to_bytes(Model& model) { return serialize(model); }
 void check_with_onnx(const std::string& bytes) {
   onnx::ModelProto proto;
   if (!proto.ParseFromString(bytes)) throw std::runtime_error("protobuf cannot parse the model");
+  if (set_aside_simplified_norms(*proto.mutable_graph())) {
+    onnx::OperatorSetIdProto& import = *proto.add_opset_import();
+    import.set_domain("aside");
+    import.set_version(1);
+  }
   onnx::checker::check_model(proto, true);
 }
 

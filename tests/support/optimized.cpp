@@ -5,6 +5,16 @@
 
 namespace graft::test {
 
+namespace {
+
+std::string lines_of(const List<Report::Event>& events) {
+  std::string text;
+  for (const Report::Event& event : events) text += event.reason + '\n';
+  return text;
+}
+
+}  // namespace
+
 Optimized Optimized::from_text(const std::string& text, const Setting& setting) {
   INFO(text);
   return from_bytes(bytes_of(text, setting.opset), setting);
@@ -13,14 +23,18 @@ Optimized Optimized::from_text(const std::string& text, const Setting& setting) 
 Optimized Optimized::from_bytes(const std::string& original, const Setting& setting) {
   const auto run = [&](const std::string& input) {
     Model model = test::from_bytes(input);
-    Report report = optimize(model, setting.with_rules ? rules::all() : RuleSet{}, find_target(setting.target));
+    const RuleSet chosen = setting.with_rules ? select_rules(rules::all(), {}, setting.skip) : RuleSet{};
+    Report report = optimize(model, chosen, find_target(setting.target), setting.assume);
     const std::string bytes = to_bytes(model);
     return Optimized{test::from_bytes(bytes), std::move(report), bytes};
   };
   Optimized result = run(original);
   INFO("became " << result.ops());
   CHECK_NOTHROW(check_with_onnx(result.bytes));
-  for (const Feed& feed : setting.feeds) CHECK(difference(original, result.bytes, feed) <= setting.tolerance);
+  for (size_t feed = 0; feed < setting.feeds.size(); ++feed) {
+    CAPTURE(feed);
+    CHECK(difference(original, result.bytes, setting.feeds[feed]) <= setting.tolerance);
+  }
   const bool is_deterministic = run(original).bytes == result.bytes;
   CHECK(is_deterministic);
   const bool is_final = run(result.bytes).bytes == result.bytes;
@@ -28,10 +42,7 @@ Optimized Optimized::from_bytes(const std::string& original, const Setting& sett
   return result;
 }
 
-std::string Optimized::reasons() const {
-  std::string text;
-  for (const Report::Event& event : report.refused) text += event.reason + '\n';
-  return text;
-}
+std::string Optimized::reasons() const { return lines_of(report.refused); }
+std::string Optimized::notes() const { return lines_of(report.notes); }
 
 }  // namespace graft::test

@@ -11,6 +11,8 @@ struct Setting {
   double tolerance = float32_tolerance;
   std::vector<Feed> feeds{Feed{}};
   bool with_rules = true;
+  List<std::string> skip{};
+  List<std::string> assume{};
 };
 
 /// A model after `optimize` with the shipped rules, saved and loaded again. Making one checks what must always hold:
@@ -26,6 +28,7 @@ struct Optimized {
   std::string ops() const { return ops_of(model.graph()); }
   /// The reasons of all refusals, a line each.
   std::string reasons() const;
+  std::string notes() const;
 };
 
 }  // namespace graft::test

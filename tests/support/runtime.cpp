@@ -1,7 +1,8 @@
 #include "support/runtime.hpp"
 
+#include "support/session.hpp"
+
 #include <onnx/defs/parser.h>
-#include <onnxruntime/core/session/onnxruntime_cxx_api.h>
 
 #include <cmath>
 #include <random>
@@ -68,6 +69,17 @@ Array to_array(const Ort::Value& value) {
   return array;
 }
 
+/// The array is `[batch, ..., tokens, size]`, and its tokens are the mask's last.
+void clear_padded_tokens(Array& array, const std::vector<double>& mask) {
+  const auto rows = static_cast<size_t>(array.shape[0]);
+  const auto tokens = static_cast<size_t>(array.shape[array.shape.size() - 2]);
+  const auto size = static_cast<size_t>(array.shape.back());
+  for (size_t i = 0; i < array.values.size(); ++i) {
+    const size_t row_end = (i / (array.values.size() / rows) + 1) * (mask.size() / rows);
+    if (mask.at(row_end - tokens + i / size % tokens) == 0) array.values[i] = 0;
+  }
+}
+
 double relative_error(const Array& expected, const Array& actual) {
   if (expected.shape != actual.shape) return INFINITY;
   double error = 0;
@@ -87,15 +99,18 @@ double relative_error(const Array& expected, const Array& actual) {
 
 }  // namespace
 
-std::vector<Array> run_model(const std::string& bytes, const Feed& feed) {
+Ort::Session open_session(const std::string& bytes) {
   static const Ort::Env environment(ORT_LOGGING_LEVEL_FATAL, "graft");
+  Ort::SessionOptions options;
+  options.SetGraphOptimizationLevel(ORT_DISABLE_ALL).SetIntraOpNumThreads(1);
+  return {environment, bytes.data(), bytes.size(), options};
+}
+
+std::vector<Array> run_model(const std::string& bytes, const Feed& feed) {
   onnx::ModelProto proto;
   if (!proto.ParseFromString(bytes)) throw std::runtime_error("protobuf cannot parse the model");
   unpack_attention(*proto.mutable_graph());
-  const std::string runnable = proto.SerializeAsString();
-  Ort::SessionOptions options;
-  options.SetGraphOptimizationLevel(ORT_DISABLE_ALL).SetIntraOpNumThreads(1);
-  Ort::Session session(environment, runnable.data(), runnable.size(), options);
+  Ort::Session session = open_session(proto.SerializeAsString());
 
   std::mt19937 generator(7);
   std::vector<const char*> input_names;
@@ -110,6 +125,7 @@ std::vector<Array> run_model(const std::string& bytes, const Feed& feed) {
   for (const Ort::Value& output : session.Run(Ort::RunOptions(), input_names.data(), inputs.data(), inputs.size(),
                                               output_names.data(), output_names.size())) {
     arrays.push_back(to_array(output));
+    if (feed.only_real_tokens) clear_padded_tokens(arrays.back(), feed.values.at("attention_mask"));
   }
   return arrays;
 }
@@ -121,6 +137,36 @@ double difference(const std::string& original, const std::string& rewritten, con
   for (size_t i = 0; i < std::min(expected.size(), actual.size()); ++i)
     worst = std::max(worst, relative_error(expected[i], actual[i]));
   return worst;
+}
+
+Feed decoder_step(const std::vector<std::vector<double>>& mask, int64_t past) {
+  const auto total = std::ssize(mask[0]);
+  Feed feed{{{"B", std::ssize(mask)}, {"S", total - past}, {"P", past}, {"T", total}}, {}, true};
+  for (const std::vector<double>& row : mask) {
+    double position = -1;
+    for (int64_t column = 0; const double real : row) {
+      position += real;
+      feed.values["attention_mask"].push_back(real);
+      if (column++ >= past) feed.values["position_ids"].push_back(std::max(position, 0.0));
+    }
+  }
+  return feed;
+}
+
+std::vector<Feed> right_padded_steps() {
+  const std::vector<double> full(7, 1);
+  return {decoder_step({full, {1, 1, 1, 1, 0, 0, 0}}, 0), decoder_step({full}, 4), decoder_step({full, full}, 6),
+          decoder_step({{1}}, 0)};
+}
+
+std::vector<Feed> all_steps() {
+  const std::vector<double> left{0, 0, 1, 1, 1, 1, 1};
+  const std::vector<double> holes{1, 1, 1, 0, 0, 1, 1};
+  std::vector<Feed> feeds = right_padded_steps();
+  feeds.insert(feeds.end(), {decoder_step({holes, left}, 0), decoder_step({holes, left}, 6), decoder_step({left}, 1)});
+  feeds.push_back(decoder_step({{1, 1, 1, 1, 1}, {1, 1, 1, 1, 1}}, 0));
+  feeds.back().values["position_ids"] = {9, 3, 20, 0, 7, 1, 1, 14};
+  return feeds;
 }
 
 }  // namespace graft::test

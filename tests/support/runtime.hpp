@@ -13,6 +13,8 @@ struct Feed {
   std::map<std::string, int64_t> sizes{};
   /// Inputs that repeat these values. The others are seeded: normal floats, integers below 40, or bools.
   std::map<std::string, std::vector<double>> values{};
+  /// Outputs are compared only at the tokens for which `values["attention_mask"]`, given in full, is not 0.
+  bool only_real_tokens = false;
 };
 
 struct Array {
@@ -26,6 +28,13 @@ std::vector<Array> run_model(const std::string& bytes, const Feed& feed = {});
 
 /// The largest relative error of an output; infinite where shapes differ or only one side is finite.
 double difference(const std::string& original, const std::string& rewritten, const Feed& feed = {});
+
+/// A decoder's step with `past` old tokens. Each row of `mask` has an entry for those and for the new ones.
+Feed decoder_step(const std::vector<std::vector<double>>& mask, int64_t past);
+/// Prompts, a chunk and single tokens: unpadded, and padded on the right.
+std::vector<Feed> right_padded_steps();
+/// Those, and padding on the left and in the middle, and any positions.
+std::vector<Feed> all_steps();
 
 inline constexpr double float32_tolerance = 1e-5;
 inline constexpr double float16_tolerance = 5e-3;

@@ -24,7 +24,8 @@ Feed image() { return {{{"H", 4}, {"W", 6}}}; }
 
 TEST_CASE("optimize rewrites a UNet and says what it did") {
   const TemporaryFolder folder;
-  const Outcome outcome = run_optimize(fixture("unet_lora"), folder / "out.onnx", {"--report", folder / "report.json"});
+  const Outcome outcome = run_optimize(fixture("unet_lora"), folder / "out.onnx",
+                                       {"--rules", "lora-merge,attention", "--report", folder / "report.json"});
   REQUIRE(outcome.status == 0);
   CHECK_THAT(outcome.out, ContainsSubstring("lora-merge: fired 24\nattention: fired 4\nnodes: 950 -> "));
   CHECK(outcome.err.empty());
@@ -42,11 +43,34 @@ TEST_CASE("flags choose the rules, the target and the layout") {
   };
   CHECK_THAT(summary({"--rules", "attention"}),
              ContainsSubstring("attention: fired 4") && !ContainsSubstring("lora-merge"));
-  CHECK_THAT(summary({"--skip", "attention,lora-merge"}), ContainsSubstring("no rule fired"));
+  CHECK_THAT(summary({"--rules", "attention,gqa", "--skip", "attention"}), ContainsSubstring("no rule fired"));
   CHECK_THAT(summary({"--target", "ort-cuda", "--external-data"}), ContainsSubstring("pack-qkv: fired 2"));
   CHECK(folder.listing() == "out.onnx out.onnx.data");
   CHECK_THAT(run_program("onnx-graft", {"rules"}).out, ContainsSubstring("one MatMul [ort-cuda]"));
   CHECK(run_program("onnx-graft", {"--help"}).status == 0);
+}
+
+TEST_CASE("an assumption is named, reported on and recorded") {
+  const TemporaryFolder folder;
+  const auto run = [&](const List<std::string>& flags) {
+    return run_optimize(fixture("llama_fp16"), folder / "out.onnx", flags);
+  };
+  const auto recorded = [&] { return from_bytes(read_file(folder / "out.onnx")).assumptions; };
+  const Outcome misspelt = run({"--assume", "left-padding"});
+  CHECK(misspelt.status == 2);
+  CHECK_THAT(misspelt.err, ContainsSubstring(R"(there is no assumption "left-padding"; choose from right-padding)"));
+  CHECK(folder.listing().empty());
+
+  CHECK_THAT(run({"--target", "ort-cuda", "--report", folder / "report.json"}).out,
+             ContainsSubstring("note from gqa: not used:") && ContainsSubstring("--assume right-padding"));
+  const auto note = nlohmann::json::parse(read_file(folder / "report.json"))["notes"].at(0);
+  CHECK(note["rule"] == "gqa");
+  CHECK_THAT(note["text"].get<std::string>(), ContainsSubstring("it takes no mask"));
+  CHECK(recorded().empty());
+
+  CHECK_THAT(run({"--target", "ort-cuda", "--assume", "right-padding"}).out, ContainsSubstring("gqa: fired 2"));
+  CHECK(recorded() == List<std::string>{"right-padding"});
+  CHECK_THAT(read_file(folder / "out.onnx"), ContainsSubstring("graft.assume"));
 }
 
 TEST_CASE("bad input gets a clear error and status 2, and nothing is written") {

@@ -10,7 +10,7 @@ class Cases {
  public:
   /// Whether `check` returns true in every case. An Error, or too many cases, counts as no.
   bool all(const std::function<bool()>& check) {
-    constexpr int most_cases = 2048;
+    constexpr int most_cases = 256;
     answers_ = {};
     for (int count = 0; count < most_cases; ++count) {
       known_ = {};
@@ -59,7 +59,8 @@ class Cases {
       answers_.push_back(can_be(yes) ? if_possible : Answer::No);
     }
     const Answer answer = answers_[next_++];
-    if (answer == Answer::YesFirst || answer == Answer::NoSecond) known_.push_back(answer == Answer::YesFirst ? yes : no);
+    if (answer == Answer::YesFirst || answer == Answer::NoSecond)
+      known_.push_back(answer == Answer::YesFirst ? yes : no);
     return answer == Answer::Yes || answer == Answer::YesFirst;
   }
   bool equal(const Dim& a, const Dim& b) { return not_negative(a - b) && not_negative(b - a); }

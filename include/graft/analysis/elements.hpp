@@ -141,8 +141,8 @@ class Elements : public Cases {
     for (const char* unary : {"Not", "Neg", "Abs", "Sin", "Cos"}) {
       if (op == unary) return arithmetic(op, {operand(0)}, place);
     }
-    for (const char* binary :
-         {"Add", "Sub", "Mul", "Div", "Min", "Max", "Xor", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}) {
+    for (const char* binary : {"Add", "Sub", "Mul", "Div", "Min", "Max", "Xor", "Equal", "Less", "LessOrEqual",
+                               "Greater", "GreaterOrEqual"}) {
       if (op == binary && node->inputs().size() == 2) return arithmetic(op, {operand(0), operand(1)}, place);
     }
     return unknown(place);
@@ -159,7 +159,8 @@ class Elements : public Cases {
     const ElementType type = place.value->type();
     if (!is_arithmetic(type)) return unknown(place);
     if (input.number) return rounded(*input.number, type);
-    if (!input.integer) return is_float(type) ? Element{.place = place, .operands = {std::move(input)}} : unknown(place);
+    if (!input.integer)
+      return is_float(type) ? Element{.place = place, .operands = {std::move(input)}} : unknown(place);
     const Dim& integer = *input.integer;
     if (type == Bool) return {equal(integer, 0) ? 0 : 1};
     const int64_t exact = type == Float16 ? 2048 : 127;
@@ -178,7 +179,8 @@ class Elements : public Cases {
     if (op == "Add" || op == "Sub") return op == "Add" ? a + b : a - b;
     if (op == "Mul" || op == "Div") return op == "Mul" ? a * b : a / b;
     if (op == "Min" || op == "Max") return std::isnan(b) || (op == "Min" ? b < a : b > a) ? b : a;
-    return (op.ends_with("Equal") && a == b) || (op.starts_with("Less") && a < b) || (op.starts_with("Greater") && a > b);
+    return (op.ends_with("Equal") && a == b) || (op.starts_with("Less") && a < b) ||
+           (op.starts_with("Greater") && a > b);
   }
 
   std::optional<Dim> on_integers(std::string_view op, const Dim& a, const Dim& b) {

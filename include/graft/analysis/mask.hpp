@@ -81,11 +81,13 @@ class MaskReader {
 
   std::optional<Element> read(const Place& place) {
     Value input = place.value;
-    if (!input->is_input() || input->graph()->parent() || !input->has_shape() || input->rank() != 2) return std::nullopt;
+    if (!input->is_input() || input->graph()->parent() || !input->has_shape() || input->rank() != 2)
+      return std::nullopt;
     if (!inputs_.contains(input)) inputs_.push_back(input);
     const bool own_row = input->dim(0) == 1 || elements_.proves_equal(place.index[0], index_[0]) ||
                          elements_.proves_equal(input->dim(0), 1);
-    if (input != meaning_.padding || !own_row || !elements_.proves_equal(place.index[1], index_[3])) return std::nullopt;
+    if (input != meaning_.padding || !own_row || !elements_.proves_equal(place.index[1], index_[3]))
+      return std::nullopt;
     read_at_key_ = true;
     if (token_ == Token::Any) return std::nullopt;
     return Element::of(token_ == Token::Larger ? larger_ : token_ == Token::One ? 1 : 0);

@@ -108,7 +108,8 @@ class Origin {
 
   Place transposed() const {
     Shape own(index_.size());
-    for (size_t axis = 0; const int64_t from : permutation_of(node_)) own.at(static_cast<size_t>(from)) = index_.at(axis++);
+    for (size_t axis = 0; const int64_t from : permutation_of(node_))
+      own.at(static_cast<size_t>(from)) = index_.at(axis++);
     return {data(), own};
   }
 

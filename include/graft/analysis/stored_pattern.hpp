@@ -26,6 +26,7 @@ class StoredPattern {
       part.shape.push_back(tensor.shape()[axis]);
       part.strides.push_back(strides[axis]);
     }
+    drop_idle_axes(part);
     if (axes_.empty()) {
       bands_.push_back({0, part.at(0)});
     } else if (!(is_integer(tensor.type()) && find_steps(part)) && !find_bands(part)) {
@@ -91,14 +92,25 @@ class StoredPattern {
     }
   };
 
+  void drop_idle_axes(Part& part) {
+    for (size_t axis = axes_.size(); axis-- > 0;) {
+      const auto repeats = [&](const Ints& index, int64_t offset) {
+        return index[axis] == 0 || part.at(offset) == part.at(offset - part.strides[axis]);
+      };
+      if (!part.all(repeats)) continue;
+      axes_.erase(&axes_[axis]);
+      part.shape.erase(&part.shape[axis]);
+      part.strides.erase(&part.strides[axis]);
+    }
+  }
+
   bool find_steps(const Part& part) {
     const double first = part.at(0);
     while (rest_ < part.shape.back() && part.at(rest_ * part.strides.back()) == first) ++rest_;
-    if (rest_ == part.shape.back()) rest_ = 1;
     const auto rest_along = [&](size_t axis) { return axis + 1 == axes_.size() ? rest_ : 1; };
     List<double> steps;
     for (size_t axis = 0; axis < axes_.size(); ++axis)
-      steps.push_back(part.shape[axis] > 1 ? part.at(rest_along(axis) * part.strides[axis]) - first : 0);
+      steps.push_back(rest_along(axis) < part.shape[axis] ? part.at(rest_along(axis) * part.strides[axis]) - first : 0);
     const auto fits = [&](const Ints& index, int64_t offset) {
       double expected = first;
       for (size_t axis = 0; axis < index.size(); ++axis) {
@@ -142,7 +154,7 @@ class StoredPattern {
     }
   }
 
-  List<size_t> axes_;  // those with a symbolic index
+  List<size_t> axes_;  // those with a symbolic index, along which it varies
   List<Band> bands_;
   int64_t first_ = 0;
   Ints steps_;

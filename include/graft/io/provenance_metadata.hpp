@@ -113,7 +113,8 @@ inline List<std::string> take_assumptions(Message& model) {
 }
 
 inline void put_assumptions(MessageWriter& model, const List<std::string>& assumptions) {
-  if (!assumptions.empty()) add_entry(model, field::Model::metadata_props, assumptions_key, comma_separated(assumptions));
+  if (!assumptions.empty())
+    add_entry(model, field::Model::metadata_props, assumptions_key, comma_separated(assumptions));
 }
 
 }  // namespace graft::detail

@@ -96,6 +96,27 @@ inline Tensor evaluate_mat_mul(const KernelCall& call) {
   return plus_low_rank(broadcast_to(Tensor::scalar(call.type, 0), call.shape), left, call.inputs[1], 1);
 }
 
+inline Tensor evaluate_non_zero(const KernelCall& call) {
+  const Tensor& input = call.inputs[0];
+  const List<double> values = input.values<double>();
+  Ints indices;
+  for (size_t axis = 0; const int64_t stride : strides_of(input.shape())) {
+    for (int64_t offset = 0; offset < std::ssize(values); ++offset) {
+      if (values[static_cast<size_t>(offset)] != 0) indices.push_back(offset / stride % input.shape()[axis]);
+    }
+    ++axis;
+  }
+  return Tensor::of(call.type, call.shape, indices);
+}
+
+/// Only of all of a list of integers, as in shape computations.
+inline Tensor evaluate_reduce_max(const KernelCall& call) {
+  if (!is_integer(call.type) || call.inputs[0].count() == 0 || count_elements(call.shape) != 1)
+    throw Error("no kernel for this reduction");
+  const Ints values = call.inputs[0].values<int64_t>();
+  return Tensor::of(call.type, call.shape, Ints{*std::max_element(values.begin(), values.end())});
+}
+
 using Kernel = Tensor (*)(const KernelCall&);
 
 /// Null for an operator that is never folded. A kernel throws Error for a call that it cannot answer exactly; what it
@@ -120,6 +141,8 @@ inline Kernel find_kernel(std::string_view op) {
   if (op == "Split") return evaluate_split;
   if (op == "Gather") return evaluate_gather;
   if (op == "Range") return evaluate_range;
+  if (op == "NonZero") return evaluate_non_zero;
+  if (op == "ReduceMax") return evaluate_reduce_max;
   if (op == "MatMul") return evaluate_mat_mul;
   if (!find_element_kernel(op)) return nullptr;
   return [](const KernelCall& call) {

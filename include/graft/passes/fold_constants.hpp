@@ -102,7 +102,8 @@ class Folder {
     for (size_t index = 0; index < results.size(); ++index) {
       Known result{results[index], results.size() == 1 ? origin.frees : 0, origin.provenance};
       if (result.tensor.shape() != origin.tensor.shape() || node->is("Transpose")) result.provenance.slices = {};
-      if (bytes <= std::max(small_bytes, origin.frees)) {
+      // Inference counts only a short list's non-zeros. TorchScript's repeat_interleave makes its indices so.
+      if (bytes <= std::max(small_bytes, origin.frees) || node->is("NonZero")) {
         store(node->output(index), result);
       } else {
         pending_.add(address_key(node->output(index)), result);

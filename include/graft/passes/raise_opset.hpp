@@ -45,7 +45,8 @@ class Upgrade {
     GraphSink sink(*graph_);
     Value input = node.input(0);
     Value rows = sink.make_node(op_, {sink.make_node("Flatten", {input}, {{"axis", *rows_from_}})}, attributes_);
-    sink.succeed(node.output(), sink.make_node("Reshape", {sink.derived(rows, node_), sink.make_node("Shape", {input}, {})}, {}));
+    sink.succeed(node.output(),
+                 sink.make_node("Reshape", {sink.derived(rows, node_), sink.make_node("Shape", {input}, {})}, {}));
   }
 
  private:
@@ -78,7 +79,8 @@ class Upgrade {
       if (node_->input(3)) moved_.push_back({2, nullptr});
       return;
     }
-    const Attribute scales = from_ < 9 ? required_attribute(node_, "scales") : attribute_from_input("", node_->input(1));
+    const Attribute scales =
+        from_ < 9 ? required_attribute(node_, "scales") : attribute_from_input("", node_->input(1));
     bool enlarges = op_ == "Upsample" || !scales.floats.empty();
     for (const float scale : scales.floats) enlarges = enlarges && scale >= 1;
     require(enlarges || required_attribute(node_, "mode").as_string() != "nearest",

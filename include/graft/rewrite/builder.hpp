@@ -47,11 +47,12 @@ class Builder {
     }
   }
 
-  /// Whether the user allows this assumption about the inputs. If so, and the rule fires, the model records it.
+  /// Whether the user allows this assumption about the inputs.
+  bool may_assume(std::string_view name) const { return allowed_->contains(std::string(name)); }
+  /// The same, for a rule that then relies on it. If the rule fires, the model records that.
   bool assume(std::string_view name) {
-    const bool allowed = allowed_->contains(std::string(name));
-    if (allowed) staging_->assumptions.push_back(std::string(name));
-    return allowed;
+    if (may_assume(name)) staging_->assumptions.push_back(std::string(name));
+    return may_assume(name);
   }
   /// What the user should know about the result. It goes into the report if the rule fires.
   void note(std::string text) { staging_->notes.push_back(std::move(text)); }

@@ -49,8 +49,8 @@ Values apply_rule(const Captures& captures, Builder& builder) {
 
 template <class... Rules>
 RuleSet rule_set() {
-  return {AnyRule{Rules::name, Rules::summary, Rules::needs, Rules::assumption, &detail::checked_pattern<typename Rules::Pattern>(),
-                  detail::apply_rule<Rules>}...};
+  return {AnyRule{Rules::name, Rules::summary, Rules::needs, Rules::assumption,
+                  &detail::checked_pattern<typename Rules::Pattern>(), detail::apply_rule<Rules>}...};
 }
 
 }  // namespace graft

@@ -54,7 +54,8 @@ class Staging final : public NodeSink {
     while (!inputs.empty() && !inputs.back()) inputs.pop_back();
     NodeData& node = *nodes_.push_back(graph_->stage_node(std::move(op), std::move(inputs), std::move(kept), outputs));
     needed_opset_ = std::max(needed_opset_, first_opset(node.op));
-    if (needed_opset_ > highest_opset_) throw Error("{} does not exist in the model's opset, {}", node.op, graph_->opset());
+    if (needed_opset_ > highest_opset_)
+      throw Error("{} does not exist in the model's opset, {}", node.op, graph_->opset());
     graph_->root().infer_node(*graph_, &node);
     return node;
   }
@@ -94,7 +95,8 @@ class Staging final : public NodeSink {
   /// Throws, and changes nothing in the graph, if `results` cannot take the place of the roots.
   void finish(const Values& results) {
     const Values& roots = match_->roots();
-    if (results.size() != roots.size()) throw Error("the rule gave {} values for {} roots", results.size(), roots.size());
+    if (results.size() != roots.size())
+      throw Error("the rule gave {} values for {} roots", results.size(), roots.size());
     for (size_t i = 0; i < roots.size(); ++i) replace(roots[i], results[i]);
     if (replaced_.empty()) throw Error("the rule changed nothing");
     if (depends(replacements_, replaced_))
@@ -170,7 +172,8 @@ class Staging final : public NodeSink {
   List<Node> adopt(Values needed, size_t position) {
     List<uint8_t> wanted(nodes_.size());
     for (size_t i = nodes_.size(); i-- > 0;) {
-      for (Value output : nodes_[i]->outputs()) wanted[i] = wanted[i] != 0 || (output && needed.contains(output)) ? 1 : 0;
+      for (Value output : nodes_[i]->outputs())
+        wanted[i] = wanted[i] != 0 || (output && needed.contains(output)) ? 1 : 0;
       if (wanted[i] != 0) needed.append(nodes_[i]->inputs());
     }
     for (auto& constant : constants_) {

@@ -112,6 +112,12 @@ inline void infer_dropout(ShapeContext& c) {
   if (c.outputs.size() > 1 && c.node->graph()->opset() >= 10) c.outputs[1] = {ElementType::Bool, c.out().shape};
 }
 
+inline void infer_dynamic_quantize(ShapeContext& c) {
+  c.outputs = {
+      {ElementType::UInt8, c.in(0)->facts.shape}, {ElementType::Float32, Shape{}}, {ElementType::UInt8, Shape{}}};
+  c.outputs.truncate(c.node->outputs().size());
+}
+
 inline void infer_quantize(ShapeContext& c) {
   c.out().shape = c.in(0)->facts.shape;
   ElementType type = c.in(1)->type();

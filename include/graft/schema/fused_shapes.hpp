@@ -35,11 +35,15 @@ inline void infer_multi_head_attention(ShapeContext& c) {
 inline void infer_group_query_attention(ShapeContext& c) {
   for (Facts& output : c.outputs) output.type = c.in(0)->type();
   const int64_t heads = required_attribute(c.node, "num_heads").as_int();
-  const Dim all_heads = Dim(required_attribute(c.node, "kv_num_heads").as_int()) * 2 + heads;
-  const Dim width = c.node->input(1) ? c.in(0)->dim(2) : divide(c.in(0)->dim(2), all_heads) * heads;
+  const Dim kv_heads = required_attribute(c.node, "kv_num_heads").as_int();
+  const Dim width = c.node->input(1) ? c.in(0)->dim(2) : divide(c.in(0)->dim(2), kv_heads * 2 + heads) * heads;
   c.out().shape = Shape{c.in(0)->dim(0), c.in(0)->dim(1), width};
+  const Shape total = sizes_of(c.in(6));
+  if (total.size() != 1) return;
   // A past with room to spare keeps its length.
-  if (const Shape total = sizes_of(c.in(6)); total.size() == 1) extend_cache(c, 3, larger(c.in(3)->dim(2), total[0]));
+  if (c.node->input(3)) return extend_cache(c, 3, larger(c.in(3)->dim(2), total[0]));
+  for (size_t part = 1; part < 3 && part < c.outputs.size(); ++part)
+    c.outputs[part].shape = Shape{c.in(0)->dim(0), kv_heads, total[0], divide(width, heads)};
 }
 
 inline void infer_attention(ShapeContext& c) {
@@ -53,6 +57,15 @@ inline void infer_attention(ShapeContext& c) {
   if (!shape.empty()) shape.back() = width;
   c.out().shape = std::move(shape);
   if (c.node->input(4)) extend_cache(c, 4, c.in(4)->dim(2) + c.in(1)->dim(-2));
+}
+
+/// Bytes hold several entries of the last axis.
+inline void infer_gather_block_quantized(ShapeContext& c) {
+  c.out().type = c.in(2)->type();
+  Shape data = c.in(0)->shape();
+  const size_t axis = normal_axis(int_attribute(c.node, "gather_axis", 0), data.size());
+  if (c.in(0)->type() == ElementType::UInt8) data.back() = data.back() * divide(8, int_attribute(c.node, "bits", 4));
+  c.out().shape = joined(joined(sub_shape(data, 0, axis), c.in(1)->shape()), sub_shape(data, axis + 1));
 }
 
 inline void infer_mat_mul_n_bits(ShapeContext& c) {

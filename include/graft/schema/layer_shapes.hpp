@@ -5,8 +5,7 @@
 
 namespace graft::detail {
 
-inline void infer_mat_mul(ShapeContext& c) {
-  c.out().type = c.in(0)->type() == ElementType::Unknown ? c.in(1)->type() : c.in(0)->type();
+inline void multiply_shapes(ShapeContext& c) {
   const Shape& a = c.in(0)->shape();
   const Shape& b = c.in(1)->shape();
   c.unify(c.in(0)->dim(-1), c.in(1)->dim(b.size() == 1 ? 0 : -2));
@@ -15,6 +14,16 @@ inline void infer_mat_mul(ShapeContext& c) {
   if (a.size() > 1) shape.push_back(a[a.size() - 2]);
   if (b.size() > 1) shape.push_back(b.back());
   c.out().shape = std::move(shape);
+}
+
+inline void infer_mat_mul(ShapeContext& c) {
+  c.out().type = c.in(0)->type() == ElementType::Unknown ? c.in(1)->type() : c.in(0)->type();
+  multiply_shapes(c);
+}
+
+inline void infer_integer_mat_mul(ShapeContext& c) {
+  c.out().type = c.node->is("MatMulInteger") ? ElementType::Int32 : c.in(2)->type();
+  multiply_shapes(c);
 }
 
 inline void infer_gemm(ShapeContext& c) {

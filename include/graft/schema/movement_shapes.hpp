@@ -148,6 +148,7 @@ inline Dim clamp_bound(const Dim& bound, const Dim& size, int64_t low, int64_t h
   if (bound.at_least(INT32_MAX) && !size.is_constant()) return high;
   if (bound.constant().value_or(0) <= INT32_MIN && !size.is_constant()) return low;
   if (bound.at_least(0)) return smaller(bound, high);
+  if (size + bound == 0 && low == 0) return 0;  // as in x[-len(x):]
   return bound.constant() ? larger(size + bound, low) : Dim::unknown_integer();
 }
 
@@ -272,8 +273,14 @@ inline void infer_range(ShapeContext& c) {
 }
 
 inline void infer_non_zero(ShapeContext& c) {
+  constexpr size_t most_searched = 1024;
   c.out().type = ElementType::Int64;
-  if (c.in(0)->rank() > 0) c.out().shape = Shape{std::ssize(c.in(0)->shape()), Dim::unknown()};
+  if (c.in(0)->rank() == 0) return;
+  Shape& shape = c.out().shape.emplace(Shape{std::ssize(c.in(0)->shape()), Dim::unknown()});
+  if (const Tensor* input = c.in(0)->constant(); input && input->is_readable() && input->count() <= most_searched) {
+    const List<double> values = input->values<double>();
+    shape[1] = std::ssize(values) - std::count(values.begin(), values.end(), 0.0);
+  }
 }
 
 inline void infer_random(ShapeContext& c) {

@@ -57,7 +57,8 @@ struct OptimizeArguments {
     app.add_option("--target", target, "Where it will run: " + names_of(targets))->capture_default_str();
     app.add_option("--rules", only, "Only these rules")->delimiter(',')->allow_extra_args(false)->type_name("A,B");
     app.add_option("--skip", skip, "All rules but these")->delimiter(',')->allow_extra_args(false)->type_name("A,B");
-    app.add_option("--assume", assume, "Promise this about the inputs: " + comma_separated(assumptions_of(command.rules)))
+    app.add_option("--assume", assume,
+                   "Promise this about the inputs: " + comma_separated(assumptions_of(command.rules)))
         ->delimiter(',')
         ->allow_extra_args(false)
         ->type_name("A,B");

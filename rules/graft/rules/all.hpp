@@ -2,18 +2,20 @@
 
 #include <graft/rules/gelu.hpp>
 #include <graft/rules/gqa.hpp>
+#include <graft/rules/gqa_buffer.hpp>
 #include <graft/rules/gqa_packing.hpp>
 #include <graft/rules/lora.hpp>
 #include <graft/rules/norms.hpp>
 #include <graft/rules/packing.hpp>
 #include <graft/rules/rotary.hpp>
+#include <graft/rules/skip_norm.hpp>
 
 namespace graft::rules {
 
 /// Every shipped rule, in the order in which they run. Each takes what those before it make or leave.
 inline RuleSet all() {
-  return rule_set<MergeLora, LayerNorm, RmsNorm, Gelu, Rotary, Gqa, Attention, PackQkv, PackKv, PackGqa, SkipNorm,
-                  BiasGelu, QuickGelu>();
+  return rule_set<MergeLora, LayerNorm, RmsNorm, Gelu, Rotary, Gqa, Attention, PackQkv, PackKv, PackGqa, CacheLength,
+                  SkipNorm, BiasGelu, QuickGelu>();
 }
 
 }  // namespace graft::rules

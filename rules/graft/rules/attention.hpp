@@ -20,7 +20,6 @@ inline bool take_causal_flag(Sdpa& a, const Keys& keys) {
   const bool flag = a.mask.causal && a.queries != 1;
   const bool aligned = keys.key.fresh->dim(2) == a.queries;  // else runtimes differ in where the diagonal lies
   if (a.mask.rest == MaskMeaning::Rest::Nothing && a.mask.window == 0 && (!flag || aligned)) a.bias = nullptr;
-  if (a.bias) a.precision = common_float(a.precision, a.bias->type());
   return flag && !a.bias;
 }
 
@@ -78,9 +77,10 @@ struct Attention : Rule<"attention", detail::attention::Pattern> {
     using namespace detail::attention;
     const bool standard = b.target().runs("Attention-23");
     if (standard && m.root()->producer()->is("Attention")) Builder::decline();
-    const Sdpa a = read_attention(m, b);
+    Sdpa a = read_attention(m, b);
     b.require(a.softcap == 0 || (standard && !a.bias),
               "the logits have a soft cap{}, for which only GroupQueryAttention is exact", a.bias ? " and a mask" : "");
+    if (a.bias && a.mask.rest != MaskMeaning::Rest::Nothing) a.precision = common_float(a.precision, a.bias->type());
     return standard ? emit_standard(a, b) : emit_multi_head(a, b);
   }
 };

@@ -46,7 +46,8 @@ struct FoldedHeads : Where<Either<View<Any, "B S (N H) -> (B N) S H">, View<Any,
 /// Any split of the leading axes into batch and heads gives the same answer; this finds the model's own.
 inline int64_t count_heads(const Shape& leading, const Values& operands) {
   if (leading.size() > 1)  // grouped heads may have two axes
-    return std::max<int64_t>(product(sub_shape(leading, 1)).constant().value_or(leading.back().constant().value_or(1)), 1);
+    return std::max<int64_t>(product(sub_shape(leading, 1)).constant().value_or(leading.back().constant().value_or(1)),
+                             1);
   for (Value operand : operands) {
     const auto folded = match<FoldedHeads>(operand);
     if (folded && folded->dim<"B">() * folded->dim<"N">() == leading[0])

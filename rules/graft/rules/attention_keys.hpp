@@ -19,10 +19,13 @@ inline Value before_repeating(Value x, int64_t repeats, Builder& b) {
     Value source = nullptr;
     const bool found = elements.all([&] {
       const Shape own = elements.index_within(fewer);
-      const Dim offset = offset_in(ordered(fewer, order), ordered(own, order));
+      const auto offset = [&](const Shape& index) { return offset_in(ordered(fewer, order), ordered(index, order)); };
+      const auto arrives = [&](const Place& place) {
+        const auto heads_off = divide_exactly(place.offset() - offset(own), offset({0, 1, 0, 0}));
+        return product(place.value->shape()) == product(fewer) && heads_off && elements.proves_equal(*heads_off, 0);
+      };
       std::optional<Place> place = Place{x, {own[0], own[1] * repeats + elements.index_below(repeats), own[2], own[3]}};
-      while (place && (product(place->value->shape()) != product(fewer) || !elements.proves_equal(place->offset(), offset)))
-        place = elements.source_of(*place);
+      while (place && !arrives(*place)) place = elements.source_of(*place);
       if (place && !source) source = place->value;
       return place && place->value == source;
     });
@@ -65,10 +68,22 @@ struct Keys {
 
   bool is_cached() const { return key.past != nullptr; }
 
-  /// Makes an operator whose outputs 1 and 2, if it has them, take the place of the Concats.
+  /// A model for the first prompt has no past, and gives its keys and values out as the present.
+  void take_outputs(const Sdpa& a, const Builder& b) {
+    const auto is_present = [&](Value x) {
+      return x->is_output() && x->type() == a.precision &&
+             x->shape() == Shape{a.batch, heads, a.queries, a.head_size()} &&
+             match<Op<"Transpose", Any, Attr<"perm", 0, 2, 1, 3>>>(x) && b.can_replace(x, {a.query, a.bias});
+    };
+    if (is_cached() || key.all == value.all || !is_present(key.all) || !is_present(value.all)) return;
+    key.present = key.all;
+    value.present = value.all;
+  }
+
+  /// Makes an operator whose outputs 1 and 2, if it has them, take the place of the presents.
   Value emit(const char* op, const Values& inputs, size_t outputs, const Attributes& attributes, Builder& b) const {
     const Values results = b.op_with_outputs(op, inputs, is_cached() ? 3 : outputs, attributes);
-    for (size_t part = 1; part < 3 && is_cached(); ++part) {
+    for (size_t part = 1; part < 3 && key.present; ++part) {
       const Sequence& old = part == 1 ? key : value;
       b.replace(old.present, old.present->rank() == 4 ? results[part] : b.reshape(results[part], old.present->shape()));
     }
@@ -84,7 +99,8 @@ struct Keys {
     Value present = found->value<"present">();
     const Dim old_length = a.keys() - a.queries;
     const bool fits = present->rank() == 4 ? present->shape() == all->shape() : present->dim(-1) == all->dim(3);
-    if (!fits || past->dim(-2) != old_length || present->dim(-2) != a.keys() || !b.can_replace(present, {a.query, a.bias}))
+    if (!fits || past->dim(-2) != old_length || present->dim(-2) != a.keys() ||
+        !b.can_replace(present, {a.query, a.bias}))
       return {};
     const auto shaped = [&](Value x, const Dim& length) { return b.reshape(x, {a.batch, heads, length, all->dim(3)}); };
     return {all, shaped(found->value<"fresh">(), a.queries), shaped(past, old_length), present};

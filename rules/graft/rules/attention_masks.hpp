@@ -37,7 +37,8 @@ inline void add_masks(const List<Mask>& masks, Sdpa& a, Builder& b) {
     }
     b.require(mask.fill <= hiding_bias(logits), "{} puts {} in place of a logit, which no bias can do",
               mask.node->describe(), mask.fill);
-    // Adding equals replacing, even in a row that is all hidden, for a number that swallows the logit. float16 has none.
+    // Adding equals replacing, even in a row that is all hidden, for a number that swallows the logit. float16 has
+    // none.
     const bool half = type == ElementType::Float16;
     if (half && mask.fill > swallows_any_logit) b.note(std::string(padded_outputs));
     Value shown = a.bias ? a.bias : b.scalar(type, 0);

@@ -15,8 +15,9 @@ struct MinusMaximum
     : Op<"Sub", Var<"unshifted", Inner>, Op<"ReduceMax", Var<"unshifted">, Attr<"axes", -1>, Attr<"keepdims", 1>>> {};
 
 struct LogitStep
-    : Either<FloatCastStep, ReshapeStep, Op<"Tanh", Inner>, Op<"Mul", Inner, Any>, Op<"Div", Inner, Any>, Op<"Add", Inner, Any>,
-             Op<"Sub", Inner, Any>, Op<"Where", Any, Inner, Any>, Op<"Where", Any, Any, Inner>> {};
+    : Either<FloatCastStep, ReshapeStep, Op<"Tanh", Inner>, Op<"Mul", Inner, Any>, Op<"Div", Inner, Any>,
+             Op<"Add", Inner, Any>, Op<"Sub", Inner, Any>, Op<"Where", Any, Inner, Any>, Op<"Where", Any, Any, Inner>> {
+};
 
 struct Softmax
     : Op<"Softmax", Maybe<Each<"chain", MinusMaximum>, Repeat<Each<"chain", LogitStep>, Each<"chain", Scores>, 0, 16>>,

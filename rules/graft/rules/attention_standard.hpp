@@ -55,7 +55,8 @@ inline Sdpa read_standard(Node node, Builder& b) {
     a.bias = b.op("Where", {a.bias, shown, b.scalar(a.precision, finite_hiding_bias(a.precision))});
   }
   if (causal) {
-    b.require(node->input(1)->dim(-2) == a.queries, "runtimes differ in what is_causal means for more keys than queries");
+    b.require(node->input(1)->dim(-2) == a.queries,
+              "runtimes differ in what is_causal means for more keys than queries");
     Value positions = b.range(a.keys() - a.queries, a.keys(), {1, 1, a.queries, 1});
     Value ahead = b.op("Greater", {b.range(0, a.keys(), {a.keys()}), positions});
     a.bias = b.op("Where", {ahead, b.scalar(a.precision, -INFINITY), a.bias ? b.cast(a.bias, a.precision) : shown});

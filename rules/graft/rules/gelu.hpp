@@ -25,7 +25,8 @@ inline Polynomial polynomial(Value value, Value x, int depth = 0) {
   if (value == x) return {0, 1};
   if (const auto number = value->scalar()) return {*number};
   Node node = value->producer();
-  if (!node || node->inputs().size() != 2 || !node->input(0) || !node->input(1) || depth == deepest) throw Error("not a polynomial");
+  if (!node || node->inputs().size() != 2 || !node->input(0) || !node->input(1) || depth == deepest)
+    throw Error("not a polynomial");
   Polynomial a = polynomial(node->input(0), x, depth + 1);
   const Polynomial b = polynomial(node->input(1), x, depth + 1);
   if (node->is("Mul")) return multiplied(a, b);
@@ -43,15 +44,18 @@ inline bool has_gelu_argument(const Captures& found) {
   Value x = found.value("x");
   const double tolerance = bits_of(x->type()) > 16 ? 1e-6 : x->type() == ElementType::Float16 ? 0x1p-10 : 0x1p-7;
   const double slope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  const Polynomial wanted = found.node("gate")->is("Erf") ? Polynomial{0, 1 / std::numbers::sqrt2} : Polynomial{0, slope, 0, slope * 0.044715};
+  const Polynomial wanted = found.node("gate")->is("Erf") ? Polynomial{0, 1 / std::numbers::sqrt2}
+                                                          : Polynomial{0, slope, 0, slope * 0.044715};
   const Polynomial actual = polynomial(found.node("gate")->input(0), x);
   bool equal = actual.size() == wanted.size() && found.root()->shape() == x->shape();
   for (size_t i = 0; equal && i < wanted.size(); ++i) equal = std::abs(actual[i] - wanted[i]) <= tolerance * wanted[i];
   return equal && found.value("offset")->scalar() == found.factor("gate");
 }
 
-struct Gate : Op<"Add", Scaled<"gate", Var<"gate", Either<Op<"Erf", Any>, Op<"Tanh", Any>>>>, Var<"offset", Scalar<>>> {};
-struct Spelled : Where<Scaled<"factor", Op<"Mul", Scaled<"factor", Var<"x">>, Scaled<"factor", Gate>>>, has_gelu_argument> {};
+struct Gate : Op<"Add", Scaled<"gate", Var<"gate", Either<Op<"Erf", Any>, Op<"Tanh", Any>>>>, Var<"offset", Scalar<>>> {
+};
+struct Spelled
+    : Where<Scaled<"factor", Op<"Mul", Scaled<"factor", Var<"x">>, Scaled<"factor", Gate>>>, has_gelu_argument> {};
 
 struct Biased : Var<"sum", Op<"Add", Var<"x">, Shaped<Const<"bias">, "C">>> {};
 struct Fused : Either<Op<"com.microsoft::Gelu", Biased>, Op<"com.microsoft::FastGelu", Biased>, Op<"Gelu", Biased>> {};
@@ -70,7 +74,8 @@ struct Gelu : Rule<"gelu", detail::gelu::Spelled> {
     const bool standard = b.target().runs("Gelu-20");
     const std::string own = exact ? "Gelu" : "FastGelu";
     b.require_target(standard ? "Gelu-20" : own, x->type());
-    Value result = standard ? b.op("Gelu", {x}, {{"approximate", exact ? "none" : "tanh"}}) : b.op("com.microsoft::" + own, {x});
+    Value result =
+        standard ? b.op("Gelu", {x}, {{"approximate", exact ? "none" : "tanh"}}) : b.op("com.microsoft::" + own, {x});
     return b.scale(result, 2 * m.factor<"factor">() * m.factor<"gate">());
   }
 };
@@ -84,7 +89,8 @@ struct BiasGelu : Rule<"bias-gelu", detail::gelu::Fused> {
     Node gelu = m.root()->producer();
     if (m.value<"x">()->dim(-1) != m.dim<"C">()) Builder::decline();
     b.require_unshared(m.value<"sum">(), "the sum");
-    const bool exact = gelu->is("Gelu") ? required_attribute(gelu, "approximate").as_string() == "none" : gelu->op_type() == "Gelu";
+    const bool exact =
+        gelu->is("Gelu") ? required_attribute(gelu, "approximate").as_string() == "none" : gelu->op_type() == "Gelu";
     const std::string op = exact ? "BiasGelu" : "FastGelu";
     b.require_target(op, m.root()->type());
     return b.op("com.microsoft::" + op, {m.value<"x">(), m.value<"bias">()});

@@ -9,6 +9,20 @@ namespace detail::attention {
 
 inline constexpr std::string_view right_padding = "right-padding";
 
+inline bool is_given(Value value) { return value->is_input(); }
+
+struct AfterPast : Repeat<Either<ReshapeStep, Op<"Transpose", Inner>, Op<"Expand", Inner, Any>>,
+                          Op<"Concat", Where<Any, is_given>, Any>> {};
+
+/// Dynamic quantisation takes its range from every position, the padded ones too.
+inline bool is_quantized_next(Value value, int depth = 0) {
+  for (const Use& use : value->uses()) {
+    if (use.node->op_type().starts_with("DynamicQuantize")) return true;
+    if (depth < 8 && is_view(use.node) && is_quantized_next(use.node->output(), depth + 1)) return true;
+  }
+  return false;
+}
+
 /// Whether all that becomes of `value` ends in the match; `value` itself may be an output.
 inline bool ends_in(const List<Node>& matched, Value value, int depth = 0) {
   constexpr int deepest = 8;
@@ -25,12 +39,11 @@ inline bool ends_in(const List<Node>& matched, Value value, int depth = 0) {
 /// With lengths, a short row's new entries land in other slots, so only the caller may see the cache.
 inline bool can_take_lengths(const Sdpa& a, const Keys& keys, const List<Node>& matched) {
   if (a.mask.rest != MaskMeaning::Rest::Padding) return false;
-  if (!keys.is_cached()) return true;
   Node root = a.result->producer();
   for (Value present : {keys.key.present, keys.value.present, root->output(1), root->output(2)}) {
     if (!ends_in(matched, present)) return false;
   }
-  return keys.key.past->is_input() && keys.value.past->is_input();
+  return !keys.is_cached() || (keys.key.past->is_input() && keys.value.past->is_input());
 }
 
 /// Refuses with all that stands in the way, and what would lift it.
@@ -71,13 +84,18 @@ inline Value emit_gqa(Sdpa a, const Keys& keys, const List<Node>& matched, Build
   const bool could_take_lengths = can_take_lengths(a, keys, matched);
   const bool assumed = (could_take_lengths || a.mask.rest == Nothing) && b.assume(right_padding);
   const bool takes_lengths = assumed && could_take_lengths;
+  b.require(a.mask.rest == Nothing || takes_lengths || !is_quantized_next(a.result),
+            "it changes padded positions, which set the range of the quantisation after it");
   require_gqa(a, a.mask.rest != Nothing && !takes_lengths, could_take_lengths, b);
 
   // The past's own length means nothing once it is a buffer with room to spare.
   const Dim total = takes_lengths && keys.is_cached() ? a.mask.padding->dim(1) : a.keys();
   Value longest = b.cast(b.sizes({total}), int32);
-  Value lengths = takes_lengths ? b.op("ReduceSum", {b.cast(real_tokens(a.mask, b), int32)}, {{"axes", Ints{1}}, {"keepdims", 0}})
-                                : longest;
+  // Otherwise every row passes for full, which no real token of a first prompt can tell.
+  const bool uneven = takes_lengths && b.target().runs("GroupQueryAttention/uneven-rows");
+  Value lengths = uneven
+                      ? b.op("ReduceSum", {b.cast(real_tokens(a.mask, b), int32)}, {{"axes", Ints{1}}, {"keepdims", 0}})
+                      : longest;
   Value last = b.expand(b.op("Sub", {lengths, b.scalar(int32, 1)}), {a.batch});
   if (a.mask.rest != Other) a.bias = nullptr;
   Value bias = a.mask.rest == Padding && !takes_lengths ? padding_bias(a, b) : full_bias(a, b);
@@ -91,11 +109,14 @@ inline Value emit_gqa(Sdpa a, const Keys& keys, const List<Node>& matched, Build
 
   if (a.mask.rest != Nothing) b.note(std::string(padded_outputs));
   if (keys.is_cached() && a.batch != 1 && a.queries != 1) {
-    b.note("ONNX Runtime refuses several new tokens after a past (chunked prefill) in a batch of more than one row; "
-           "--skip gqa gives MultiHeadAttention, which has no such limit");
+    b.note(
+        "ONNX Runtime refuses several new tokens after a past (chunked prefill) in a batch of more than one row; "
+        "--skip gqa gives MultiHeadAttention, which has no such limit");
   }
-  if (takes_lengths && keys.is_cached() && !b.target().runs("GroupQueryAttention/uneven-rows"))
-    b.note(fmt::format("on {}, the rows of a step with a past must be equally long", b.target().name));
+  if (keys.is_cached() && !takes_lengths && b.may_assume(right_padding))
+    b.note("the lengths cannot come from a padding mask, so past and present cannot be one buffer");
+  if (keys.is_cached() && takes_lengths && !uneven)
+    b.note(fmt::format("on {}, a step with a past must have no padding in any row", b.target().name));
   return as_result(keys.emit("com.microsoft::GroupQueryAttention", inputs, 3, attributes, b), a, b);
 }
 
@@ -117,18 +138,21 @@ struct Gqa : Rule<"gqa", detail::attention::Pattern> {
     } catch (const Error&) {
       Builder::decline();  // the attention rule gives the same reason
     }
-    const Keys keys(a, true, b);
-    const bool decoder_like = keys.is_cached() || keys.heads != a.heads;
-    const bool plain = a.mask.rest == MaskMeaning::Rest::Nothing && a.mask.window == 0 && a.softcap == 0 &&
+    Keys keys(a, true, b);
+    const bool decoder_like = keys.is_cached() || keys.heads != a.heads || match<AfterPast>(a.value);
+    const bool plain = a.mask.rest != MaskMeaning::Rest::Padding && a.mask.window == 0 && a.softcap == 0 &&
                        !match<Rotated>(merge_heads(a.query, a.heads, a.queries, a, b));
     const bool self = keys.key.fresh->dim(2) == a.queries;
     if (!decoder_like && (!a.mask.causal || plain || !self)) Builder::decline();  // MultiHeadAttention says it all
 
+    b.require(self || a.key->type() == a.precision, "it is computed in {}, and its cache is {}", name_of(a.precision),
+              name_of(a.key->type()));
+    b.require(self, "the keys are not provably a past of shape [batch, heads, length, size] and one for each query");
     b.require(a.mask.causal, "the mask does not provably hide every later key");
-    b.require(self, "the keys are not a past of shape [batch, heads, length, size] and then one for each query");
     b.require(a.value->dim(3) == a.head_size(), "the values differ from the keys in size");
     b.require(!a.bias || a.mask.rest != MaskMeaning::Rest::Other || holds(a.precision, a.bias->type()),
               "the bias is more precise than the keys");
+    keys.take_outputs(a, b);
     return emit_gqa(a, keys, m.nodes(), b);
   }
 };

@@ -98,7 +98,8 @@ inline void rotate_inside(Values& inputs, Attributes& attributes, const Sdpa& a,
     const int64_t partial = int_attribute(node, "rotary_embedding_dim", 0);
     const bool alike = node->input(1) == q->value<"rows">() && node->input(2) == q->value<"cos">() &&
                        node->input(3) == q->value<"sin">() && int_attribute(node, "interleaved", 0) == interleaved;
-    if (!alike || (partial == 0 ? width != a.head_size() : width != partial || a.head_size() * heads != node->input(0)->dim(2)))
+    if (!alike ||
+        (partial == 0 ? width != a.head_size() : width != partial || a.head_size() * heads != node->input(0)->dim(2)))
       return;
   }
   for (const Dim& size : {width, a.head_size()}) {

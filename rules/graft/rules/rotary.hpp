@@ -7,9 +7,9 @@ namespace graft::rules {
 
 namespace detail::rotary {
 
-struct LaneMove : Either<ReshapeStep, Op<"Neg", Inner>, Op<"Slice", Inner, Rest<>>, Op<"Split", Inner, Rest<>>,
-                         Op<"Split", Inner, Rest<>, Output<1>>, Op<"Gather", Inner, Const<>>,
-                         Op<"Concat", Inner, Rest<>>> {};
+struct LaneMove
+    : Either<ReshapeStep, Op<"Neg", Inner>, Op<"Slice", Inner, Rest<>>, Op<"Split", Inner, Rest<>>,
+             Op<"Split", Inner, Rest<>, Output<1>>, Op<"Gather", Inner, Const<>>, Op<"Concat", Inner, Rest<>>> {};
 
 template <Name table>
 struct Product : Each<"products", Op<"Mul", Repeat<LaneMove, Var<"x">, 0, 8>, Var<table>>> {};
@@ -20,7 +20,12 @@ inline bool mixes_lanes_in_place(const Captures& found) {
   bool mixes = false;
   for (Node node : found.nodes()) mixes = mixes || node->is("Concat") || node->is("Gather");
   Value x = found.value("x");
-  return mixes && x->shape() == found.root()->shape() && x->rank() >= 3 && x->dim(-1).is_constant();
+  bool in_place = x->rank() == found.root()->rank() && x->rank() >= 3 && x->dim(-1).is_constant();
+  for (size_t axis = 0; in_place && axis < x->rank(); ++axis) {
+    const Dim& size = found.root()->shape()[axis];
+    in_place = size == x->shape()[axis] || (!size.is_constant() && broadcast(size, x->shape()[axis]) == size);
+  }
+  return mixes && in_place;
 }
 
 /// Only the outline: two products of one value's lanes. The rule works out where each lane goes.
@@ -52,10 +57,14 @@ inline bool computes(Value result, const Rotation& r, Builder& b) {
   Value cos = b.expand(r.cos, joined(leading, {pairs}));
   Value sin = b.expand(r.sin, joined(leading, {pairs}));
   Elements elements;
-  elements.given = [&](const Place& place) { return place.value == r.x ? std::optional(Element{.place = place}) : std::nullopt; };
+  elements.given = [&](const Place& place) {
+    return place.value == r.x ? std::optional(Element{.place = place}) : std::nullopt;
+  };
   return elements.all([&] {
     const Shape token = elements.index_within(leading);
-    const auto at = [&](Value value, const Dim& lane) { return polynomial(elements.at({value, joined(token, {lane})})); };
+    const auto at = [&](Value value, const Dim& lane) {
+      return polynomial(elements.at({value, joined(token, {lane})}));
+    };
     if (const Dim rest = r.x->dim(-1) - pairs * 2; rest != 0) {
       const Dim lane = pairs * 2 + elements.index_below(rest);
       if (at(result, lane) != at(r.x, lane)) return false;
@@ -71,17 +80,23 @@ inline bool computes(Value result, const Rotation& r, Builder& b) {
 /// A table may have an entry for each lane or for each pair.
 inline Rotation read_spelled(const Match<Spelled>& m, Builder& b) {
   Value x = m.value<"x">();
+  b.require(x->shape() == m.root()->shape(),
+            "its tables may broadcast {} to {}: equal axes of the inputs need equal names", to_string(x->shape()),
+            to_string(m.root()->shape()));
   const auto flattened = [&](Value table, size_t rank) {
     const Shape shape = padded_to(table->shape(), rank);
     return b.reshape(table, joined(sub_shape(shape, 0, x->rank() - 1), {product(sub_shape(shape, x->rank() - 1))}));
   };
   Value cos = flattened(m.value<"cos">(), m.values<"products">()[0]->rank());
   Value sin = flattened(m.value<"sin">(), m.values<"products">()[1]->rank());
-  const int64_t width = cos->dim(-1) == sin->dim(-1) && cos->rank() == x->rank() ? cos->dim(-1).constant().value_or(0) : 0;
+  const int64_t width =
+      cos->dim(-1) == sin->dim(-1) && cos->rank() == x->rank() ? cos->dim(-1).constant().value_or(0) : 0;
   for (const int64_t pairs : {width / 2, width}) {
     for (const bool interleaved : {false, true}) {
       if (pairs == 0 || !(x->dim(-1) - pairs * 2).at_least(0)) continue;
-      const auto half = [&](Value table) { return b.slice(table, -1, interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1); };
+      const auto half = [&](Value table) {
+        return b.slice(table, -1, interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1);
+      };
       if (const Rotation r{x, half(cos), half(sin), interleaved}; computes(m.root(), r, b)) return r;
     }
   }
@@ -95,7 +110,8 @@ inline Rotation read_standard(Node node, Builder& b) {
   if (x->rank() == 3) x = b.reshape(x, {x->dim(0), x->dim(1), heads, divide(x->dim(2), heads)});
   const int64_t partial = int_attribute(node, "rotary_embedding_dim", 0);
   const auto table = [&](Value stored) {
-    b.require(stored->dim(-1) * 2 == (partial > 0 ? partial : x->dim(3)), "its tables are not half as wide as it turns");
+    b.require(stored->dim(-1) * 2 == (partial > 0 ? partial : x->dim(3)),
+              "its tables are not half as wide as it turns");
     Value rows = node->input(3) ? b.op("Gather", {stored, node->input(3)}) : stored;
     return b.op("Unsqueeze", {rows}, {{"axes", Ints{heads_axis}}});
   };
@@ -105,10 +121,13 @@ inline Rotation read_standard(Node node, Builder& b) {
 /// The operator takes `[batch, length, heads · size]`, so the views around it cancel against those of attention.
 inline Value emit(Rotation r, Builder& b) {
   const Shape shape = r.x->shape();
-  const auto is_heads = [&](int64_t axis) { return r.cos->dim(axis) == 1 && r.sin->dim(axis) == 1 && r.x->dim(axis).is_constant(); };
+  const auto is_heads = [&](int64_t axis) {
+    return r.cos->dim(axis) == 1 && r.sin->dim(axis) == 1 && r.x->dim(axis).is_constant();
+  };
   const bool heads_last = is_heads(-2) && (r.x->dim(-2) != 1 || !is_heads(-3));
   const bool heads_first = !heads_last && is_heads(-3);
-  b.require(shape.size() == 3 || (shape.size() == 4 && (heads_first || heads_last)), "its heads differ in their angles");
+  b.require(shape.size() == 3 || (shape.size() == 4 && (heads_first || heads_last)),
+            "its heads differ in their angles");
   const Ints order = heads_first ? Ints{0, 2, 1, 3} : all_axes(4);
   for (Value* part : {&r.x, &r.cos, &r.sin}) {
     Shape own = (*part)->shape();
@@ -127,7 +146,8 @@ inline Value emit(Rotation r, Builder& b) {
     const Shape flat = standard ? Shape{rows, split[1], pairs} : Shape{rows * split[1], pairs};
     inputs.push_back(b.reshape(b.expand(table, {rows, split[1], 1, pairs}), flat));
   }
-  const Attributes attributes{{"interleaved", r.interleaved}, {"num_heads", split[2].constant().value_or(0)},
+  const Attributes attributes{{"interleaved", r.interleaved},
+                              {"num_heads", split[2].constant().value_or(0)},
                               {"rotary_embedding_dim", pairs.constant().value_or(0) * 2}};
   Value result = b.op(standard ? "RotaryEmbedding" : "com.microsoft::RotaryEmbedding", inputs, attributes);
   return b.transpose(b.reshape(result, split), order);
@@ -144,7 +164,8 @@ struct Rotary : Rule<"rotary", detail::rotary::Pattern> {
     using namespace detail::rotary;
     Node root = m.root()->producer();
     if (root->is("RotaryEmbedding") && b.target().runs("RotaryEmbedding-23")) Builder::decline();
-    const Rotation rotation = root->is("RotaryEmbedding") ? read_standard(root, b) : read_spelled(Match<Spelled>(m.captures()), b);
+    const Rotation rotation =
+        root->is("RotaryEmbedding") ? read_standard(root, b) : read_spelled(Match<Spelled>(m.captures()), b);
     return b.reshape(emit(rotation, b), m.root()->shape());
   }
 };

@@ -49,12 +49,14 @@ inline Value merge_heads(Value x, int64_t heads, const Dim& length, const Sdpa& 
 
 /// No fused operator broadcasts the last two axes.
 inline Value full_bias(const Sdpa& a, Builder& b) {
-  return a.bias ? b.expand(b.cast(a.bias, a.precision), {a.bias->dim(0), a.bias->dim(1), a.queries, a.keys()}) : nullptr;
+  return a.bias ? b.expand(b.cast(a.bias, a.precision), {a.bias->dim(0), a.bias->dim(1), a.queries, a.keys()})
+                : nullptr;
 }
 
 inline double checked_scale(const Sdpa& a, const Builder& b) {
   // The operators read a scale of 0 as "the default", and tiled kernels assume that it keeps the largest logit largest.
-  b.require(a.scale > 0 && std::isnormal(static_cast<float>(a.scale)), "the scale is {}, and must be positive", a.scale);
+  b.require(a.scale > 0 && std::isnormal(static_cast<float>(a.scale)), "the scale is {}, and must be positive",
+            a.scale);
   return a.scale;
 }
 
