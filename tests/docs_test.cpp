@@ -53,6 +53,14 @@ void optimize_file(const std::string& in, const std::string& out) {
   fmt::print("{}", summarize(report));
 }
 
+// For CUDA with enable_skip_layer_norm_strict_mode, under which float16 skip norms are safe.
+Target strict_cuda() {
+  Target target = find_target("ort-cuda");
+  target.name = "ort-cuda-strict";
+  target.forms.push_back({"SkipLayerNormalization", {ElementType::Float32, ElementType::Float16}});
+  return target;
+}
+
 std::string without_spaces(std::string text) {
   std::erase_if(text, [](char letter) { return letter == ' ' || letter == '\n'; });
   return text;
@@ -86,6 +94,12 @@ TEST_CASE("the docs' rules keep the answers") {
   optimize_file(folder / "in.onnx", folder / "out.onnx");
   CHECK(ops_of(load(folder / "out.onnx").graph()) == "MatMul");
   CHECK(difference(original, read_file(folder / "out.onnx")) <= float32_tolerance);
+}
+
+TEST_CASE("the docs' target gets the form that it adds") {
+  Model model = model_of("(float16[B,6] a, float16[6] g) => (y) { s = Add(a, a) y = LayerNormalization(s, g) }");
+  CHECK(optimize(model, rules::all(), find_target("ort-cuda")).fired.empty());
+  CHECK(optimize(model, rules::all(), strict_cuda()).count("skip-norm") == 1);
 }
 
 TEST_CASE("each C++ block of the docs is compiled") {

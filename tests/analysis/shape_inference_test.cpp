@@ -18,6 +18,24 @@ std::string shape_of(const std::string& text, std::string_view name = "y") {
 
 }  // namespace
 
+TEST_CASE("a slice of a stored table takes the length of what it meets, and so does one from the end") {
+  const std::string text =
+      R"((float[S] x, float[P] past) => (y) <float[20] table = random, int64[1] far = {99999999999}> {
+      s = Shape(x) p = Shape(past) t = Add(p, s) all = Concat<axis = 0>(past, x) zero = Sub(s, s) back = Neg(s)
+      start = Slice(table, zero, t) sum = Add(start, all) y = Slice(table, p, t) z = Slice(x, back, far) })";
+  CHECK(shape_of(text) == "[S]");
+  CHECK(shape_of(text, "z") == "[S]");
+}
+
+TEST_CASE("quantised products have shapes") {
+  CHECK(
+      shape_of(
+          R"((float[B,2] x, int8[2,5] w) => (y) { q, scale, zero = DynamicQuantizeLinear(x) y = MatMulInteger(q, w, zero) })") ==
+      "[B,5]");
+  CHECK(shape_of(R"((int64[B,S] ids, uint8[9,8] table, float[9,1] scales) => (y) {
+      y = com.microsoft.GatherBlockQuantized<block_size = 16>(table, ids, scales) })") == "[B,S,16]");
+}
+
 TEST_CASE("inferred shapes are those that ONNX Runtime produces") {
   const std::string body = GENERATE(
       "y = Conv<strides = [2, 2], pads = [1, 1, 1, 1]>(x, w)", "y = Conv<dilations = [2, 1], strides = [1, 3]>(x, w)",

@@ -147,6 +147,42 @@ TEST_CASE("the driver refuses a replacement that cannot be right") {
              ContainsSubstring("cycle"));
 }
 
+namespace {
+
+struct Twice : Op<"Exp", Var<"inner", Op<"Neg", Var<"x">>>> {};
+
+struct Choosy : Rule<"choosy", Twice> {
+  static Value rewrite(const Match<Twice>& m, Builder& b) {
+    if (m.root()->rank() == 1) Builder::decline();
+    b.require(b.assume("small"), "the input may be large");
+    b.note("done");
+    Value negated = b.scale(m.value<"x">(), -1);
+    b.replace(m.value<"inner">(), negated);
+    return b.op("Exp", {negated});
+  }
+};
+
+using Fallback = Rewrite<"fallback", Twice, Op<"Reciprocal", Op<"Exp", Var<"x">>>>;
+
+}  // namespace
+
+TEST_CASE("a rule may decline, assume, replace further values and leave notes") {
+  const std::string text = "(float[2,3] x) => (float[2,3] y, float[2,3] n) { n = Neg(x) y = Exp(n) }";
+  Model assumed = model_of(text);
+  CHECK(rewrite<Choosy>(assumed, {.assumptions = {"small"}}).notes.at(0).reason == "done");
+  CHECK(ops_of(assumed.graph()) == "Mul Exp");
+  CHECK(from_bytes(to_bytes(assumed)).assumptions == List<std::string>{"small"});
+
+  Model plain = model_of(text);
+  const Report report = rewrite<Choosy, Fallback>(plain);
+  CHECK(report.notes.at(0).reason == "not used: the input may be large");
+  CHECK(report.refused.empty());
+  CHECK(plain.assumptions.empty());
+
+  Model list = model_of(edited(text, "2,3", "2"));
+  CHECK(rewrite<Choosy>(list).refused.empty());
+}
+
 TEST_CASE("the builder writes attributes as the opset wants them, and drops what is not used") {
   for (const int opset : {11, 17}) {
     Model model = rewritten<With<squeeze_and_unsqueeze>>(negations, opset);

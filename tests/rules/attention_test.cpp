@@ -125,6 +125,25 @@ TEST_CASE("operands of any batch layout fuse") {
                     q, kv, y));
 }
 
+TEST_CASE("keys that are held head by head are not transposed, and heads beyond a target's limit are refused") {
+  const std::string text = R"((float[B,2,S,4] q, float[B,2,T,4] k, float[B,2,T,4] v) => (float[B,2,S,4] y) {
+      t = Transpose<perm = [0, 1, 3, 2]>(k) s = MatMul(q, t) p = Softmax(s) y = MatMul(p, v) })";
+  Optimized result = fused(text);
+  CHECK(attention_of(result)->input(1)->is_input());
+  CHECK_THAT(unfused(edited(text, ",4]", ",512]"), {.target = "ort-webgpu"}),
+             ContainsSubstring("for heads of size 512"));
+}
+
+TEST_CASE("the standard's operator takes a bias, a causal mask and a lone soft cap") {
+  const std::string text =
+      GENERATE(std::string(block), with_mask("float[B,2,1,T] bias", "masked = Add(logits, bias)"),
+               self_sized(with_triangle("LessOrEqual(column, row)")), with_triangle("LessOrEqual(column, row)"),
+               with_mask("", "h = Tanh(logits) masked = Div(h, scale)"));
+  Setting setting = two_feeds();
+  setting.target = "onnx";
+  CHECK(Optimized::from_text(text, setting).ops().ends_with("Attention"));
+}
+
 TEST_CASE("attention with channels first is fused") {
   fused(R"((float[B,8,S] q, float[B,8,T] k, float[B,6,T] v) => (float[B,6,S] y) {
       t = Transpose<perm = [0, 2, 1]>(q) s = MatMul(t, k) p = Softmax(s) f = Transpose<perm = [0, 2, 1]>(p) y = MatMul(v, f) })");
@@ -151,7 +170,12 @@ TEST_CASE("Where masks become a bias only where that is the same") {
                                                                     "n = Not(keep) masked = Where(n, hidden, logits)"));
   const Setting some_hidden{.feeds = {{.values = {{"keep", {1, 0, 1}}}}}};
   fused(text, some_hidden);
-  fused(edited(text, "{-inf}", "{-3.4028234e38}"), {.feeds = {{.values = {{"keep", {1, 0, 1, 0, 0, 0}}}}}});
+  const Feed row_hidden{.values = {{"keep", {1, 0, 1, 0, 0, 0}}}};
+  for (const char* fill : {"{-3.4028234e38}", "{-1e9}"}) fused(edited(text, "{-inf}", fill), {.feeds = {row_hidden}});
+  const std::string half =
+      edited(edited(edited(text, "float[", "float16["), "float scale = {0.4}", "float16 scale = {13926}"),
+             "float hidden = {-inf}", "float16 hidden = {64511}");  // the lowest
+  fused(half, {.tolerance = float16_tolerance, .feeds = {row_hidden}});
   CHECK_THAT(unfused(edited(text, "{-inf}", "{-5}"), some_hidden), ContainsSubstring("puts -5 in place of a logit"));
 }
 

@@ -48,6 +48,14 @@ TEST_CASE("a rotation is known by where its lanes go") {
               "m = Neg(s) sin = Concat<axis = -1>(m, s)"),
        "halves 8"},
       {neighbours, "neighbours 8"},
+      // TorchScript's repeat_interleave
+      {"counts = Constant<value_ints = [2, 2, 2, 2]>() most = ReduceMax<keepdims = 0>(counts) zero = Squeeze(i0) one = "
+       "Squeeze(i1) "
+       "copies = Range(zero, most, one) column = Unsqueeze(counts, i1) taken = Less(copies, column) places = "
+       "NonZero(taken) "
+       "found = Gather(places, zero) " +
+           edited(neighbours, "twice", "found"),
+       "neighbours 8"},
       {std::string("a, b = Split<axis = -1>(x)") + products + "y = Concat<axis = -1>(u, v)", "halves 8"},
       {std::string("a = Slice(x, i0, i8, last, i2) b = Slice(x, i1, i8, last, i2)") + products +
            "u5 = Unsqueeze(u, last) v5 = Unsqueeze(v, last) t = Concat<axis = -1>(u5, v5) y = Reshape(t, lanes)",

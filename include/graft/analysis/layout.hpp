@@ -18,6 +18,21 @@ inline bool is_view(Node node) {
 /// The views that keep the elements of their first input in order.
 inline bool is_reshape(Node node) { return is_view(node) && !node->is("Transpose") && !node->is("Expand"); }
 
+/// The nodes that read the elements of `value`, directly or through views.
+inline List<Node> readers_of(Value value) {
+  List<Node> readers;
+  for (Values pending{value}; !pending.empty();) {
+    for (const Use& use : pending.pop_back()->uses()) {
+      if (!is_view(use.node) || use.index != 0) {
+        readers.push_back(use.node);
+      } else if (use.node->output()) {
+        pending.push_back(use.node->output());
+      }
+    }
+  }
+  return readers;
+}
+
 namespace detail {
 
 /// Chains are followed this far.

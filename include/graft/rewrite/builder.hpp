@@ -47,6 +47,9 @@ class Builder {
     }
   }
 
+  /// Whether all that is computed from `value` ends in the match, a few nodes on. `value` itself may be an output.
+  bool ends_in_match(Value value) const { return !value || ends_in(staging_->match().nodes(), value, 0); }
+
   /// Whether the user allows this assumption about the inputs.
   bool may_assume(std::string_view name) const { return allowed_->contains(std::string(name)); }
   /// The same, for a rule that then relies on it. If the rule fires, the model records that.
@@ -90,6 +93,20 @@ class Builder {
       staging_->set_shape(node.output(), original->output()->shape());
     }
     return node.output();
+  }
+
+  /// Makes the root's node again with other inputs. Its further outputs are replaced too.
+  Value redo_root(Values inputs) {
+    Node old = staging_->match().root()->producer();
+    List<size_t> omitted;
+    for (size_t index = 0; index < old->outputs().size(); ++index) {
+      if (!old->output(index)) omitted.push_back(index);
+    }
+    const Values outputs = op_with_outputs(old->op, std::move(inputs), old->outputs().size(), old->attributes, omitted);
+    for (Value output : old->outputs()) {
+      if (output && output != staging_->match().root()) replace(output, outputs[output->output_index()]);
+    }
+    return outputs[staging_->match().root()->output_index()];
   }
 
   Value constant(Tensor tensor) { return staging_->make_constant(std::move(tensor)); }
@@ -145,6 +162,18 @@ class Builder {
   Value sizes(const Shape& shape) { return sizes_around(nullptr).write_list(shape); }
 
  private:
+  static bool ends_in(const List<Node>& matched, Value value, int depth) {
+    constexpr int deepest = 8;
+    for (const Use& use : value->uses()) {
+      if (matched.contains(use.node) || use.node->is("Shape") || (use.node->is_exit() && depth == 0)) continue;
+      if (use.node->is_exit() || depth == deepest) return false;
+      for (Value output : use.node->outputs()) {
+        if (output && !ends_in(matched, output, depth + 1)) return false;
+      }
+    }
+    return true;
+  }
+
   Value shaped(Value value, const Shape& shape) {
     staging_->set_shape(value, shape);
     return value;

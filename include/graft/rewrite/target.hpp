@@ -91,7 +91,6 @@ inline List<Target> builtin_targets() {
                        {"Gelu", all},
                        {"FastGelu", all}}),
       ort("ort-webgpu", {{"MultiHeadAttention", floats, 1, 256},
-                         {"MultiHeadAttention/zero-bias", floats},
                          {"GroupQueryAttention", floats, 8, 256},
                          {"GroupQueryAttention/bias", floats},
                          {"QuickGelu", single}}),

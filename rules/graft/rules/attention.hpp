@@ -23,45 +23,32 @@ inline bool take_causal_flag(Sdpa& a, const Keys& keys) {
   return flag && !a.bias;
 }
 
-/// Query, key and value, with their heads merged.
-inline Values merged_inputs(const Sdpa& a, const Keys& keys, Builder& b) {
-  const Dim length = keys.is_cached() ? a.queries : a.keys();
-  return {merge_heads(a.query, a.heads, a.queries, a, b), merge_heads(keys.key.fresh, keys.heads, length, a, b),
-          merge_heads(keys.value.fresh, keys.heads, length, a, b)};
-}
-
 inline Value emit_multi_head(Sdpa a, Builder& b) {
-  struct Untransposed : Repeat<Either<ReshapeStep, Op<"Expand", Inner, Any>>, Op<"Transpose", Any>> {};
+  struct Transposed : Repeat<Either<ReshapeStep, Op<"Expand", Inner, Any>>, Op<"Transpose", Any>> {};
+  b.require_target("MultiHeadAttention", a.precision, a.head_size());
   const Keys keys(a, false, b);
-  const bool causal = take_causal_flag(a, keys);
-  const bool plain = b.target().runs("MultiHeadAttention", a.precision, a.head_size());
-  const bool zero_bias = !plain && b.target().runs("MultiHeadAttention/zero-bias", a.precision);
-  if (!zero_bias) b.require_target("MultiHeadAttention", a.precision, a.head_size());
-  Values inputs = merged_inputs(a, keys, b);
-  const Shape whole{a.batch, a.heads, a.keys(), a.head_size()};
-  if (plain && !keys.is_cached() && a.heads > 1 && a.key->shape() == whole && a.value->shape() == whole &&
-      !match<Untransposed>(a.key) && !match<Untransposed>(a.value)) {
+  Attributes attributes{{"num_heads", a.heads}};
+  if (take_causal_flag(a, keys)) attributes.push_back({"unidirectional", 1});
+  Values inputs = keys.merged(a, b);
+  // Keys and values that the model holds head by head go in as they are.
+  const auto is_split = [&](Value x) {
+    return x->shape() == Shape{a.batch, a.heads, a.keys(), a.head_size()} && !match<Transposed>(x);
+  };
+  if (!keys.is_cached() && a.heads > 1 && is_split(a.key) && is_split(a.value))
     inputs = {inputs[0], b.cast(a.key, a.precision), b.cast(a.value, a.precision)};
-  }
-  const Dim width = inputs[0]->dim(2) * 2 + a.value->dim(3) * a.heads;
-  inputs.append({zero_bias ? b.expand(b.scalar(a.precision, 0), {width}) : nullptr, nullptr, full_bias(a, b),
-                 keys.key.past, keys.value.past});
-  Attributes attributes{{"num_heads", a.heads}, {"scale", checked_scale(a, b)}};
-  if (causal) attributes.push_back({"unidirectional", 1});
-  return as_result(keys.emit("com.microsoft::MultiHeadAttention", inputs, 1, attributes, b), a, b);
+  inputs.append({nullptr, nullptr, full_bias(a, b), keys.key.past, keys.value.past});
+  return keys.emit("com.microsoft::MultiHeadAttention", inputs, 1, attributes, a, b);
 }
 
 inline Value emit_standard(Sdpa a, Builder& b) {
+  b.require_target("Attention-23", a.precision, a.head_size());
   // ONNX Runtime takes no bias for each head beside grouped keys.
   const Keys keys(a, !a.bias || a.bias->dim(1) == 1, b);
-  const bool causal = take_causal_flag(a, keys);
-  b.require_target("Attention-23", a.precision, a.head_size());
-  Values inputs = merged_inputs(a, keys, b);
+  Attributes attributes{{"q_num_heads", a.heads}, {"kv_num_heads", keys.heads}};
+  if (take_causal_flag(a, keys)) attributes.push_back({"is_causal", 1});
+  Values inputs = keys.merged(a, b);
   inputs.append({full_bias(a, b), keys.key.past, keys.value.past});
-  Attributes attributes{{"q_num_heads", a.heads}, {"kv_num_heads", keys.heads}, {"scale", checked_scale(a, b)}};
-  if (causal) attributes.push_back({"is_causal", 1});
-  if (a.softcap > 0) attributes.push_back({"softcap", a.softcap});
-  return as_result(keys.emit("Attention", inputs, 1, attributes, b), a, b);
+  return keys.emit("Attention", inputs, 1, attributes, a, b);
 }
 
 }  // namespace detail::attention

@@ -21,11 +21,11 @@ struct Mask {
   bool selects() const { return node->is("Where"); }
 };
 
-/// Makes `masks`, which come innermost first, one bias, and works out what that does.
-inline void add_masks(const List<Mask>& masks, Sdpa& a, Builder& b) {
+/// Makes `masks`, which come innermost first, one bias of `type` or wider, and works out what that does.
+inline void add_masks(const List<Mask>& masks, ElementType type, Sdpa& a, Builder& b) {
   constexpr double swallows_any_logit = -1e30;
-  const ElementType logits = a.precision;
-  ElementType type = logits;
+  bool swallows = true;
+  a.bias = nullptr;
   for (const Mask& mask : masks) type = common_float(type, mask.node->output()->type());
   for (const Mask& mask : masks) {
     Value term = per_head(mask.value, mask.leading, a, b);
@@ -35,17 +35,19 @@ inline void add_masks(const List<Mask>& masks, Sdpa& a, Builder& b) {
       a.bias = a.bias ? b.op("Add", {a.bias, term}) : term;
       continue;
     }
-    b.require(mask.fill <= hiding_bias(logits), "{} puts {} in place of a logit, which no bias can do",
+    b.require(mask.fill <= hiding_bias(a.precision), "{} puts {} in place of a logit, which no bias can do",
               mask.node->describe(), mask.fill);
     // Adding equals replacing, even in a row that is all hidden, for a number that swallows the logit. float16 has
     // none.
     const bool half = type == ElementType::Float16;
-    if (half && mask.fill > swallows_any_logit) b.note(std::string(padded_outputs));
+    swallows = swallows && (!half || mask.fill <= swallows_any_logit);
     Value shown = a.bias ? a.bias : b.scalar(type, 0);
     Value hidden = b.scalar(type, half ? mask.fill : std::min(mask.fill, swallows_any_logit));
     a.bias = mask.hides_where_true ? b.op("Where", {term, hidden, shown}) : b.op("Where", {term, shown, hidden});
   }
-  a.mask = mask_meaning(a.bias, {a.batch, a.heads, a.queries, a.keys()}, hiding_bias(logits));
+  a.mask = mask_meaning(a.bias, {a.batch, a.heads, a.queries, a.keys()}, hiding_bias(a.precision));
+  if (!swallows && a.mask.rest == MaskMeaning::Rest::Padding) b.note(std::string(padded_outputs));
+  if (!swallows && a.mask.rest == MaskMeaning::Rest::Other) add_masks(masks, ElementType::Float32, a, b);
 }
 
 }  // namespace graft::rules::detail::attention

@@ -63,7 +63,7 @@ inline Sdpa read_spelled(const Match<Spelled>& m, Builder& b) {
   a.result = m.root();
   if (flipped) a.result_order = {0, 2, 3, 1};
   a.precision = common_float(chain.back()->type(), a.result->type());  // logits that were upcast stay so
-  add_masks(logits.masks, a, b);
+  add_masks(logits.masks, a.precision, a, b);
   return a;
 }
 

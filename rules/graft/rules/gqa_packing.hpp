@@ -1,6 +1,6 @@
 #pragma once
 
-#include <graft/analysis/elements.hpp>
+#include <graft/analysis/copies.hpp>
 #include <graft/rules/projections.hpp>
 
 namespace graft::rules {
@@ -13,21 +13,6 @@ struct Grouped : Op<"com.microsoft::GroupQueryAttention", Query, Key, V, Rest<>>
 /// One of the parts that a model's own packed projection is cut into.
 struct Cut : Either<Op<"Slice", Var<"packed">, Rest<>>, Op<"Split", Var<"packed">, Rest<>>,
                     Op<"Split", Var<"packed">, Rest<>, Output<1>>, Op<"Split", Var<"packed">, Rest<>, Output<2>>> {};
-
-/// Whether `packed` is the parts side by side, in their order.
-inline bool lie_in_order(const Values& parts, Value packed) {
-  Elements elements;
-  return elements.all([&] {
-    Dim start = 0;
-    for (Value part : parts) {
-      Shape index = elements.index_within(part->shape());
-      const auto source = elements.source_of({part, index});
-      index.back() = index.back() + std::exchange(start, start + part->dim(-1));
-      if (!source || source->index != index) return false;
-    }
-    return packed->shape() == Shape{parts[0]->dim(0), parts[0]->dim(1), start};
-  });
-}
 
 struct GqaPattern : Either<Grouped<Cut, Cut, Cut>, Grouped<Projection<"q">, Projection<"k">, Projection<"v">>> {};
 
@@ -42,13 +27,12 @@ struct PackGqa : Rule<"pack-gqa", detail::packing::GqaPattern> {
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     using namespace detail::packing;
-    Node attention = m.root()->producer();
-    Values inputs = attention->inputs();
+    Values inputs = m.root()->producer()->inputs();
     const Values qkv{inputs[0], std::exchange(inputs[1], nullptr), std::exchange(inputs[2], nullptr)};
     b.require_target(needs, qkv[0]->type());
     inputs[0] = m.maybe<"packed">();
     if (inputs[0]) {
-      b.require(lie_in_order(qkv, inputs[0]), "{:?} is not query, key and value in that order", inputs[0]->name);
+      b.require(is_cut_into(inputs[0], qkv), "{:?} is not query, key and value in that order", inputs[0]->name);
     } else {
       const List<Part> parts{{m.values<"q">(), b}, {m.values<"k">(), b}, {m.values<"v">(), b}};
       Shape shape{qkv[0]->dim(0), qkv[0]->dim(1), 0};
@@ -58,11 +42,7 @@ struct PackGqa : Rule<"pack-gqa", detail::packing::GqaPattern> {
       }
       inputs[0] = b.cast(joint_layer(m.maybe<"x">(), parts, 1, shape, 2, b), qkv[0]->type());
     }
-    const Values outputs = b.op_with_outputs(attention->op, inputs, attention->outputs().size(), attention->attributes);
-    for (size_t i = 1; i < outputs.size(); ++i) {
-      if (attention->output(i)) b.replace(attention->output(i), outputs[i]);
-    }
-    return outputs[0];
+    return b.redo_root(inputs);
   }
 };
 

@@ -31,7 +31,7 @@ inline Value pack(Node attention, Value x, const List<Values>& chains, std::stri
   Values inputs = attention->inputs();
   for (size_t index = first; index < 3; ++index)
     inputs[index] = index == first ? b.cast(packed, model->type()) : nullptr;
-  return b.op(attention->op, inputs, attention->attributes);
+  return b.redo_root(inputs);
 }
 
 }  // namespace detail::packing

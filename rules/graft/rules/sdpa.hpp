@@ -53,13 +53,6 @@ inline Value full_bias(const Sdpa& a, Builder& b) {
                 : nullptr;
 }
 
-inline double checked_scale(const Sdpa& a, const Builder& b) {
-  // The operators read a scale of 0 as "the default", and tiled kernels assume that it keeps the largest logit largest.
-  b.require(a.scale > 0 && std::isnormal(static_cast<float>(a.scale)), "the scale is {}, and must be positive",
-            a.scale);
-  return a.scale;
-}
-
 /// The replacement for `a.result`, from an operator's `[batch, queries, heads · value size]`.
 inline Value as_result(Value fused, const Sdpa& a, Builder& b) {
   const Shape split{a.batch, a.queries, a.heads, a.value->dim(3)};
