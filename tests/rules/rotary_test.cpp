@@ -47,6 +47,7 @@ TEST_CASE("a rotation is known by where its lanes go") {
       {edited(edited(halves, "n = Neg(b)", "n = Identity(b)"), "sin = Concat<axis = -1>(s, s)",
               "m = Neg(s) sin = Concat<axis = -1>(m, s)"),
        "halves 8"},
+      {edited(halves, "y = Add", "y = Sub"), "halves 8"},
       {neighbours, "neighbours 8"},
       // TorchScript's repeat_interleave
       {"counts = Constant<value_ints = [2, 2, 2, 2]>() most = ReduceMax<keepdims = 0>(counts) zero = Squeeze(i0) one = "
@@ -76,6 +77,12 @@ TEST_CASE("a rotation may be partial, shared by the batch, or have its heads las
   CHECK(rotation_in(edited(model(halves), "[B,1,S,4]", "[S,4]"), target) == "halves 8");
   CHECK(rotation_in(edited(edited(model(halves), "B,1,S,", "B,S,1,"), "B,2,S,", "B,S,2,"), target) == "halves 8");
   CHECK(rotation_in(edited(edited(model(halves), "B,1,S,", "B,S,"), "B,2,S,", "B,S,"), target) == "halves 8");
+}
+
+TEST_CASE("a rotation is found when no value has the shape of its heads") {
+  CHECK(rotation_in(R"((float[B,S,16] x, float[S,1,4,1] c, float[S,1,4,1] s) => (float[B,S,2,1,8] y)
+      <int64[5] pairs = {0, 0, 2, 4, 2}, int64[5] heads = {0, 0, 2, 1, 8}> { p = Reshape(x, pairs) a, b = Split<axis = -1>(p) )" +
+                    std::string(products) + "t = Concat<axis = -1>(u, v) y = Reshape(t, heads) }") == "neighbours 8");
 }
 
 TEST_CASE("what only looks like a rotation stays, with a reason") {

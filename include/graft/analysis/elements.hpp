@@ -149,7 +149,8 @@ class Elements : public Cases {
   }
 
   static Element rounded(double number, ElementType type) {
-    if (is_integer(type) && !(std::abs(number) < 0x1p31 && detail::rounded_to(type, number) == std::trunc(number)))
+    const bool small = std::abs(number) < 0x1p31;
+    if (is_integer(type) && (!small || detail::rounded_to(type, number) != std::trunc(number)))
       throw Error("too large to follow");
     return {detail::rounded_to(type, number)};
   }

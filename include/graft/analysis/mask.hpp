@@ -19,6 +19,8 @@ struct MaskMeaning {
   Value padding = nullptr;
   /// Whether only its ones show a key, or all but its zeros.
   bool only_ones = false;
+  /// A query that is no padding may not even see its own key, for a finite bias. Softmax then averages over all keys.
+  bool may_hide_all = false;
 };
 
 /// A bias this low leaves a key without weight. To make up for it, a logit would have to be so large that its own
@@ -46,12 +48,15 @@ class MaskReader {
     } else if (meaning_.padding && is_padding()) {
       meaning_.rest = MaskMeaning::Rest::Padding;
     }
+    const auto shown_or_infinite = [&](const Element& bias) { return !hides(bias) || std::isinf(*bias.number); };
+    meaning_.may_hide_all =
+        meaning_.rest == MaskMeaning::Rest::Other && !throughout(Keys::Own, shown_or_infinite, Token::One);
     if (meaning_.rest != MaskMeaning::Rest::Padding) meaning_.padding = nullptr;
     return meaning_;
   }
 
  private:
-  enum class Keys : uint8_t { Visible, Ahead, BeyondWindow };
+  enum class Keys : uint8_t { Visible, Own, Ahead, BeyondWindow };
   /// What the padding input is taken to hold for the key.
   enum class Token : uint8_t { Any, Zero, One, Larger };
 
@@ -66,7 +71,8 @@ class MaskReader {
       if (meaning_.padding) elements_.assume(meaning_.padding->dim(1) - logits_[3]);
       if (keys == Keys::Ahead) elements_.assume(-1 - distance());
       if (keys == Keys::BeyondWindow) elements_.assume(distance() - meaning_.window);
-      if (keys == Keys::Visible && meaning_.causal) elements_.assume(distance());
+      if (keys == Keys::Own) elements_.assume(0 - distance());
+      if (keys == Keys::Own || (keys == Keys::Visible && meaning_.causal)) elements_.assume(distance());
       if (keys == Keys::Visible && meaning_.window > 0) elements_.assume(meaning_.window - 1 - distance());
       if (!bias_) return test({0});
       Shape own = index_;

@@ -68,7 +68,8 @@ class Upgrade {
   void keep_softmax_rows() {
     const int64_t axis = required_attribute(node_, "axis").as_int();
     Value input = node_->input(0);
-    if (axis != -1 && !(input->has_shape() && axis + 1 == std::ssize(input->shape()))) rows_from_ = axis;
+    const bool is_last = axis == -1 || (input->has_shape() && axis + 1 == std::ssize(input->shape()));
+    if (!is_last) rows_from_ = axis;
     set({"axis", -1});
   }
 

@@ -59,7 +59,7 @@ inline Sdpa read_standard(Node node, Builder& b) {
               "runtimes differ in what is_causal means for more keys than queries");
     Value positions = b.range(a.keys() - a.queries, a.keys(), {1, 1, a.queries, 1});
     Value ahead = b.op("Greater", {b.range(0, a.keys(), {a.keys()}), positions});
-    a.bias = b.op("Where", {ahead, b.scalar(a.precision, -INFINITY), a.bias ? b.cast(a.bias, a.precision) : shown});
+    a.bias = b.op("Where", {ahead, b.scalar(a.precision, -HUGE_VAL), a.bias ? b.cast(a.bias, a.precision) : shown});
   }
   a.mask = mask_meaning(a.bias, {a.batch, a.heads, a.queries, a.keys()}, hiding_bias(a.precision));
   return a;

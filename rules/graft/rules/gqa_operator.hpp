@@ -6,8 +6,6 @@
 
 namespace graft::rules::detail::attention {
 
-inline constexpr std::string_view right_padding = "right-padding";
-
 /// With lengths, a short row's new entries land in other slots, so only the caller may see the cache.
 inline bool can_take_lengths(const Sdpa& a, const Keys& keys, const Builder& b) {
   Node root = a.result->producer();
@@ -55,8 +53,7 @@ inline Value emit_gqa(Sdpa a, const Keys& keys, Builder& b) {
   using enum MaskMeaning::Rest;
   constexpr ElementType int32 = ElementType::Int32;
   const bool could_take_lengths = can_take_lengths(a, keys, b);
-  const bool assumed = (could_take_lengths || a.mask.rest == Nothing) && b.assume(right_padding);
-  const bool takes_lengths = assumed && could_take_lengths;
+  const bool takes_lengths = could_take_lengths && b.assume(right_padding);
   require_gqa(a, a.mask.rest != Nothing && !takes_lengths, could_take_lengths, b);
 
   // The past's own length means nothing once it is a buffer with room to spare.
@@ -74,8 +71,10 @@ inline Value emit_gqa(Sdpa a, const Keys& keys, Builder& b) {
   inputs.append({keys.key.past, keys.value.past, last, longest, nullptr, nullptr, nullptr, bias});
   Attributes attributes{{"num_heads", a.heads}, {"kv_num_heads", keys.heads}};
   if (a.mask.window > 0) attributes.push_back({"local_window_size", a.mask.window});
-  rotate_inside(inputs, attributes, a, total, assumed, b);
+  rotate_inside(inputs, attributes, a, total, takes_lengths || a.mask.rest == Nothing, b);
 
+  if (keys.is_cached() && takes_lengths && !uneven)
+    b.note(fmt::format("on {}, a step with a past must have no padding in any row", b.target().name));
   if (a.mask.rest != Nothing) b.note(std::string(padded_outputs));
   if (keys.is_cached() && a.batch != 1 && a.queries != 1)
     b.note(
@@ -83,8 +82,6 @@ inline Value emit_gqa(Sdpa a, const Keys& keys, Builder& b) {
         "it");
   if (keys.is_cached() && !takes_lengths && b.may_assume(right_padding))
     b.note("the lengths cannot come from a padding mask, so past and present cannot be one buffer");
-  if (keys.is_cached() && takes_lengths && !uneven)
-    b.note(fmt::format("on {}, a step with a past must have no padding in any row", b.target().name));
   return keys.emit("com.microsoft::GroupQueryAttention", inputs, 3, attributes, a, b);
 }
 

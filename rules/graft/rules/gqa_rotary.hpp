@@ -6,10 +6,12 @@
 
 namespace graft::rules::detail::attention {
 
+inline constexpr std::string_view right_padding = "right-padding";
+
 struct Rotated : Op<"com.microsoft::RotaryEmbedding", Var<"x">, Each<"tables">, Each<"tables">, Each<"tables">> {};
 
 /// What `table` holds for a token, for all positions up to `total`; null unless it depends on the position alone.
-/// With `trusted`, an input with an integer for each new token is taken to hold its position.
+/// With `trusted` and right padding, an input with an integer for each new token is taken to hold its position.
 inline Value by_position(Value table, Value rows, const Sdpa& a, const Dim& total, bool trusted, Builder& b) {
   const Dim position = Dim::unknown();
   const Dim lane = Dim::unknown();
@@ -19,7 +21,7 @@ inline Value by_position(Value table, Value rows, const Sdpa& a, const Dim& tota
   elements.given = [&](const Place& place) {
     const bool is_position = trusted && place.value->is_input() && is_integer(place.value->type()) &&
                              (place.index == Shape{row, token} || place.index == Shape{0, token});
-    return is_position ? std::optional(Element::of(position)) : std::nullopt;
+    return is_position && b.assume(right_padding) ? std::optional(Element::of(position)) : std::nullopt;
   };
   List<Element> formulas;
   const bool found = elements.all([&] {

@@ -16,16 +16,17 @@ struct Product : Each<"products", Op<"Mul", Repeat<LaneMove, Var<"x">, 0, 8>, Va
 
 struct Sum : Either<Op<"Add", Product<"cos">, Product<"sin">>, Op<"Sub", Product<"cos">, Product<"sin">>> {};
 
+/// The result has as many elements as `x`, or may have if no table broadcasts it.
 inline bool mixes_lanes_in_place(const Captures& found) {
   bool mixes = false;
   for (Node node : found.nodes()) mixes = mixes || node->is("Concat") || node->is("Gather");
-  Value x = found.value("x");
-  bool in_place = x->rank() == found.root()->rank() && x->rank() >= 3 && x->dim(-1).is_constant();
-  for (size_t axis = 0; in_place && axis < x->rank(); ++axis) {
-    const Dim& size = found.root()->shape()[axis];
-    in_place = size == x->shape()[axis] || (!size.is_constant() && broadcast(size, x->shape()[axis]) == size);
-  }
-  return mixes && in_place;
+  const Shape& before = found.value("x")->shape();
+  const Shape& after = found.root()->shape();
+  bool may_fit = before.size() == after.size();
+  for (size_t axis = 0; may_fit && axis < before.size(); ++axis)
+    may_fit = after[axis] == before[axis] ||
+              (!after[axis].is_constant() && broadcast(after[axis], before[axis]) == after[axis]);
+  return mixes && found.values("products")[0]->rank() >= 3 && (may_fit || product(before) == product(after));
 }
 
 /// Only the outline: two products of one value's lanes. The rule works out where each lane goes.
@@ -51,53 +52,62 @@ inline Dim polynomial(const Element& element) {
   return op == "Mul" ? a * b : a + b * (op == "Add" ? 1 : -1);
 }
 
-inline bool computes(Value result, const Rotation& r, Builder& b) {
+/// `source` and `result` have the elements of `r.x` and of its rotation in their order, in any shape.
+inline bool computes(Value result, Value source, const Rotation& r, Builder& b) {
   const Shape leading = sub_shape(r.x->shape(), 0, r.x->rank() - 1);
   const Dim pairs = r.cos->dim(-1);
   Value cos = b.expand(r.cos, joined(leading, {pairs}));
   Value sin = b.expand(r.sin, joined(leading, {pairs}));
+  Value turned = b.reshape(result, r.x->shape());
+  const auto of_source = [&](const Place& place) { return Element{.place = {source, {place.offset()}}}; };
   Elements elements;
   elements.given = [&](const Place& place) {
-    return place.value == r.x ? std::optional(Element{.place = place}) : std::nullopt;
+    return place.value == source ? std::optional(of_source(place)) : std::nullopt;
   };
   return elements.all([&] {
     const Shape token = elements.index_within(leading);
     const auto at = [&](Value value, const Dim& lane) {
-      return polynomial(elements.at({value, joined(token, {lane})}));
+      const Place place{value, joined(token, {lane})};
+      return polynomial(value == r.x ? of_source(place) : elements.at(place));
     };
     if (const Dim rest = r.x->dim(-1) - pairs * 2; rest != 0) {
       const Dim lane = pairs * 2 + elements.index_below(rest);
-      if (at(result, lane) != at(r.x, lane)) return false;
+      if (at(turned, lane) != at(r.x, lane)) return false;
     }
     const Dim pair = elements.index_below(pairs);
     const Dim first = r.interleaved ? pair * 2 : pair;
     const Dim second = first + (r.interleaved ? 1 : pairs);
     const Shape in{at(r.x, first), at(r.x, second), at(cos, pair), at(sin, pair)};
-    return at(result, first) == in[0] * in[2] - in[1] * in[3] && at(result, second) == in[1] * in[2] + in[0] * in[3];
+    return at(turned, first) == in[0] * in[2] - in[1] * in[3] && at(turned, second) == in[1] * in[2] + in[0] * in[3];
   });
 }
 
-/// A table may have an entry for each lane or for each pair.
+/// A table may have an entry for each lane or for each pair, and the lanes may lie on two axes, as pairs.
 inline Rotation read_spelled(const Match<Spelled>& m, Builder& b) {
-  Value x = m.value<"x">();
-  b.require(x->shape() == m.root()->shape(),
-            "its tables may broadcast {} to {}: equal axes of the inputs need equal names", to_string(x->shape()),
+  Value source = m.value<"x">();
+  b.require(product(source->shape()) == product(m.root()->shape()),
+            "its tables may broadcast {} to {}: equal axes of the inputs need equal names", to_string(source->shape()),
             to_string(m.root()->shape()));
+  const Values products = m.values<"products">();
+  const bool as_pairs = products[0]->rank() > 3 && products[0]->dim(-1) == 1;
+  const Shape leading = sub_shape(products[0]->shape(), 0, products[0]->rank() - (as_pairs ? 2 : 1));
+  const int64_t lanes = divide(product(source->shape()), product(leading)).constant().value_or(0);
   const auto flattened = [&](Value table, size_t rank) {
     const Shape shape = padded_to(table->shape(), rank);
-    return b.reshape(table, joined(sub_shape(shape, 0, x->rank() - 1), {product(sub_shape(shape, x->rank() - 1))}));
+    return b.reshape(table, joined(sub_shape(shape, 0, leading.size()), {product(sub_shape(shape, leading.size()))}));
   };
-  Value cos = flattened(m.value<"cos">(), m.values<"products">()[0]->rank());
-  Value sin = flattened(m.value<"sin">(), m.values<"products">()[1]->rank());
-  const int64_t width =
-      cos->dim(-1) == sin->dim(-1) && cos->rank() == x->rank() ? cos->dim(-1).constant().value_or(0) : 0;
-  for (const int64_t pairs : {width / 2, width}) {
-    for (const bool interleaved : {false, true}) {
-      if (pairs == 0 || !(x->dim(-1) - pairs * 2).at_least(0)) continue;
+  Value cos = flattened(m.value<"cos">(), products[0]->rank());
+  Value sin = flattened(m.value<"sin">(), products[1]->rank());
+  const int64_t width = cos->dim(-1) == sin->dim(-1) ? cos->dim(-1).constant().value_or(0) : 0;
+  for (Value signed_sin : {sin, b.op("Neg", {sin})}) {  // some models turn the other way
+    for (const auto& [pairs, interleaved] :
+         {std::pair{width / 2, false}, {width / 2, true}, {width, false}, {width, true}}) {
+      if (pairs == 0 || pairs * 2 > lanes || product(leading) * lanes != product(source->shape())) continue;
       const auto half = [&](Value table) {
         return b.slice(table, -1, interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1);
       };
-      if (const Rotation r{x, half(cos), half(sin), interleaved}; computes(m.root(), r, b)) return r;
+      const Rotation r{b.reshape(source, joined(leading, {lanes})), half(cos), half(signed_sin), interleaved};
+      if (computes(m.root(), source, r, b)) return r;
     }
   }
   b.refuse("it does not turn pairs of lanes, each by one angle");
