@@ -56,13 +56,12 @@ function(add_lint_unit name)
   target_include_directories(${name} PRIVATE .)
   target_link_libraries(${name} PRIVATE graft_strict Catch2::Catch2 onnxruntime::onnxruntime)
   target_compile_definitions(${name} PRIVATE WITH_LOAD_AND_SAVE GRAFT_SOURCE_DIR="" GRAFT_BINARY_DIR="")
-  target_compile_options(${name} PRIVATE -Wno-return-type) # a main() in a namespace is an ordinary function
 endfunction()
 
-# The first has the files that need protobuf or the shipped rules.
+# The first has the files that need protobuf.
 file(GLOB_RECURSE light CONFIGURE_DEPENDS *.cpp "${PROJECT_SOURCE_DIR}/examples/*.cpp")
 set(heavy ${light})
-set(heavy_files "/(examples|support|io|schema|tool)/[^/]+$|/docs_test")
+set(heavy_files "/(support|io|schema)/[^/]+$|/docs_test")
 list(FILTER heavy INCLUDE REGEX "${heavy_files}")
 list(FILTER light EXCLUDE REGEX "${heavy_files}")
 add_lint_unit(lint_unit_heavy ${heavy})
