@@ -31,6 +31,7 @@ class Captures {
     if (const detail::Binding* binding = find(detail::Sort::Node, name)) return binding->node;
     return value(name) ? value(name)->producer() : nullptr;
   }
+  bool has_dim(std::string_view name) const { return find(detail::Sort::Size, name) != nullptr; }
   /// Throws when the letter is not bound.
   const Dim& dim(std::string_view name) const {
     const detail::Binding* binding = find(detail::Sort::Size, name);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <graft/ir/table.hpp>
+#include <graft/match/goal.hpp>
 #include <graft/match/node_tests.hpp>
 #include <graft/match/size_solver.hpp>
 
@@ -23,8 +24,8 @@ class Matcher {
 
   /// Offers each way in which `pattern` matches at `root`, and says whether one was accepted. Operators match within
   /// the root's graph only: a value that a nested graph captures is a leaf there.
-  static bool run(const Term& pattern, Value root, const Accept& accept) {
-    Matcher matcher(root->graph(), accept);
+  static bool run(const Term& pattern, Value root, const Accept& accept, Watcher* watcher = nullptr) {
+    Matcher matcher(root->graph(), accept, watcher);
     matcher.captures_.roots_.push_back(root);
     const Goal goal{&pattern, root};
     return matcher.solve(&goal);
@@ -35,29 +36,15 @@ class Matcher {
   static constexpr size_t most_steps = 1'000'000;
   static constexpr size_t deepest = 4'000;
 
-  /// The Repeat that an Inner goes back to.
-  struct Loop {
-    const Term* repeat;
-    int64_t done;
-    const Loop* outer;
-  };
-
-  /// Match `term` at `value`, then `next`. A term that takes several steps counts them in `stage`.
-  struct Goal {
-    const Term* term = nullptr;
-    Value value = nullptr;
-    const Loop* loop = nullptr;
-    const Goal* next = nullptr;
-    size_t stage = 0;
-  };
-
   /// A condition that waits for the end, when all letters and captures are bound.
   struct Deferred {
     const Term* term = nullptr;
+    Value value = nullptr;
     List<Run> runs{};
   };
 
-  Matcher(const Graph* graph, const Accept& accept) : graph_(graph), accept_(&accept) {}
+  Matcher(const Graph* graph, const Accept& accept, Watcher* watcher)
+      : graph_(graph), accept_(&accept), watcher_(watcher) {}
 
   /// Leaves the state as it found it.
   bool solve(const Goal* goal) {
@@ -66,13 +53,24 @@ class Matcher {
     const size_t nodes = captures_.nodes_.size();
     const size_t equations = equations_.size();
     const size_t deferred = deferred_.size();
+    const size_t steps = steps_;
+    if (watcher_ && goal) watcher_->trail.push_back(goal);
     const bool accepted = goal ? step(*goal) : finish();
     captures_.bindings_.truncate(bindings);
     captures_.nodes_.truncate(nodes);
     equations_.truncate(equations);
     deferred_.truncate(deferred);
     --depth_;
+    if (watcher_ && goal) {
+      watcher_->trail.pop_back();
+      if (steps == steps_) dead_end(*goal);
+    }
     return accepted;
+  }
+
+  bool dead_end(const Goal& goal) {
+    if (watcher_ && watcher_->at_dead_end) watcher_->at_dead_end(*watcher_, goal, captures_);
+    return false;
   }
 
   /// Matches `term` at `value` in the place of `goal`.
@@ -132,8 +130,9 @@ class Matcher {
   }
 
   bool match_op(const Goal& goal) {
+    if (goal.stage == 1) return node_matches(*goal.term, goal.value) && solve(goal.next);
     Node node = enter(goal);
-    if (!node || !node_matches(*goal.term, goal.value)) return false;
+    if (!node || (!watcher_ && !node_matches(*goal.term, goal.value))) return false;
     List<Goal> inputs;
     for (const Term* part : goal.term->parts) {
       if (part->kind == Kind::As && !bind(Sort::Node, part->name, nullptr, node)) return false;
@@ -146,14 +145,15 @@ class Matcher {
     for (size_t index = inputs.size(); !variadic && index < node->inputs().size(); ++index) {
       if (node->input(index) && !read_as_attribute(*goal.term, node, index)) return false;
     }
-    const Goal* first = goal.next;
+    const Goal attributes{goal.term, goal.value, goal.loop, goal.next, 1};
+    const Goal* const after = watcher_ ? &attributes : goal.next;
+    const Goal* first = after;
     for (size_t index = inputs.size(); index-- > 0;) inputs[index].next = std::exchange(first, &inputs[index]);
     if (solve(first)) return true;
     if (!is_commutative(node) || node->input(0) == node->input(1) || inputs.size() < 2) return false;
     inputs[0].value = node->input(1);
     inputs[1].value = node->input(0);
-    if (inputs[1].term->kind == Kind::Rest)
-      inputs[1] = {inputs[1].term->parts[0], node->input(0), goal.loop, goal.next};
+    if (inputs[1].term->kind == Kind::Rest) inputs[1] = {inputs[1].term->parts[0], node->input(0), goal.loop, after};
     return solve(first);
   }
 
@@ -211,7 +211,7 @@ class Matcher {
     if (!constrain(goal.term->shapes->source, chain[source])) return false;
     const auto layout = layout_of(chain, source);
     if (!layout) return false;
-    deferred_.push_back({goal.term, layout->runs()});
+    deferred_.push_back({goal.term, goal.value, layout->runs()});
     for (size_t index = 0; index < source; ++index) captures_.nodes_.push_back(chain[index]->producer());
     return instead(goal, goal.term->parts[0], chain[source]);
   }
@@ -219,7 +219,7 @@ class Matcher {
   /// A predicate on the value runs after its pattern has matched, so it may rely on that.
   bool match_where(const Goal& goal) {
     if (goal.stage == 1) return holds(*goal.term, goal.value) && solve(goal.next);
-    if (goal.term->on_captures) deferred_.push_back({goal.term});
+    if (goal.term->on_captures) deferred_.push_back({goal.term, goal.value});
     const Goal test{goal.term, goal.value, goal.loop, goal.next, 1};
     const Goal pattern{goal.term->parts[0], goal.value, goal.loop, goal.term->on_value ? &test : goal.next};
     return solve(&pattern);
@@ -287,17 +287,18 @@ class Matcher {
 
   bool finish() {
     SizeSolver solver(captures_);
-    if (solver.solve(equations_) != SizeSolver::Verdict::True) return false;
+    if (solver.solve(equations_) != SizeSolver::Verdict::True) return dead_end({});
     for (const Deferred& condition : deferred_) {
       const bool view = condition.term->kind == Kind::View;
       if (view ? solver.runs_of(*condition.term->shapes) != condition.runs : !holds(*condition.term, nullptr))
-        return false;
+        return dead_end({.term = condition.term, .value = condition.value, .stage = Goal::at_end});
     }
     return (*accept_)(captures_);
   }
 
   const Graph* graph_;
   const Accept* accept_;
+  Watcher* watcher_;
   Captures captures_;
   List<SizeEquation> equations_;
   List<Deferred> deferred_;

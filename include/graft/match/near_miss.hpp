@@ -1,0 +1,135 @@
+#pragma once
+// Why a pattern does not match: the farthest that the matcher got, and what stopped it there.
+
+#include <graft/match/find.hpp>
+#include <graft/match/mismatch.hpp>
+
+namespace graft {
+
+/// It stays valid until the graph changes.
+struct NearMiss : Mismatch {
+  /// Where the pattern was tried.
+  Value root = nullptr;
+  /// The nodes that had the right operator, from the root on.
+  List<Node> matched{};
+  /// How many nodes and constants were right. Of two misses of one pattern, the nearer has more.
+  size_t depth = 0;
+};
+
+namespace detail {
+
+class MissFinder : Watcher {
+ public:
+  static std::optional<NearMiss> run(const Term& pattern, Value root) {
+    MissFinder finder;
+    finder.at_dead_end = [](Watcher& self, const Goal& goal, const Captures& captures) {
+      static_cast<MissFinder&>(self).consider(goal, captures);
+    };
+    finder.best_.root = root;
+    try {
+      if (Matcher::run(pattern, root, [](const Captures&) { return true; }, &finder)) return std::nullopt;
+    } catch (const SearchLimit&) {
+      // A watched search is the longer one, so the plain one may still have an answer.
+      if (Captures found; first_match(pattern, root, found)) return std::nullopt;
+    }
+    return std::move(finder.best_);
+  }
+
+ private:
+  static bool is_constant(const Term& term) {
+    return term.kind == Term::Kind::Const || term.kind == Term::Kind::Scalar || term.kind == Term::Kind::Factor;
+  }
+
+  /// Among dead ends of one depth. Those that rank low are mostly an option that the model simply does not use.
+  static int specificity(const Goal& goal, bool entered) {
+    const bool after_its_parts = goal.stage == Goal::at_end || (goal.stage == 1 && goal.term->kind != Term::Kind::View);
+    if (!goal.term || after_its_parts) return 4;
+    if (!entered && (goal.term->kind == Term::Kind::Op || goal.term->kind == Term::Kind::Parent)) return 0;
+    if (!is_constant(*goal.term) || !goal.value || goal.value->constant()) return 3;
+    return goal.value->producer() ? 1 : 2;
+  }
+
+  void consider(const Goal& goal, const Captures& captures) {
+    List<Node> matched = captures.nodes();
+    const bool entered = has_operator(goal, captures);
+    if (entered && !matched.contains(goal.value->producer())) matched.push_back(goal.value->producer());
+    size_t depth = matched.size();
+    for (const Goal* met : trail) depth += is_constant(*met->term) ? 1U : 0U;
+    const std::pair rank{depth, specificity(goal, entered)};
+    const std::pair best{best_.depth, best_specificity_};
+    if (rank < best) return;
+
+    Mismatch mismatch = DeadEnd(goal, trail, captures).mismatch();
+    if (rank > best) {
+      best_ = {std::move(mismatch), best_.root, std::move(matched), depth};
+      best_specificity_ = rank.second;
+    } else if (mismatch.node == best_.node && mismatch.subject == best_.subject &&
+               !best_.expected.contains(mismatch.expected[0])) {
+      best_.expected.append(mismatch.expected);
+    }
+  }
+
+  NearMiss best_;
+  int best_specificity_ = -1;
+};
+
+inline void collect_misses(const Term& pattern, const Graph& graph, List<NearMiss>& misses) {
+  require_facts(graph);
+  const RootIndex index(pattern);
+  Table<size_t> taken;
+  // Readers first, so that the inner part of a match does not pass for a miss.
+  for (List<Node> nodes = graph.nodes(); !nodes.empty();) {
+    Node node = nodes.pop_back();
+    for (const Graph* nested : node->subgraphs()) collect_misses(pattern, *nested, misses);
+    if (!index.admits(node) || taken.find(address_key(node))) continue;
+    for (Value output : node->outputs()) {
+      if (Captures found; output && first_match(pattern, output, found)) {
+        for (Node inner : found.nodes()) taken.add(address_key(inner));
+      }
+    }
+    for (Value output : node->outputs()) {
+      if (!output || taken.find(address_key(node))) continue;
+      if (auto miss = MissFinder::run(pattern, output)) misses.push_back(*std::move(miss));
+    }
+  }
+}
+
+}  // namespace detail
+
+/// One for each place with an operator that the pattern can start at and that is not part of a match, the nearest
+/// first. This form takes `*rule.pattern`, for a rule whose type is not known.
+inline List<NearMiss> near_misses(const detail::Term& pattern, const Model& model) {
+  List<NearMiss> misses;
+  for (size_t index = model.functions.size(); index-- > 0;)
+    detail::collect_misses(pattern, *model.functions[index].body, misses);
+  detail::collect_misses(pattern, model.graph(), misses);
+  // They were found from the last to the first, and equals are to be in the model's order.
+  List<size_t> order;
+  while (order.size() < misses.size()) order.push_back(order.size());
+  std::sort(order.begin(), order.end(),
+            [&](size_t a, size_t b) { return std::pair(misses[a].depth, a) > std::pair(misses[b].depth, b); });
+  List<NearMiss> ranked;
+  for (const size_t index : order) ranked.push_back(std::move(misses[index]));
+  return ranked;
+}
+
+template <class Pattern>
+List<NearMiss> near_misses(const Model& model) {
+  return near_misses(detail::checked_pattern<Pattern>(), model);
+}
+
+/// Why the pattern does not match at this value; nothing if it does.
+template <class Pattern>
+std::optional<NearMiss> near_miss(Value root) {
+  if (!root) throw Error("a value that is left out has no near miss");
+  return detail::MissFinder::run(detail::checked_pattern<Pattern>(), root);
+}
+
+/// The nearest of `near_misses`.
+template <class Pattern>
+std::optional<NearMiss> near_miss(const Model& model) {
+  List<NearMiss> misses = near_misses<Pattern>(model);
+  return misses.empty() ? std::nullopt : std::optional(std::move(misses[0]));
+}
+
+}  // namespace graft
