@@ -4,6 +4,19 @@ project(onnx-graft VERSION 0.1.0 LANGUAGES CXX)
 option(GRAFT_BUILD_EXAMPLES "Build onnx-graft and the example rewriters" ${PROJECT_IS_TOP_LEVEL})
 option(GRAFT_BUILD_TESTS "Build the tests, which need Catch2, ONNX Runtime and the examples" ${GRAFT_BUILD_EXAMPLES})
 
+# CUDA is optional, and used where there is an nvcc. It must have the host compiler of everything else.
+find_program(GRAFT_NVCC nvcc HINTS /usr/local/cuda/bin)
+option(GRAFT_CUDA "Build the runner's CUDA back end" ${GRAFT_NVCC})
+if(GRAFT_CUDA)
+  set(CMAKE_CUDA_COMPILER "${GRAFT_NVCC}" CACHE FILEPATH "")
+  set(CMAKE_CUDA_HOST_COMPILER "${CMAKE_CXX_COMPILER}" CACHE FILEPATH "")
+  set(CMAKE_CUDA_ARCHITECTURES 75 CACHE STRING "With PTX, which the driver compiles for newer GPUs")
+  enable_language(CUDA)
+  find_package(CUDAToolkit REQUIRED)
+endif()
+
+find_package(Threads REQUIRED)
+find_package(Eigen3 CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(range-v3 CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
@@ -16,7 +29,7 @@ add_library(graft::graft ALIAS graft)
 target_compile_features(graft INTERFACE cxx_std_20)
 target_include_directories(graft INTERFACE "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/rules")
 target_link_libraries(graft INTERFACE fmt::fmt range-v3::range-v3 CLI11::CLI11 nlohmann_json::nlohmann_json
-                                      ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+                                      ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf Eigen3::Eigen Threads::Threads)
 
 # The library with this project's own flags, which its users do not get.
 add_library(graft_strict INTERFACE)
@@ -28,6 +41,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
+add_subdirectory(src EXCLUDE_FROM_ALL)
 if(GRAFT_BUILD_EXAMPLES)
   add_subdirectory(examples)
 endif()

@@ -4,6 +4,7 @@ channels:
 dependencies:
   # The library
   - cli11=2.7.2
+  - eigen=5.0.1
   - fmt=12.2.0
   - libonnx=1.22.0
   - libprotobuf=7.35.1

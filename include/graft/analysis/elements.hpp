@@ -3,6 +3,7 @@
 
 #include <graft/analysis/origin.hpp>
 #include <graft/analysis/stored_pattern.hpp>
+#include <graft/ir/scalar.hpp>
 #include <graft/ir/table.hpp>
 
 namespace graft {
@@ -174,14 +175,9 @@ class Elements : public Cases {
   }
 
   static std::optional<double> on_numbers(std::string_view op, double a, double b) {
-    if (op == "Sin" || op == "Cos") return std::nullopt;
-    if (op == "Not" || op == "Xor") return op == "Not" ? a == 0 : a != b;
-    if (op == "Neg" || op == "Abs") return op == "Neg" ? -a : std::abs(a);
-    if (op == "Add" || op == "Sub") return op == "Add" ? a + b : a - b;
-    if (op == "Mul" || op == "Div") return op == "Mul" ? a * b : a / b;
-    if (op == "Min" || op == "Max") return std::isnan(b) || (op == "Min" ? b < a : b > a) ? b : a;
-    return (op.ends_with("Equal") && a == b) || (op.starts_with("Less") && a < b) ||
-           (op.starts_with("Greater") && a > b);
+    const auto scalar = detail::find_scalar_op(op);
+    // A sine stays a formula, since runtimes round it differently.
+    return scalar && !detail::needs_floats(*scalar) ? std::optional(detail::apply_scalar(*scalar, a, b)) : std::nullopt;
   }
 
   std::optional<Dim> on_integers(std::string_view op, const Dim& a, const Dim& b) {

@@ -3,22 +3,11 @@
 #include <graft/io/declarations.hpp>
 #include <graft/io/tensor_reader.hpp>
 #include <graft/ir/model.hpp>
+#include <graft/schema/operators.hpp>
 
 namespace graft::detail {
 
 inline std::string normal_domain(std::string_view domain) { return std::string(domain == "ai.onnx" ? "" : domain); }
-
-/// The tensor that a Constant node yields, where it is a plain one.
-inline std::optional<Tensor> constant_of(const Attribute& value) {
-  switch (value.kind) {
-    case Attribute::Kind::Tensor: return value.tensors[0];
-    case Attribute::Kind::Int: return Tensor::of(ElementType::Int64, {}, value.ints);
-    case Attribute::Kind::IntList: return Tensor::of(value.ints);
-    case Attribute::Kind::Float: return Tensor::of(ElementType::Float32, {}, value.floats);
-    case Attribute::Kind::FloatList: return Tensor::of(ElementType::Float32, {std::ssize(value.floats)}, value.floats);
-    default: return std::nullopt;
-  }
-}
 
 /// Builds a Model from a serialised ModelProto, and checks it on the way.
 class ModelReader {
@@ -40,7 +29,8 @@ class ModelReader {
     if (proto.has(Field::training_info)) {
       for (Value value : model.graph().initializers()) model.graph().edit(value).pinned = true;
     }
-    model.assumptions = take_assumptions(proto);
+    model.assumptions = take_names(proto, assumptions_key);
+    model.padding_unspecified = take_names(proto, unspecified_key).contains("padding");
     model.passthrough = proto.rest();
     return model;
   }

@@ -22,7 +22,8 @@ class ModelWriter {
     // Before IR version 4 every initializer had to be an input.
     proto.integer(Field::ir_version, wrote_constant_ && model.ir_version < 4 ? 4 : model.ir_version);
     proto.raw(model.passthrough).message(Field::graph, graph);
-    put_assumptions(proto, model.assumptions);
+    put_names(proto, assumptions_key, model.assumptions);
+    if (model.padding_unspecified) put_names(proto, unspecified_key, {"padding"});
     Table<size_t> domains;
     List<OpsetImport> opsets = model.graph().opsets;
     for (const OpsetImport& import : opsets) domains.add(import.domain);

@@ -97,24 +97,25 @@ inline void put_provenance(MessageWriter& message, int metadata, const Provenanc
 }
 
 inline constexpr std::string_view assumptions_key = "graft.assume";
+inline constexpr std::string_view unspecified_key = "graft.unspecified";
 
-inline List<std::string> take_assumptions(Message& model) {
-  List<std::string> assumptions;
+/// The names in an entry of the model's metadata.
+inline List<std::string> take_names(Message& model, std::string_view key) {
+  List<std::string> names;
   model.take_if(field::Model::metadata_props, [&](std::string_view bytes) {
     Message entry(bytes);
-    if (entry.view(field::Entry::key) != assumptions_key) return false;
+    if (entry.view(field::Entry::key) != key) return false;
     for (std::string_view rest = entry.view(field::Entry::value); !rest.empty();) {
-      const std::string& name = assumptions.push_back(std::string(rest.substr(0, rest.find(", "))));
+      const std::string& name = names.push_back(std::string(rest.substr(0, rest.find(", "))));
       rest.remove_prefix(std::min(name.size() + 2, rest.size()));
     }
     return true;
   });
-  return assumptions;
+  return names;
 }
 
-inline void put_assumptions(MessageWriter& model, const List<std::string>& assumptions) {
-  if (!assumptions.empty())
-    add_entry(model, field::Model::metadata_props, assumptions_key, comma_separated(assumptions));
+inline void put_names(MessageWriter& model, std::string_view key, const List<std::string>& names) {
+  if (!names.empty()) add_entry(model, field::Model::metadata_props, key, comma_separated(names));
 }
 
 }  // namespace graft::detail

@@ -21,6 +21,8 @@ class Model {
   List<std::string> source_files;
   /// What rewrites have taken for granted about its inputs, such as `right-padding`. It is saved as metadata.
   List<std::string> assumptions;
+  /// Whether a rewrite may have changed the outputs at padded tokens. It is saved as metadata.
+  bool padding_unspecified = false;
   /// Serialised fields that the library does not interpret.
   std::string passthrough;
 
@@ -36,7 +38,12 @@ class Model {
     return all;
   }
 
-  size_t count_nodes() {
+  List<const Graph*> graphs() const {
+    const List<Graph*> all = const_cast<Model*>(this)->graphs();  // NOLINT(*-const-cast): nothing is changed
+    return {all.begin(), all.end()};
+  }
+
+  size_t count_nodes() const {
     size_t count = 0;
     for (const Graph* graph : graphs()) count += graph->nodes().size();
     return count;

@@ -1,70 +1,30 @@
 #pragma once
-// Operators that work element by element. Floats are computed as doubles and rounded once.
+// Folding the operators that work element by element. Floats are computed as doubles and rounded once.
 
 #include <graft/ir/recipes.hpp>
+#include <graft/ir/scalar.hpp>
 
 namespace graft::detail {
 
-/// An operator on up to three operands; either function may be missing.
-struct ElementKernel {
-  std::string_view op;
-  double (*on_floats)(const double*);
-  int64_t (*on_integers)(const int64_t*) = nullptr;
-};
-
-constexpr uint64_t wrapping(int64_t value) { return static_cast<uint64_t>(value); }
-
-template <class Comparison, class T>
-T compare_operands(const T* x) {
-  return Comparison()(x[0], x[1]) ? 1 : 0;
-}
-
-template <class Comparison>
-consteval ElementKernel comparison(std::string_view op) {
-  return {op, compare_operands<Comparison, double>, compare_operands<Comparison, int64_t>};
-}
-
-inline const ElementKernel* find_element_kernel(std::string_view op) {
-  using Floats = const double*;
-  using Integers = const int64_t*;
-  static constexpr auto kernels = std::to_array<ElementKernel>({
-      {"Add", [](Floats x) { return x[0] + x[1]; },
-       [](Integers x) { return static_cast<int64_t>(wrapping(x[0]) + wrapping(x[1])); }},
-      {"Sub", [](Floats x) { return x[0] - x[1]; },
-       [](Integers x) { return static_cast<int64_t>(wrapping(x[0]) - wrapping(x[1])); }},
-      {"Mul", [](Floats x) { return x[0] * x[1]; },
-       [](Integers x) { return static_cast<int64_t>(wrapping(x[0]) * wrapping(x[1])); }},
-      {"Neg", [](Floats x) { return -x[0]; }, [](Integers x) { return static_cast<int64_t>(0 - wrapping(x[0])); }},
-      {"Div", [](Floats x) { return x[0] / x[1]; }},
-      {"Pow", [](Floats x) { return std::pow(x[0], x[1]); }},
-      {"Min", [](Floats x) { return std::isnan(x[1]) ? x[1] : std::min(x[0], x[1]); },
-       [](Integers x) { return std::min(x[0], x[1]); }},
-      {"Max", [](Floats x) { return std::isnan(x[1]) ? x[1] : std::max(x[0], x[1]); },
-       [](Integers x) { return std::max(x[0], x[1]); }},
-      {"Abs", [](Floats x) { return std::abs(x[0]); }},
-      {"Reciprocal", [](Floats x) { return 1 / x[0]; }},
-      {"Sqrt", [](Floats x) { return std::sqrt(x[0]); }},
-      {"Floor", [](Floats x) { return std::floor(x[0]); }},
-      {"Ceil", [](Floats x) { return std::ceil(x[0]); }},
-      {"Exp", [](Floats x) { return std::exp(x[0]); }},
-      {"Log", [](Floats x) { return std::log(x[0]); }},
-      {"Sin", [](Floats x) { return std::sin(x[0]); }},
-      {"Cos", [](Floats x) { return std::cos(x[0]); }},
-      {"Tanh", [](Floats x) { return std::tanh(x[0]); }},
-      {"Not", nullptr, [](Integers x) { return 1 - x[0]; }},
-      {"And", nullptr, [](Integers x) { return x[0] * x[1]; }},
-      {"Or", nullptr, [](Integers x) { return x[0] + x[1]; }},
-      comparison<std::equal_to<>>("Equal"),
-      comparison<std::less<>>("Less"),
-      comparison<std::less_equal<>>("LessOrEqual"),
-      comparison<std::greater<>>("Greater"),
-      comparison<std::greater_equal<>>("GreaterOrEqual"),
-      {"Where", [](Floats x) { return x[0] != 0 ? x[1] : x[2]; }, [](Integers x) { return x[0] != 0 ? x[1] : x[2]; }},
-  });
-  for (const ElementKernel& kernel : kernels) {
-    if (kernel.op == op) return &kernel;
+/// The operators that are folded.
+inline std::optional<ScalarOp> find_folded_op(std::string_view op) {
+  for (const char* folded : {"Add",     "Sub",
+                             "Mul",     "Neg",
+                             "Div",     "Pow",
+                             "Min",     "Max",
+                             "Abs",     "Reciprocal",
+                             "Sqrt",    "Floor",
+                             "Ceil",    "Exp",
+                             "Log",     "Sin",
+                             "Cos",     "Tanh",
+                             "Not",     "And",
+                             "Or",      "Equal",
+                             "Less",    "LessOrEqual",
+                             "Greater", "GreaterOrEqual",
+                             "Where"}) {
+    if (op == folded) return find_scalar_op(op);
   }
-  return nullptr;
+  return std::nullopt;
 }
 
 inline Tensor broadcast_to(const Tensor& input, const Ints& shape) {
@@ -79,8 +39,7 @@ inline Tensor broadcast_to(const Tensor& input, const Ints& shape) {
 }
 
 template <class T>
-Tensor map_elements(T (*function)(const T*), const List<Tensor>& operands, ElementType type, const Ints& shape) {
-  if (!function) throw Error("no kernel for this type");
+Tensor map_elements(ScalarOp op, const List<Tensor>& operands, ElementType type, const Ints& shape) {
   const size_t width = bits_of(type) / 8;
   return Tensor::computed(type, shape, operands, width, [=](size_t offset, size_t size, std::byte* out) {
     List<List<T>> columns;
@@ -88,23 +47,24 @@ Tensor map_elements(T (*function)(const T*), const List<Tensor>& operands, Eleme
     std::array<T, 3> x{};
     for (size_t i = 0; i < size / width; ++i) {
       for (size_t k = 0; k < columns.size(); ++k) x[k] = columns[k][i];
-      store_element(type, out, i, function(x.data()));
+      store_element(type, out, i, apply_scalar(op, x[0], x[1], x[2]));
     }
   });
 }
 
-inline Tensor apply_element_kernel(const ElementKernel& kernel, List<Tensor> operands, ElementType type,
-                                   const Ints& shape) {
-  const bool extremum = kernel.op == "Min" || kernel.op == "Max";
+inline Tensor fold_elements(ScalarOp op, List<Tensor> operands, ElementType type, const Ints& shape) {
+  const bool extremum = op == ScalarOp::Min || op == ScalarOp::Max;
   if (extremum ? operands.size() != 2 : operands.size() > 3) throw Error("no kernel for this many inputs");
-  const bool floats = is_float(operands[kernel.op == "Where" ? 1 : 0].type());
+  const bool floats = is_float(operands[op == ScalarOp::Where ? 1 : 0].type());
   for (Tensor& operand : operands) {
     if (!floats && is_float(operand.type())) throw Error("the operands differ in type");
     operand = broadcast_to(operand, shape);
   }
   if (floats && is_integer(type)) throw Error("the operands differ in type");
-  return floats ? map_elements(kernel.on_floats, operands, type, shape)
-                : map_elements(kernel.on_integers, operands, type, shape);
+  // An integer division may fail at run time, and runtimes differ in an integer power.
+  if (!floats && (needs_floats(op) || op == ScalarOp::Div || op == ScalarOp::Pow))
+    throw Error("no kernel for this type");
+  return floats ? map_elements<double>(op, operands, type, shape) : map_elements<int64_t>(op, operands, type, shape);
 }
 
 }  // namespace graft::detail

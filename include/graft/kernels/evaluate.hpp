@@ -117,11 +117,11 @@ inline Tensor evaluate_reduce_max(const KernelCall& call) {
   return Tensor::of(call.type, call.shape, Ints{*std::max_element(values.begin(), values.end())});
 }
 
-using Kernel = Tensor (*)(const KernelCall&);
+using FoldKernel = std::function<Tensor(const KernelCall&)>;
 
 /// Null for an operator that is never folded. A kernel throws Error for a call that it cannot answer exactly; what it
 /// returns is a recipe, so a result that is not wanted costs nothing.
-inline Kernel find_kernel(std::string_view op) {
+inline FoldKernel find_kernel(std::string_view op) {
   if (op == "Reshape" || op == "Squeeze" || op == "Unsqueeze" || op == "Flatten") {
     return [](const KernelCall& call) { return call.inputs[0].reshaped(call.shape); };
   }
@@ -144,10 +144,9 @@ inline Kernel find_kernel(std::string_view op) {
   if (op == "NonZero") return evaluate_non_zero;
   if (op == "ReduceMax") return evaluate_reduce_max;
   if (op == "MatMul") return evaluate_mat_mul;
-  if (!find_element_kernel(op)) return nullptr;
-  return [](const KernelCall& call) {
-    return apply_element_kernel(*find_element_kernel(call.node->op), call.inputs, call.type, call.shape);
-  };
+  const auto scalar = find_folded_op(op);
+  if (!scalar) return nullptr;
+  return [op = *scalar](const KernelCall& call) { return fold_elements(op, call.inputs, call.type, call.shape); };
 }
 
 }  // namespace graft::detail

@@ -78,7 +78,7 @@ class Folder {
   }
 
   void evaluate(Node node) {
-    const Kernel kernel = find_kernel(node->op);
+    const FoldKernel kernel = find_kernel(node->op);
     if (!kernel) return;
     List<Tensor> inputs;
     Known origin;  // the largest input is the principal source
@@ -112,7 +112,7 @@ class Folder {
   }
 
   /// Empty unless every output can be computed.
-  static List<Tensor> run_kernel(Kernel kernel, Node node, const List<Tensor>& inputs, size_t most_bytes) {
+  static List<Tensor> run_kernel(const FoldKernel& kernel, Node node, const List<Tensor>& inputs, size_t most_bytes) {
     List<Tensor> results;
     for (Value output : node->outputs()) {
       if (!output || !output->has_shape() || !is_arithmetic(output->type())) return {};

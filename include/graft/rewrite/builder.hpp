@@ -59,6 +59,12 @@ class Builder {
   }
   /// What the user should know about the result. It goes into the report if the rule fires.
   void note(std::string text) { staging_->notes.push_back(std::move(text)); }
+  /// For a result that is exact only at real tokens. The report says so, the model records it, and checks skip the
+  /// rest.
+  void leave_padding_unspecified() {
+    note("outputs at padded positions, and wherever a query sees no key, are unspecified");
+    staging_->padding_unspecified = true;
+  }
   /// Replaces a further value of this graph together with the root, as a cache that the new node extends.
   void replace(Value old_value, Value new_value) { staging_->replace(old_value, new_value); }
   /// Whether a node with these inputs could take the place of `value`, which they must not depend on.

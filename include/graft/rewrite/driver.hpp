@@ -6,6 +6,16 @@
 
 namespace graft {
 
+/// A rewrite that is about to be made. The nodes that compute `new_values` are not in the graph yet.
+struct Proposal {
+  Report::Event event;
+  Values old_values;
+  Values new_values;
+  bool padding_unspecified = false;
+  /// Whether anything but the rewrites that were proposed may have changed the model since the last proposal.
+  bool after_other_changes = false;
+};
+
 struct RewriteOptions {
   Target target = builtin_targets()[0];
   /// Runs first, and after each rule that fired, so that every rule sees a clean graph. `graft::canonicalize` fits.
@@ -14,6 +24,8 @@ struct RewriteOptions {
   std::function<void(Model&, int64_t)> raise_opset{};
   /// What rules may take for granted about the model's inputs.
   List<std::string> assumptions{};
+  /// Sees each rewrite before it is made. What it throws ends the rewriting, without that rewrite.
+  std::function<void(const Proposal&)> check{};
 };
 
 namespace detail {
@@ -44,6 +56,7 @@ class Driver {
 
  private:
   void clean_up() {
+    changed_otherwise_ = true;
     for (Graph* graph : model_->graphs()) {
       sort_nodes(*graph);
       if (!report_.fired.empty()) graph->compact();
@@ -100,7 +113,14 @@ class Driver {
     }
     attempt.needed_opset = staging.needed_opset();
     if (attempt.needed_opset > graph.opset()) return true;
+    if (options_->check) {
+      const Report::Event event{
+          std::string(rule.name), captures.root()->producer()->describe(), attempt.event.scope, {}};
+      options_->check({event, staging.replaced(), staging.replacements(), staging.padding_unspecified,
+                       std::exchange(changed_otherwise_, false)});
+    }
     attempt.touched = staging.commit();
+    model_->padding_unspecified = model_->padding_unspecified || staging.padding_unspecified;
     attempt.fired = true;
     attempt.notes = staging.notes;
     for (const std::string& name : staging.assumptions) {
@@ -120,6 +140,7 @@ class Driver {
     if (attempt.needed_opset > graph.opset()) {
       const int64_t before = graph.opset();
       try {
+        changed_otherwise_ = true;
         options_->raise_opset(*model_, attempt.needed_opset);
         if (graph.opset() < attempt.needed_opset) throw Error("it stayed at {}", graph.opset());
         report_.notes.push_back({std::string(rule.name), root->producer()->describe(), attempt.event.scope,
@@ -166,6 +187,7 @@ class Driver {
   Report report_;
   Table<List<Report::Event>> refusals_at_;  // in this round, by root
   size_t most_rewrites_ = 0;
+  bool changed_otherwise_ = true;
 };
 
 }  // namespace detail

@@ -32,10 +32,13 @@ class Staging final : public NodeSink {
   /// What the rule has to tell if it fires.
   List<std::string> notes;
   List<std::string> assumptions;
+  bool padding_unspecified = false;
 
   const Graph& graph() const { return *graph_; }
   const Captures& match() const { return *match_; }
   int64_t needed_opset() const { return needed_opset_; }
+  const Values& replaced() const { return replaced_; }
+  const Values& replacements() const { return replacements_; }
 
   NodeData& stage(std::string op, Values inputs, const Attributes& attributes, size_t outputs) {
     if (op.empty()) throw Error("a new node needs an operator");

@@ -106,6 +106,18 @@ inline Ints slice_steps(Node slice, size_t count) {
   return slice->input(4) ? attribute_from_input("steps", slice->input(4)).as_ints() : Ints(count, 1);
 }
 
+/// The tensor that a Constant node yields, where it is a plain one.
+inline std::optional<Tensor> constant_of(const Attribute& value) {
+  switch (value.kind) {
+    case Attribute::Kind::Tensor: return value.tensors[0];
+    case Attribute::Kind::Int: return Tensor::of(ElementType::Int64, {}, value.ints);
+    case Attribute::Kind::IntList: return Tensor::of(value.ints);
+    case Attribute::Kind::Float: return Tensor::of(ElementType::Float32, {}, value.floats);
+    case Attribute::Kind::FloatList: return Tensor::of(ElementType::Float32, {std::ssize(value.floats)}, value.floats);
+    default: return std::nullopt;
+  }
+}
+
 /// The element that a ConstantOfShape repeats.
 inline Tensor fill_of(Node node) {
   const Attribute* value = node->find_attribute("value");

@@ -8,9 +8,11 @@
 #include <range/v3/view/transform.hpp>
 
 #include <graft/io.hpp>
-#include <graft/tool/optimize.hpp>
+#include <graft/runner/open_device.hpp>
 #include <graft/tool/report_json.hpp>
+#include <graft/tool/run_commands.hpp>
 #include <graft/tool/summary.hpp>
+#include <graft/tool/verified_optimize.hpp>
 
 namespace graft {
 
@@ -20,8 +22,10 @@ struct Command {
   RuleSet rules;
   /// The first is the default.
   List<Target> targets = builtin_targets();
+  /// Wrap it to define operators of your own.
+  std::function<Device(std::string_view)> open = open_device;
 
-  /// Returns the exit status: 0 for success, 2 for bad usage or bad input.
+  /// Returns the exit status: 0 for success, 1 for a failed check, 2 for bad usage or bad input.
   int run(int argc, const char* const* argv, std::ostream& out = std::cout, std::ostream& err = std::cerr) const;
 };
 
@@ -48,6 +52,8 @@ struct OptimizeArguments {
   std::vector<std::string> skip;
   std::vector<std::string> assume;
   SaveOptions save;
+  bool verify = false;
+  CheckArguments check;
 
   void declare(CLI::App& app, const Command& command) {
     const List<Target>& targets = command.targets;
@@ -64,10 +70,14 @@ struct OptimizeArguments {
         ->type_name("A,B");
     app.add_option("--report", report, "Write each rewrite, refusal and note as JSON")->type_name("FILE");
     app.add_flag("--external-data", save.external_data, "Put the weights in OUT.data, as always over 2 GB");
+    CLI::Option* flag =
+        app.add_flag("--verify", verify, "Run each rewrite and the whole model; write nothing if an answer changes");
+    for (CLI::Option* option : check.declare(app)) option->needs(flag);
   }
 };
 
-inline void run_optimize(const Command& command, const OptimizeArguments& arguments, std::ostream& out) {
+inline int run_optimize(const Command& command, const OptimizeArguments& arguments, std::ostream& out,
+                        std::ostream& err) {
   const Target target = find_target(arguments.target, command.targets);
   const RuleSet rules = select_rules(command.rules, {arguments.only.begin(), arguments.only.end()},
                                      {arguments.skip.begin(), arguments.skip.end()});
@@ -84,14 +94,24 @@ inline void run_optimize(const Command& command, const OptimizeArguments& argume
     }
     report_file.emplace(path);
   }
-  const Report report = optimize(model, rules, target, {arguments.assume.begin(), arguments.assume.end()});
+  const List<std::string> assumptions{arguments.assume.begin(), arguments.assume.end()};
+  const auto [report, verification] = arguments.verify
+                                          ? verified_optimize(model, rules, command.open(arguments.check.device.name),
+                                                              target, assumptions, arguments.check.options_for(model))
+                                          : VerifiedReport{optimize(model, rules, target, assumptions), {}};
+  if (arguments.verify && !verification.passed()) {
+    out << summarize(verification);
+    err << fmt::format("{}: {:?} is not written: {}\n", command.name, arguments.output, verification.failures.at(0));
+    return failed_check;
+  }
   if (report_file) {
     report_file->write(to_json(report));
     report_file->finish();
   }
   save(model, arguments.output, arguments.save);
   if (report_file) report_file->commit();
-  out << summarize(report);
+  out << summarize(report) << (arguments.verify ? summarize(verification) : "");
+  return 0;
 }
 
 inline void list_rules(const Command& command, std::ostream& out) {
@@ -112,17 +132,22 @@ inline int Command::run(int argc, const char* const* argv, std::ostream& out, st
     detail::OptimizeArguments arguments;
     CLI::App& optimize_app = *app.add_subcommand("optimize", "Clean a model up and apply the rules");
     arguments.declare(optimize_app, *this);
+    detail::RunCommand run_command;
+    CLI::App& run_app = *app.add_subcommand("run", "Run a model on inputs in files");
+    run_command.declare(run_app);
+    detail::VerifyCommand verify_command;
+    CLI::App& verify_app = *app.add_subcommand("verify", "Check that two models give the same answers");
+    verify_command.declare(verify_app);
     app.add_subcommand("rules", "List the rules and their targets");
     try {
       app.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
       return app.exit(error, out, err) == 0 ? 0 : bad_input;
     }
-    if (optimize_app.parsed()) {
-      detail::run_optimize(*this, arguments, out);
-    } else {
-      detail::list_rules(*this, out);
-    }
+    if (optimize_app.parsed()) return detail::run_optimize(*this, arguments, out, err);
+    if (run_app.parsed()) return run_command.run(open, out);
+    if (verify_app.parsed()) return verify_command.run(open, out);
+    detail::list_rules(*this, out);
     return 0;
   } catch (const std::exception& error) {
     err << name << ": " << error.what() << '\n';

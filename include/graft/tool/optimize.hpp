@@ -38,8 +38,9 @@ inline RuleSet select_rules(const RuleSet& rules, const List<std::string>& only,
 /// `rewrite`, with the model brought to its canonical form before and after each rule, and its opset raised where the
 /// target allows that and a rule needs it.
 inline Report optimize(Model& model, const RuleSet& rules, const Target& target = builtin_targets()[0],
-                       const List<std::string>& assumptions = {}) {
-  const RewriteOptions options{target, canonicalize, raise_opset, assumptions};
+                       const List<std::string>& assumptions = {},
+                       const std::function<void(const Proposal&)>& check = {}) {
+  const RewriteOptions options{target, canonicalize, raise_opset, assumptions, check};
   Report report = rewrite(model, rules, options);
   // A second run would not know what removed nodes implied about the inputs, so the end must hold without that too.
   while (detail::knows_more_than_declared(model.graph())) {

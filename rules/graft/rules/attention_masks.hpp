@@ -46,7 +46,7 @@ inline void add_masks(const List<Mask>& masks, ElementType type, Sdpa& a, Builde
     a.bias = mask.hides_where_true ? b.op("Where", {term, hidden, shown}) : b.op("Where", {term, shown, hidden});
   }
   a.mask = mask_meaning(a.bias, {a.batch, a.heads, a.queries, a.keys()}, hiding_bias(a.precision));
-  if (!swallows && a.mask.rest == MaskMeaning::Rest::Padding) b.note(std::string(padded_outputs));
+  if (!swallows && a.mask.rest == MaskMeaning::Rest::Padding) b.leave_padding_unspecified();
   if (!swallows && a.mask.rest == MaskMeaning::Rest::Other) add_masks(masks, ElementType::Float32, a, b);
 }
 

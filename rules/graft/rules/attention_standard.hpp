@@ -51,7 +51,7 @@ inline Sdpa read_standard(Node node, Builder& b) {
     a.bias = b.reshape(mask, padded_to(mask->shape(), 4));
   }
   if (mask && mask->type() == ElementType::Bool) {
-    b.note(std::string(padded_outputs));
+    b.leave_padding_unspecified();
     a.bias = b.op("Where", {a.bias, shown, b.scalar(a.precision, finite_hiding_bias(a.precision))});
   }
   if (causal) {

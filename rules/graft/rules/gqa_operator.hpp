@@ -58,6 +58,8 @@ inline Value emit_gqa(Sdpa a, const Keys& keys, Builder& b) {
 
   // The past's own length means nothing once it is a buffer with room to spare.
   const Dim total = takes_lengths && keys.is_cached() ? a.mask.padding->dim(1) : a.keys();
+  b.require(!a.batch.at_least(2) || !a.queries.at_least(2) || !(total - a.queries).at_least(1),
+            "every call is a chunked prefill of more than one row, which GroupQueryAttention refuses");
   Value longest = b.cast(b.sizes({total}), int32);
   // Otherwise every row passes for full, which no real token of a first prompt can tell.
   const bool uneven = takes_lengths && b.target().runs("GroupQueryAttention/uneven-rows");
@@ -75,7 +77,7 @@ inline Value emit_gqa(Sdpa a, const Keys& keys, Builder& b) {
 
   if (keys.is_cached() && takes_lengths && !uneven)
     b.note(fmt::format("on {}, a step with a past must have no padding in any row", b.target().name));
-  if (a.mask.rest != Nothing) b.note(std::string(padded_outputs));
+  if (a.mask.rest != Nothing) b.leave_padding_unspecified();
   if (keys.is_cached() && a.batch != 1 && a.queries != 1)
     b.note(
         "ONNX Runtime refuses a chunked prefill of more than one row; --skip gqa gives MultiHeadAttention, which runs "

@@ -36,9 +36,6 @@ struct Sdpa {
 
 namespace detail::attention {
 
-inline constexpr std::string_view padded_outputs =
-    "outputs at padded positions, and wherever a query sees no key, are unspecified";
-
 /// `[batch, length, heads · size]`, from a shape that broadcasts to `[batch, heads, length, size]`.
 inline Value merge_heads(Value x, int64_t heads, const Dim& length, const Sdpa& a, Builder& b) {
   const Dim& size = x->dim(3);

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <graft/ir/model.hpp>
+#include <graft/ir/table.hpp>
+
+namespace graft {
+
+namespace detail {
+
+class ModelCopier {
+ public:
+  Model copy(const Model& from) {
+    Model to;
+    to.ir_version = from.ir_version;
+    to.source_files = from.source_files;
+    to.assumptions = from.assumptions;
+    to.padding_unspecified = from.padding_unspecified;
+    to.passthrough = from.passthrough;
+    for (const Function& function : from.functions) {
+      bodies_[address_key(function.body.get())] =
+          to.functions.push_back({function.domain, function.name, function.defaults}).body.get();
+    }
+    copy(from.graph(), to.graph());
+    for (size_t i = 0; i < from.functions.size(); ++i) copy(*from.functions[i].body, *to.functions[i].body);
+    return to;
+  }
+
+ private:
+  Value twin(Value value) { return value ? values_[address_key(value)] : nullptr; }
+
+  void copy(Value from, ValueData& to) {
+    to.name = from->name;
+    to.facts = from->facts;
+    to.declared = from->declared;
+    to.declaration = from->declaration;
+    to.tensor = from->tensor;
+    to.sparse_tensor = from->sparse_tensor;
+    to.pinned = from->pinned;
+    to.provenance = from->provenance;
+    values_[address_key(from)] = &to;
+  }
+
+  /// Without its inputs and nested graphs, which may read values that come later.
+  Node copy_unconnected(Node from, Graph& graph) {
+    auto node = graph.stage_node(from->op, {}, from->attributes, from->outputs().size());
+    node->name = from->name;
+    node->callee = from->callee ? bodies_[address_key(from->callee)] : nullptr;
+    node->provenance = from->provenance;
+    node->passthrough = from->passthrough;
+    for (size_t index = 0; index < from->outputs().size(); ++index) {
+      if (from->output(index)) {
+        copy(from->output(index), graph.edit(node->output(index)));
+      } else {
+        node->omit_output(index);
+      }
+    }
+    return graph.adopt(std::move(node));
+  }
+
+  void copy(const Graph& from, Graph& to) {
+    to.name = from.name;
+    to.opsets = from.opsets;
+    to.passthrough = from.passthrough;
+    to.infer_node = from.infer_node;
+    for (const Values& values : {from.initializers(), from.inputs()}) {
+      for (Value value : values) {
+        if (!twin(value)) copy(value, to.edit(to.adopt(std::make_unique<ValueData>())));
+      }
+    }
+    for (Value input : from.inputs()) to.add_input(twin(input));
+    const List<Node> originals = from.nodes();
+    List<Node> nodes;
+    for (Node original : originals) nodes.push_back(copy_unconnected(original, to));
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      for (size_t index = 0; Value input : originals[i]->inputs()) to.set_input(nodes[i], index++, twin(input));
+      for (Attribute& attribute : to.edit(nodes[i]).attributes) {
+        for (auto& nested : attribute.graphs) {
+          const auto original = std::exchange(nested, to.new_subgraph(nodes[i]));
+          copy(*original, *nested);
+        }
+      }
+    }
+    for (size_t i = 0; i < from.outputs().size(); ++i) to.add_output(twin(from.outputs()[i]), from.output_slots[i]);
+  }
+
+  Table<Value> values_;
+  Table<Graph*> bodies_;
+};
+
+}  // namespace detail
+
+/// A model that changes independently of `model`. The two share their weights, which are immutable.
+inline Model copy_of(const Model& model) { return detail::ModelCopier().copy(model); }
+
+}  // namespace graft

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <graft/ir/table.hpp>
+#include <graft/runner/call.hpp>
+
+namespace graft {
+
+namespace detail {
+using Operator = std::function<Arrays(Call&)>;
+using Operators = Table<Operator>;
+}  // namespace detail
+
+/// Where models run, and the operators that run there. `open_device` makes one.
+class Device {
+ public:
+  /// The outputs of a node from its inputs. An input that is left out is an empty Tensor.
+  using HostOperator = std::function<List<Tensor>(Node, const List<Tensor>&)>;
+
+  Device(std::shared_ptr<detail::Backend> backend, detail::Operators operators)
+      : backend_(std::move(backend)), operators_(std::move(operators)) {}
+
+  /// Adds or replaces an operator, such as `"my.domain::Op"`. It runs on the host, whatever the device.
+  void define(const std::string& op, HostOperator compute) {
+    operators_[op] = [compute = std::move(compute)](detail::Call& call) {
+      List<Tensor> inputs;
+      for (const detail::Array& input : call.from(0)) inputs.push_back(input ? input.tensor() : Tensor());
+      for (const Attribute& attribute : call.node->attributes) {
+        detail::require(attribute.reference.empty(), "{:?} refers to a function's attribute", attribute.name);
+        call.ignore({attribute.name});
+      }
+      detail::Arrays outputs;
+      for (const Tensor& output : compute(call.node, inputs))
+        outputs.push_back(detail::Array::of(call.backend, output));
+      return outputs;
+    };
+  }
+
+  bool runs(const std::string& op) const { return operators_.find(op) != nullptr; }
+
+  /// For the library's own use.
+  detail::Backend& backend() const { return *backend_; }
+  const detail::Operator* find(const std::string& op) const { return operators_.find(op); }
+
+ private:
+  std::shared_ptr<detail::Backend> backend_;
+  detail::Operators operators_;
+};
+
+}  // namespace graft

@@ -1,0 +1,149 @@
+#pragma once
+// Sizes for the open axes of a model's inputs. The text of a dimension's name is never read.
+
+#include <graft/ir/table.hpp>
+#include <graft/runner/input_roles.hpp>
+
+namespace graft {
+
+/// The size of the axes that the model's inputs declare by this name.
+struct NamedSize {
+  std::string name;
+  int64_t size = 0;
+};
+
+namespace detail {
+
+/// What open axes get, by their role.
+struct SizeChoice {
+  int64_t batch = 2;
+  int64_t tokens = 0;
+  int64_t past = 0;
+  /// Any other length.
+  int64_t length = 0;
+  /// The last two axes of a picture. A latent has an eighth of them.
+  int64_t height = 0;
+  int64_t width = 0;
+};
+
+class InputSizes {
+ public:
+  InputSizes(const Interface& interface, const List<NamedSize>& fixed, const SizeChoice& choice) : fixed_(&fixed) {
+    using enum InputRole::Kind;
+    // The first offer for a symbol stands.
+    for (const InputRole& role : interface.roles) {
+      for (int64_t axis = 0; axis < std::ssize(role.input->shape()); ++axis) {
+        if (const NamedSize* size = fixed_size(role.input, axis)) offer(role.input->dim(axis), size->size);
+      }
+      if (role.channels > 0) offer(role.input->dim(1), role.channels);
+    }
+    for (const InputRole& role : interface.roles) {
+      if (role.kind == Past) offer(role.input->dim(role.size), choice.past);
+      if (role.input->rank() > 1 && role.input->dim(0) != 1) offer(role.input->dim(0), choice.batch);
+    }
+    if (interface.tokens) offer(interface.tokens->dim(1), choice.tokens);
+    const InputRole* cache = interface.first(Past);
+    const int64_t total = (cache ? known(cache->input->dim(cache->size)).value_or(choice.past) : 0) +
+                          (interface.tokens ? known(interface.tokens->dim(1)).value_or(choice.tokens) : choice.tokens);
+    for (const InputRole& role : interface.roles) {
+      if (role.spans_past) offer(role.input->dim(1), total);
+      if (role.kind == Data && role.input->rank() >= 4) offer_picture(role.input, choice);
+    }
+    for (const InputRole& role : interface.roles) {
+      const Shape& shape = role.input->shape();
+      if (role.kind == Mask && shape.size() > 1) offer(shape.back(), total);
+      for (const Dim& size : shape)
+        offer_all(size, shape.size() == 1 ? (role.kind == Positions ? choice.tokens : choice.batch) : choice.length);
+    }
+  }
+
+  int64_t of(Value input, int64_t axis) const {
+    const NamedSize* size = fixed_size(input, axis);
+    return size ? size->size : known(input->dim(axis)).value_or(-1);
+  }
+  Ints of(Value input) const {
+    Ints shape;
+    while (shape.size() < input->rank()) shape.push_back(of(input, std::ssize(shape)));
+    return shape;
+  }
+
+ private:
+  const NamedSize* fixed_size(Value input, int64_t axis) const {
+    for (const NamedSize& size : *fixed_) {
+      if (input->declared.shape && input->declared.shape->at(static_cast<size_t>(axis)) == Dim::named(size.name))
+        return &size;
+    }
+    return nullptr;
+  }
+
+  void offer(const Dim& dim, int64_t size) {
+    if (const AtomPtr atom = only_atom(dim); atom && atom->operands.empty()) sizes_.add(atom->key, size);
+  }
+
+  void offer_all(const Dim& dim, int64_t size) {
+    for (const Monomial& term : dim.terms()) {
+      for (const AtomPtr& atom : term.atoms) {
+        if (atom->operands.empty()) sizes_.add(atom->key, size);
+        for (const Dim& operand : atom->operands) offer_all(operand, size);
+      }
+    }
+  }
+
+  /// `[batch, heads, length, size]` is none: its last axis is fixed.
+  void offer_picture(Value input, const SizeChoice& choice) {
+    const auto is_colours = [&](int64_t axis) { return known(input->dim(axis)) == 1 || known(input->dim(axis)) == 3; };
+    const int64_t last = is_colours(-1) ? -2 : -1;
+    if (input->dim(last).is_constant()) return;
+    const int64_t shrink = last == -2 || is_colours(-3) ? 1 : 8;
+    offer(input->dim(last - 1), choice.height / shrink);
+    offer(input->dim(last), choice.width / shrink);
+  }
+
+  /// Inference may have put an expression in the place of a name, as `P+S` for a mask's length.
+  std::optional<int64_t> known(const Dim& dim) const {
+    Dim sum = 0;
+    for (const Monomial& term : dim.terms()) {
+      Dim value = term.coefficient;
+      for (const AtomPtr& atom : term.atoms) value = value * value_of(*atom);
+      sum = sum + value;
+    }
+    return sum.constant();
+  }
+
+  Dim value_of(const Atom& atom) const {
+    if (atom.operands.empty()) return sizes_.find(atom.key) ? Dim(*sizes_.find(atom.key)) : Dim::unknown();
+    std::optional<Dim> result;
+    for (const Dim& operand : atom.operands) {
+      const auto size = known(operand);
+      if (!size) return Dim::unknown();
+      using enum Atom::Kind;
+      const auto combine = atom.kind == Quotient ? divide : atom.kind == Minimum ? smaller : larger;
+      result = result ? combine(*result, *size) : *size;
+    }
+    return result.value_or(0);
+  }
+
+  const List<NamedSize>* fixed_;
+  Table<int64_t> sizes_;
+};
+
+inline void check_named_sizes(const Graph& graph, const List<NamedSize>& sizes) {
+  Shape open;
+  List<std::string> names;
+  for (Value input : graph.inputs()) {
+    for (const Dim& size : input->declared.shape.value_or(Shape{})) {
+      const AtomPtr atom = only_atom(size);
+      if (atom && atom->kind == Atom::Kind::Named && !open.contains(size)) names.push_back(open.push_back(size).text());
+    }
+  }
+  for (const NamedSize& size : sizes) {
+    if (!open.contains(Dim::named(size.name)))
+      throw Error("no input has a dimension {:?}; {}", size.name,
+                  names.empty() ? "none has a name" : "choose from " + comma_separated(names));
+    if (size.size < 0) throw Error("the dimension {:?} cannot have the size {}", size.name, size.size);
+  }
+}
+
+}  // namespace detail
+
+}  // namespace graft

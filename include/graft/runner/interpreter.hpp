@@ -1,0 +1,137 @@
+#pragma once
+
+#include <graft/runner/device.hpp>
+#include <graft/runner/schedule.hpp>
+
+namespace graft::detail {
+
+/// The values of one run of one graph.
+struct Frame {
+  const Graph* graph = nullptr;
+  std::shared_ptr<Frame> outer{};
+  /// Of the function call that the graph is in.
+  Attributes arguments{};
+  std::unordered_map<Value, Array> values{};
+
+  const Array* find(Value value) const {
+    const auto found = values.find(value);
+    return found != values.end() ? &found->second : outer ? outer->find(value) : nullptr;
+  }
+};
+
+using Frames = List<std::shared_ptr<Frame>>;
+
+/// Runs the graphs of a model. It keeps their weights on the device.
+class Interpreter {
+ public:
+  static constexpr size_t most_kept_frames = 4;
+
+  Interpreter(const Model& model, const Device& device, uint64_t seed) : model_(&model), device_(&device), seed_(seed) {
+    for (uint64_t stream = 0; Node node : random_nodes(model)) streams[node] = stream++;
+  }
+
+  /// Random nodes with the same stream give the same numbers.
+  std::unordered_map<Node, uint64_t> streams;
+
+  /// With `kept`, no value is freed, and it gets the first few frames of each graph, the main one first.
+  Arrays run(Arrays inputs, Frames* kept = nullptr) {
+    kept_ = kept;
+    kept_counts_.clear();
+    draws_.clear();
+    return run_graph(std::make_shared<Frame>(&model_->graph()), std::move(inputs));
+  }
+
+  /// Computes in `frame` what it does not hold yet.
+  Array evaluate(const std::shared_ptr<Frame>& frame, Value value) {
+    kept_ = nullptr;
+    for (Node node : nodes_for({value}, [&](Value known) { return frame->find(known) != nullptr; }))
+      run_node(node, frame);
+    return read(*frame, value);
+  }
+
+ private:
+  Array read(const Frame& frame, Value value) {
+    if (!value) return {};
+    if (const Array* found = frame.find(value)) return *found;
+    if (!value->tensor) throw Error("{:?} has no value; sparse tensors are not supported", value->name);
+    Array& constant = constants_[value];
+    if (!constant) constant = Array::of(device_->backend(), *value->tensor);
+    return constant;
+  }
+
+  Arrays run_graph(const std::shared_ptr<Frame>& frame, Arrays inputs) {
+    const Graph& graph = *frame->graph;
+    require(inputs.size() <= graph.inputs().size(), "a graph with {} inputs is given {}", graph.inputs().size(),
+            inputs.size());
+    inputs.resize(graph.inputs().size());
+    for (size_t index = 0; Value input : graph.inputs()) {
+      if (Array given = std::move(inputs[index++]); given || !input->tensor) frame->values[input] = std::move(given);
+    }
+    const bool keeps = kept_ && kept_counts_[&graph]++ < most_kept_frames;
+    if (keeps) kept_->push_back(frame);
+    const auto [plan, is_new] = plans_.try_emplace(&graph);
+    const List<Step>& steps = is_new ? plan->second = schedule(graph) : plan->second;
+    for (const Step& step : steps) {
+      run_node(step.node, frame);
+      for (size_t index = 0; !kept_ && index < step.expired.size(); ++index) frame->values.erase(step.expired[index]);
+    }
+    Arrays outputs;
+    for (Value output : graph.outputs()) outputs.push_back(read(*frame, output));
+    return outputs;
+  }
+
+  void run_node(Node node, const std::shared_ptr<Frame>& frame) try {
+    Arrays inputs;
+    for (Value input : node->inputs()) inputs.push_back(read(*frame, input));
+    Arrays outputs =
+        node->callee ? call_function(node, *frame, std::move(inputs)) : call_operator(node, frame, std::move(inputs));
+    outputs.resize(node->outputs().size());
+    for (Value output : node->outputs()) {
+      if (!output) continue;
+      const Array& result = frame->values[output] = outputs[output->output_index()];
+      require(result || output->uses().empty(), "its output {} is not supported", output->output_index());
+    }
+  } catch (const std::bad_alloc&) {
+    throw Error("{}: out of memory", node->describe());
+  } catch (const std::exception& error) {
+    throw Error("{}: {}", node->describe(), error.what());
+  }
+
+  Arrays call_operator(Node node, const std::shared_ptr<Frame>& frame, Arrays inputs) {
+    const Operator* op = device_->find(node->op);
+    require(op != nullptr, "the operator is not supported");
+    Call call(node, device_->backend(), std::move(inputs), frame->arguments);
+    if (is_random(node)) call.seed = kernels::Random::mix(kernels::Random::mix(seed_) + streams[node]) + draws_[node]++;
+    call.run_graph = [&](const Graph& body, Arrays given) {
+      require(given.size() == body.inputs().size(), "its graph has {} inputs, not {}", body.inputs().size(),
+              given.size());
+      return run_graph(std::make_shared<Frame>(&body, frame, frame->arguments), std::move(given));
+    };
+    Arrays outputs = (*op)(call);
+    call.require_all_read();
+    return outputs;
+  }
+
+  Arrays call_function(Node node, const Frame& caller, Arrays inputs) {
+    const auto frame = std::make_shared<Frame>(node->callee);
+    for (const Attribute& attribute : node->attributes) {
+      if (const Attribute* given = Call::resolved(&attribute, caller.arguments))
+        frame->arguments.push_back(*given).name = attribute.name;
+    }
+    for (const Function& function : model_->functions) {
+      if (function.body.get() == node->callee) frame->arguments.append(function.defaults);
+    }
+    return run_graph(frame, std::move(inputs));
+  }
+
+  const Model* model_;
+  const Device* device_;
+  uint64_t seed_;
+  std::unordered_map<const Graph*, List<Step>> plans_;
+  std::unordered_map<Value, Array> constants_;
+  std::unordered_map<Node, uint64_t> draws_;
+  Frames* kept_ = nullptr;
+  std::unordered_map<const Graph*, size_t> kept_counts_;
+};
+
+}  // namespace graft::detail

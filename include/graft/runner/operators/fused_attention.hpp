@@ -1,0 +1,189 @@
+#pragma once
+// ONNX Runtime's attention operators. A use on which its providers disagree, or go wrong without a word, is an error
+// here: a check that passed would promise too much.
+
+#include <graft/runner/operators/shapes.hpp>
+#include <graft/runner/operators/tiled_attention.hpp>
+
+namespace graft::detail::operators {
+
+/// Its last two axes never broadcast.
+inline Array exact_bias(const Array& bias, const TiledAttention& a) {
+  if (!bias) return bias;
+  require_rank(bias, 4, "attention_bias");
+  require_shape(bias, {bias.dim(0), bias.dim(1), a.query.dim(2), a.key.dim(2)}, "attention_bias");
+  return bias;
+}
+
+/// Whether each key counts, from `[batch]` lengths, `[2 · batch]` ends and starts, or a mask with two or three axes.
+inline Array kept_keys(const Array& mask, const TiledAttention& a) {
+  const int64_t batch = a.query.dim(0);
+  const int64_t keys = a.key.dim(2);
+  require_type(mask, ElementType::Int32);
+  if (mask.rank() > 1) {
+    require_shape(mask, mask.rank() == 2 ? Ints{batch, keys} : Ints{batch, a.query.dim(2), keys}, "the mask");
+    return (mask > 0).reshaped({batch, 1, mask.rank() == 2 ? 1 : mask.dim(1), keys});
+  }
+  const Array bounds = cast(mask, ElementType::Int64).reshaped({mask.count() == batch ? 1 : 2, batch, 1, 1, 1});
+  const Array places = iota(mask.backend(), keys);
+  const Array before_end = places < entry(bounds, 0, 0);
+  return bounds.dim(0) == 1 ? before_end : map(ScalarOp::And, {before_end, places > entry(bounds, 0, 1) - 1});
+}
+
+/// What MultiHeadAttention and Attention share, once keys and values have joined their past.
+inline Array multi_head(TiledAttention a, const Array& mask, const Array& bias, Call& call) {
+  require(a.key.dim(1) == a.query.dim(1), "the keys have {} heads, not {}", a.key.dim(1), a.query.dim(1));
+  a.scale = call.real("scale", 0);
+  a.bias = exact_bias(bias, a);
+  a.causal = call.flag("unidirectional") && a.query.dim(2) > 1;
+  require(!a.causal || a.starts[0] + a.query.dim(2) == a.key.dim(2),
+          "providers differ in what unidirectional means for other keys than queries");
+  const double filter = call.real("mask_filter_value", -10000);
+  if (mask) {
+    const Array padding = where(kept_keys(mask, a), 0, filled(call.backend, a.query.type(), {}, filter));
+    a.bias = a.bias ? a.bias + padding : padding;
+  }
+  return merge_heads(a.run());
+}
+
+inline Arrays multi_head_attention(Call& call) {
+  const int64_t heads = call.integer("num_heads");
+  const bool packed = !call.optional(2);
+  const Array holder = !packed ? Array() : call.optional(1) ? call[1] : call[0];
+  const size_t first_packed = !packed ? 3 : call.optional(1) ? 1 : 0;
+  if (packed) {
+    require_shape(holder, {holder.dim(0), holder.dim(1), heads, 3 - static_cast<int64_t>(first_packed), holder.dim(-1)},
+                  "the packed input");
+    require(!call.optional(6) && !call.wants(1) && (first_packed == 0 || !call.optional(3)),
+            "the packed forms take no cache, and packed KV no bias");
+  }
+  Arrays parts;
+  int64_t bias_start = 0;
+  for (size_t i = 0; i < 3; ++i) {
+    const bool is_split = i > 0 && !packed && call[i].rank() == 4;
+    Array& part = parts.push_back(
+        i >= first_packed ? transpose(entry(holder, 3, static_cast<int64_t>(i - first_packed)), {0, 2, 1, 3})
+        : is_split        ? call[i]
+                          : split_heads(call[i], heads));
+    const int64_t width = part.dim(1) * part.dim(3);
+    // Keys and values that come head by head have had their bias.
+    if (call.optional(3) && !is_split)
+      part = part + slice(call[3], 0, bias_start, width).reshaped({heads, 1, part.dim(3)});
+    bias_start += width;
+  }
+  if (call.optional(3)) require_shape(call[3], {bias_start}, "bias");
+  TiledAttention a{parts[0], parts[1], parts[2]};
+  if (call.optional(6) || call.optional(7)) {
+    require(call.wants(1) && call.wants(2), "without the present outputs, providers ignore the past");
+    a.starts = {call[6].dim(2)};
+    a.key = concat({call[6], a.key}, 2);
+    a.value = concat({call[7], a.value}, 2);
+  }
+  return {multi_head(a, call.optional(4), call.optional(5), call), a.key, a.value};
+}
+
+/// Self attention with its projection.
+inline Arrays projected_attention(Call& call) {
+  require(!call.flag("do_rotary") && !call.flag("past_present_share_buffer"),
+          "do_rotary and a shared buffer are not supported");
+  const Array projected = biased(matmul(call[0], call[1]), call[2]);
+  const Ints widths = call.ints("qkv_hidden_sizes", Ints(3, projected.dim(-1) / 3));
+  require(widths.size() == 3, "qkv_hidden_sizes does not have three sizes");
+  Arrays parts = split_into(projected, -1, widths);
+  for (Array& part : parts) part = split_heads(part, call.integer("num_heads"));
+  TiledAttention a{parts[0], parts[1], parts[2]};
+  if (const Array& past = call.optional(4)) {
+    a.starts = {past.dim(3)};
+    a.key = concat({entry(past, 0, 0), a.key}, 2);
+    a.value = concat({entry(past, 0, 1), a.value}, 2);
+  }
+  return {multi_head(a, call.optional(3), call.optional(5), call),
+          call.wants(1) ? stack({a.key, a.value}, 0) : Array()};
+}
+
+/// Where each batch row's new entries go in GroupQueryAttention's cache, which follows from the lengths alone.
+struct CacheSlots {
+  int64_t total;
+  bool is_first_prompt;
+  Ints lengths;
+  Ints starts;
+
+  CacheSlots(Call& call, int64_t batch, int64_t queries)
+      : total(call[6].only<int64_t>()), is_first_prompt(total == queries) {
+    for (const size_t input : {5U, 6U}) require_type(call[input], ElementType::Int32);
+    lengths = (cast(call[5], ElementType::Int64).reshaped({batch}) + 1).values<int64_t>();
+    require(is_first_prompt || queries == 1 || batch == 1, "a chunked prefill must have one row, not {}", batch);
+    const int64_t capacity = call.optional(3) ? call[3].dim(2) : 0;
+    for (const int64_t length : lengths) {
+      const int64_t start = starts.push_back(is_first_prompt ? 0 : length - queries);
+      require(length > 0 && length <= total && start >= 0 && start <= capacity && queries <= total,
+              "a row of {} tokens does not fit {} new ones, a cache of {} and a total of {}", length, queries, capacity,
+              total);
+    }
+  }
+
+  /// It keeps the size of a past that has room to spare, with zeros after each row's entries.
+  Array present(const Array& past, const Array& fresh) const {
+    if (past) require_shape(past, with_size(fresh.shape(), 2, past.dim(2)), "the past");
+    const Array all =
+        filled(fresh.backend(), fresh.type(), with_size(fresh.shape(), 2, std::max(total, past ? past.dim(2) : 0)), 0);
+    for (int64_t row = 0; const int64_t start : starts) {
+      if (start > 0) paste(all, slice(slice(past, 0, row, 1), 2, 0, start), {row, 0, 0, 0});
+      paste(all, slice(fresh, 0, row, 1), {row, 0, start, 0});
+      ++row;
+    }
+    return all;
+  }
+
+  Array positions(const Array& given, int64_t queries, Backend& backend) const {
+    if (!given) return positions_from(Array::of(backend, starts), queries);
+    require_shape(given, {std::ssize(starts), queries}, "position_ids");
+    if (!is_first_prompt) return given;
+    const Ints ids = given.values<int64_t>();
+    require(ids == positions_from(Array::of(backend, Ints(starts.size(), ids.at(0))), queries).values<int64_t>(),
+            "providers differ on a first prompt whose position_ids do not count up from one start");
+    return given;
+  }
+};
+
+inline Arrays group_query_attention(Call& call) {
+  const int64_t heads = call.integer("num_heads");
+  const int64_t key_heads = call.integer("kv_num_heads");
+  require(count_of({heads, key_heads}) > 0, "it has no heads");
+  Arrays parts =
+      call.optional(1) || call.optional(2)
+          ? Arrays{split_heads(call[0], heads), split_heads(call[1], key_heads), split_heads(call[2], key_heads)}
+          : split_into(split_heads(call[0], heads + 2 * key_heads), 1, {heads, key_heads, key_heads});
+  const int64_t queries = parts[0].dim(2);
+  for (size_t i = 1; i < 3; ++i) require_shape(parts[i], with_size(parts[0].shape(), 1, key_heads), "a key or value");
+  const CacheSlots slots(call, parts[0].dim(0), queries);
+  const bool interleaved = call.flag("rotary_interleaved");
+  const Arrays rotary{call.optional(7), call.optional(8), call.optional(9)};
+  if (call.flag("do_rotary")) {
+    const Array positions = slots.positions(rotary[2], queries, call.backend);
+    for (size_t i = 0; i < 2; ++i)
+      parts[i] = rotate(parts[i], rows_at(call[7], positions), rows_at(call[8], positions), interleaved);
+  }
+  const Array keys = slots.present(call.optional(3), parts[1]);
+  const Array values = slots.present(call.optional(4), parts[2]);
+  TiledAttention a{parts[0], slice(keys, 2, 0, slots.total), slice(values, 2, 0, slots.total), call.real("scale", 0),
+                   call.real("softcap", 0)};
+  a.bias = exact_bias(call.optional(10), a);
+  a.causal = true;
+  a.window = call.integer("local_window_size", -1);
+  a.starts = slots.starts;
+  a.lengths = slots.lengths;
+  a.sinks = call.optional(11);
+  if (call.flag("smooth_softmax") && !a.sinks) a.sinks = filled(call.backend, keys.type(), {heads}, 0);
+  a.gives_zeros = !a.bias;
+  require(!call.flag("qk_output"), "qk_output is not supported");
+  return {merge_heads(a.run()), keys, values};
+}
+
+inline void add_fused_attention(Operators& all) {
+  all["com.microsoft::MultiHeadAttention"] = widening(multi_head_attention);
+  all["com.microsoft::Attention"] = widening(projected_attention);
+  all["com.microsoft::GroupQueryAttention"] = widening(group_query_attention);
+}
+
+}  // namespace graft::detail::operators

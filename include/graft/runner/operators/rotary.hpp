@@ -1,0 +1,69 @@
+#pragma once
+
+#include <graft/runner/operators/widening.hpp>
+
+namespace graft::detail::operators {
+
+/// `[batch, length, heads · size]` to `[batch, heads, length, size]`.
+inline Array split_heads(const Array& x, int64_t heads) {
+  require_rank(x, 3, "an input");
+  require(heads > 0 && x.dim(2) % heads == 0, "{} lanes are not {} heads", x.dim(2), heads);
+  return transpose(x.reshaped({x.dim(0), x.dim(1), heads, x.dim(2) / heads}), {0, 2, 1, 3});
+}
+
+inline Array merge_heads(const Array& x) {
+  return transpose(x, {0, 2, 1, 3}).reshaped({x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
+}
+
+/// Turns the first lanes of `[batch, heads, length, size]` in pairs. The tables are `[batch, length, pairs]`.
+inline Array rotate(const Array& x, const Array& cos, const Array& sin, bool interleaved) {
+  const int64_t pairs = cos.dim(-1);
+  for (const Array* table : {&cos, &sin}) require_shape(*table, {x.dim(0), x.dim(2), pairs}, "a rotary table");
+  const int64_t step = interleaved ? 2 : 1;
+  const Array a = slice(x, 3, 0, pairs, step);
+  const Array b = slice(x, 3, interleaved ? 1 : pairs, pairs, step);
+  const Array c = unsqueeze(cos, 1);
+  const Array s = unsqueeze(sin, 1);
+  const Array turned =
+      stack({a * c - b * s, a * s + b * c}, interleaved ? 4 : 3).reshaped(with_size(x.shape(), 3, 2 * pairs));
+  return concat({turned, slice(x, 3, 2 * pairs, x.dim(3) - 2 * pairs)}, 3);
+}
+
+inline Array rows_at(const Array& table, const Array& positions) {
+  require_rank(table, 2, "a rotary table");
+  const Ints rows = positions.values<int64_t>();
+  for (const int64_t row : rows) require(row >= 0, "a position is {}", row);
+  return take(table, 0, rows).reshaped(positions.shape() + Ints{table.dim(1)});
+}
+
+/// `[batch, count]`: each row counts up from its start.
+inline Array positions_from(const Array& starts, int64_t count) {
+  return unsqueeze(starts, 1) + iota(starts.backend(), count);
+}
+
+inline Arrays rotary_embedding(Call& call, bool is_standard) {
+  const Array& x = call[0];
+  Array cos = call[is_standard ? 1 : 2];
+  Array sin = call[is_standard ? 2 : 3];
+  Array positions = is_standard ? call.optional(3) : call[1];
+  int64_t count = call.integer("num_heads", 0);
+  const int64_t partial = call.integer("rotary_embedding_dim", 0);
+  if (!is_standard) {
+    require(call.real("scale", 1) == 1 && !call.flag("is_packed_batching"),
+            "scale and is_packed_batching are not supported");
+    if (count == 0 && partial == 0) count = x.dim(-1) / std::max<int64_t>(2 * cos.dim(-1), 1);
+    if (positions.rank() < 2) positions = positions_from(expand(positions, {x.dim(0)}), x.dim(-2));
+  }
+  const Array heads = x.rank() == 4 ? x : split_heads(x, count);
+  require(2 * cos.dim(-1) == (partial > 0 ? partial : heads.dim(3)), "its tables are not half as wide as it turns");
+  if (positions) std::tie(cos, sin) = std::tuple(rows_at(cos, positions), rows_at(sin, positions));
+  const Array turned = rotate(heads, cos, sin, call.flag("interleaved"));
+  return {x.rank() == 4 ? turned : merge_heads(turned)};
+}
+
+inline void add_rotary(Operators& all) {
+  all["RotaryEmbedding"] = widening([](Call& call) { return rotary_embedding(call, true); });
+  all["com.microsoft::RotaryEmbedding"] = widening([](Call& call) { return rotary_embedding(call, false); });
+}
+
+}  // namespace graft::detail::operators

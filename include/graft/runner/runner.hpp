@@ -1,0 +1,98 @@
+#pragma once
+
+#include <graft/ir/feed.hpp>
+#include <graft/runner/interpreter.hpp>
+
+namespace graft {
+
+namespace detail {
+
+/// Names all that stands in the way of a run.
+inline void require_supported(const Model& model, const Device& device) {
+  List<std::string> missing;
+  const auto lacks = [&](const std::string& what) {
+    if (!missing.contains(what)) missing.push_back(what);
+  };
+  const auto check_types = [&](const Values& values) {
+    for (Value value : values) {
+      if (value && value->type() != ElementType::Unknown && !is_runnable(value->type()))
+        lacks(fmt::format("the type {}", name_of(value->type())));
+    }
+  };
+  for (Node node : reachable_nodes(model)) {
+    if (!node->callee && !device.runs(node->op)) lacks(fmt::format("the operator {:?}", node->op));
+    if (node->graph()->opset() > newest_opset) lacks(fmt::format("opset {}", node->graph()->opset()));
+    check_types(node->inputs());
+    check_types(node->outputs());
+  }
+  for (Value input : model.graph().inputs()) {
+    if (!input->tensor && input->type() == ElementType::Unknown)
+      lacks(fmt::format("the input {:?}, which is not a tensor", input->name));
+  }
+  check_types(model.graph().inputs());
+  require(missing.empty(), "the runner does not support {}", comma_separated(missing));
+}
+
+inline void check_input(Value input, const Tensor& tensor) {
+  const Facts& declared = input->declared;
+  require(declared.type == ElementType::Unknown || declared.type == tensor.type(),
+          "the input {:?} is {}, but must be {}", input->name, name_of(tensor.type()), name_of(declared.type));
+  if (!declared.shape) return;
+  bool fits = declared.shape->size() == tensor.rank();
+  for (size_t axis = 0; fits && axis < tensor.rank(); ++axis)
+    fits = (*declared.shape)[axis].constant().value_or(tensor.shape()[axis]) == tensor.shape()[axis];
+  if (!fits) {
+    throw Error("the input {:?} has the shape {}, but must have {}", input->name, shape_text(tensor.shape()),
+                to_string(*declared.shape));
+  }
+}
+
+/// In the order of the graph's inputs.
+inline Arrays upload_feed(const Graph& graph, const Feed& feed, Backend& backend) {
+  List<std::string> names;
+  Arrays arrays;
+  for (Value input : graph.inputs()) {
+    const Tensor* tensor = find_tensor(feed, names.push_back(input->name));
+    require(tensor || input->tensor, "the input {:?} is not given", input->name);
+    if (tensor) check_input(input, *tensor);
+    arrays.push_back(tensor ? Array::of(backend, *tensor) : Array());
+  }
+  for (const NamedTensor& given : feed) require(names.contains(given.name), "the model has no input {:?}", given.name);
+  return arrays;
+}
+
+inline List<Tensor> download_outputs(const Graph& graph, const Arrays& arrays) {
+  List<Tensor> tensors;
+  for (const Array& array : arrays) {
+    require(!array.is_sequence(), "the runner does not support the output {:?}, which is a sequence",
+            graph.output_slots[tensors.size()].name);
+    tensors.push_back(array.tensor());
+  }
+  return tensors;
+}
+
+}  // namespace detail
+
+/// Runs a model. The model and the device must outlive it, and the model must not change meanwhile.
+class Runner {
+ public:
+  /// Throws, before anything runs, if the model has an operator or type that the device lacks.
+  /// `seed` decides the numbers of its random nodes.
+  Runner(const Model& model, const Device& device, uint64_t seed = 0)
+      : graph_(&model.graph()), device_(&device), interpreter_(model, device, seed) {
+    detail::require_supported(model, device);
+  }
+  Runner(const Model& model, const Device&& device, uint64_t seed = 0) = delete;
+
+  /// The outputs, in the graph's order. An error names the input or node at fault.
+  List<Tensor> run(const Feed& feed) {
+    return detail::download_outputs(*graph_, interpreter_.run(detail::upload_feed(*graph_, feed, device_->backend())));
+  }
+
+ private:
+  const Graph* graph_;
+  const Device* device_;
+  detail::Interpreter interpreter_;
+};
+
+}  // namespace graft

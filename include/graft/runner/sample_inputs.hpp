@@ -1,0 +1,174 @@
+#pragma once
+// Seeded inputs that make sense together: ids within their tables, and masks, positions and caches that agree.
+
+#include <graft/ir/feed.hpp>
+#include <graft/runner/array.hpp>
+#include <graft/runner/input_sizes.hpp>
+
+namespace graft::detail {
+
+/// One kind of call.
+struct Scenario {
+  enum class Step : uint8_t { Prompt, Chunk, Decode };
+  enum class Padded : uint8_t { No, Right, Left };
+
+  std::string name;
+  Step step = Step::Prompt;
+  Padded padded = Padded::No;
+  int64_t batch = 2;
+  /// A bit for each Switch.
+  unsigned switches = 0;
+};
+
+inline List<Scenario> scenarios_for(const Interface& interface, bool only_right_padding) {
+  using enum Scenario::Step;
+  using enum Scenario::Padded;
+  const bool is_padded = interface.first(InputRole::Kind::Padding) != nullptr;
+  const bool is_cached = interface.first(InputRole::Kind::Past) != nullptr;
+  List<Scenario> all{{is_cached ? "a prompt" : "a batch"}};
+  if (is_padded) all.push_back({"padded on the right", Prompt, Right});
+  if (is_padded && !only_right_padding) all.push_back({"padded on the left", Prompt, Left});
+  if (is_cached) all.append({{"a chunk", Chunk, No, 1, ~0U}, {"one token", Decode, No, 2, ~0U}});
+  if (is_cached && is_padded && !only_right_padding) all.push_back({"one token after padding", Decode, Left, 2, ~0U});
+  if (!is_cached) all.push_back({"one row", Prompt, No, 1});
+  unsigned combinations = 1;
+  for (const InputRole& role : interface.roles)
+    combinations *= role.kind == InputRole::Kind::Switch && combinations < 8 ? 2 : 1;
+  for (unsigned bits = 1; bits < combinations; ++bits)
+    all.push_back({fmt::format("switches {:b}", bits), Prompt, No, 2, bits});
+  return all;
+}
+
+/// What to try for a scenario, until the model runs. Lengths differ at first, so that mixed-up axes show.
+struct Attempt {
+  int64_t tokens;
+  int64_t length;
+  int64_t height;
+  int64_t width;
+  bool positive = false;
+};
+
+inline constexpr auto attempts = std::to_array<Attempt>({
+    {19, 11, 64, 128},
+    {5, 5, 128, 128},
+    {5, 5, 128, 128, true},  // for a model that takes roots or logarithms
+    {16, 16, 224, 224},
+    {64, 64, 256, 256},
+    {3000, 3000, 512, 512},  // sound
+});
+
+class FeedMaker {
+ public:
+  FeedMaker(const Interface& interface, const List<NamedSize>& fixed, const Scenario& scenario, const Attempt& attempt,
+            uint64_t seed)
+      : interface_(&interface),
+        scenario_(&scenario),
+        positive_(attempt.positive),
+        seed_(seed),
+        sizes_(choose_sizes(interface, fixed, scenario, attempt)),
+        past_(past_length(interface, sizes_)) {}
+
+  /// Equal for two makers only if their feeds differ in nothing but random numbers.
+  std::string signature() const {
+    std::string text = fmt::format("{} {}", static_cast<int>(padded()),
+                                   interface_->first(Kind::Switch) ? scenario_->switches & 7U : 0);
+    for (const InputRole& role : interface_->roles) text += shape_text(sizes_.of(role.input));
+    return text;
+  }
+
+  /// An input with a default is changed only in a batch of one, and only if it holds floats: others are often shapes.
+  Feed make() const {
+    constexpr int64_t most_elements = int64_t{1} << 28;
+    Feed feed;
+    for (unsigned switches = scenario_->switches; const InputRole& role : interface_->roles) {
+      const bool is_on = role.kind == Kind::Switch && (std::exchange(switches, switches >> 1U) & 1U) != 0;
+      Value input = role.input;
+      if (input->tensor && (scenario_->batch != 1 || !is_float(input->type()))) continue;
+      const Ints shape = input->tensor ? input->tensor->shape() : sizes_.of(input);
+      const int64_t count = count_of(shape);
+      require(count <= most_elements, "the input {:?} would have {} elements", input->name, count);
+      const kernels::Random random{nullptr, kernels::Random::mix(seed_) + feed.size(), false};
+      const List<double> defaults = input->tensor ? input->tensor->values<double>() : List<double>{};
+      std::string bytes(static_cast<size_t>(count) * bits_of(input->type()) / 8, '\0');
+      for (int64_t i = 0; i < count; ++i) {
+        const double value = input->tensor ? defaults.begin()[i] * (0.5 + random.uniform(i))
+                             : is_on       ? 1
+                                           : element(role, shape, i, random);
+        store_number(input->type(), bytes.data(), static_cast<size_t>(i), value);
+      }
+      feed.push_back({input->name, Tensor::from_bytes(input->type(), shape, Bytes::own(std::move(bytes)))});
+    }
+    return feed;
+  }
+
+ private:
+  using Kind = InputRole::Kind;
+
+  static int64_t past_length(const Interface& interface, const InputSizes& sizes) {
+    const InputRole* cache = interface.first(Kind::Past);
+    return cache ? sizes.of(cache->input, cache->size) : 0;
+  }
+
+  static InputSizes choose_sizes(const Interface& interface, const List<NamedSize>& fixed, const Scenario& scenario,
+                                 const Attempt& attempt) {
+    using enum Scenario::Step;
+    const int64_t tokens = scenario.step == Prompt ? attempt.tokens : scenario.step == Chunk ? 3 : 1;
+    SizeChoice choice{scenario.batch, tokens,         scenario.step == Prompt ? 0 : attempt.tokens + 1,
+                      attempt.length, attempt.height, attempt.width};
+    InputSizes sizes(interface, fixed, choice);
+    // Sizes that are fixed may have made it a chunk, which runtimes take in one row only.
+    if (past_length(interface, sizes) == 0 || !interface.tokens || sizes.of(interface.tokens, 1) == 1) return sizes;
+    choice.batch = 1;
+    return {interface, fixed, choice};
+  }
+
+  Scenario::Padded padded() const {
+    return scenario_->padded == Scenario::Padded::Right && past_ > 0 ? Scenario::Padded::No : scenario_->padded;
+  }
+
+  /// The last row is padded by a third.
+  bool is_real(int64_t row, int64_t rows, int64_t column, int64_t length) const {
+    const int64_t padding = row + 1 == rows && length > 1 ? (length + 2) / 3 : 0;
+    return padded() == Scenario::Padded::No ||
+           (padded() == Scenario::Padded::Left ? column >= padding : column < length - padding);
+  }
+
+  int64_t position(const Ints& shape, int64_t index) const {
+    const int64_t tokens = shape.back();
+    const int64_t rows = shape.size() > 1 ? shape[shape.size() - 2] : 1;
+    int64_t real = 0;
+    for (int64_t column = 0; column <= past_ + index % tokens; ++column)
+      real += is_real(index / tokens % rows, rows, column, past_ + tokens) ? 1 : 0;
+    return std::max<int64_t>(real - 1, 0);
+  }
+
+  double element(const InputRole& role, const Ints& shape, int64_t i, const kernels::Random& random) const {
+    const auto below = [&](int64_t bound) { return std::floor(random.uniform(i) * static_cast<double>(bound)); };
+    const auto total = [&] {
+      return static_cast<double>(past_ + (interface_->tokens ? sizes_.of(interface_->tokens, 1) : 1));
+    };
+    switch (role.kind) {
+      case Kind::Indices: return below(role.size);
+      case Kind::Padding: return is_real(i / shape[1], shape[0], i % shape[1], shape[1]) ? 1 : 0;
+      // Each row has a 1 and a 0, so a query sees some key whichever of them hides.
+      case Kind::Mask: return shape.empty() || i % shape.back() == 0 ? 1 : i % shape.back() == 1 ? 0 : below(2);
+      case Kind::Positions: return static_cast<double>(position(shape, i));
+      case Kind::LastSlots: return total() - 1;
+      case Kind::TotalLength: return total();
+      case Kind::Switch: return 0;
+      default: break;
+    }
+    const ElementType type = role.input->type();
+    if (is_float(type)) return positive_ ? std::abs(random.gaussian(i)) + 0.1 : random.gaussian(i);
+    return bits_of(type) == 8 ? below(128) : shape.size() > 1 ? below(2) : 1 + below(3);
+  }
+
+  const Interface* interface_;
+  const Scenario* scenario_;
+  bool positive_;
+  uint64_t seed_;
+  InputSizes sizes_;
+  int64_t past_;
+};
+
+}  // namespace graft::detail

@@ -1,0 +1,113 @@
+#pragma once
+// The commands `run` and `verify`, and the flags that `optimize --verify` shares with them.
+
+#include <CLI/CLI.hpp>
+#include <ostream>
+
+#include <graft/io/load.hpp>
+#include <graft/io/tensor_folder.hpp>
+#include <graft/runner/verify.hpp>
+
+namespace graft::detail {
+
+using OpenDevice = std::function<Device(std::string_view)>;
+
+inline constexpr int failed_check = 1;
+
+struct DeviceArguments {
+  std::string name = "cpu";
+  uint64_t seed = 0;
+
+  List<CLI::Option*> declare(CLI::App& app) {
+    return {app.add_option("--device", name, "Where to run: cpu, cuda")->capture_default_str(),
+            app.add_option("--seed", seed, "Of random numbers")
+                ->check(CLI::NonNegativeNumber)
+                ->capture_default_str()
+                ->type_name("N")};
+  }
+};
+
+struct CheckArguments {
+  DeviceArguments device;
+  std::vector<std::string> inputs;
+  std::vector<std::string> dims;
+  std::optional<double> tolerance;
+
+  List<CLI::Option*> declare(CLI::App& app) {
+    List<CLI::Option*> options = device.declare(app);
+    CLI::Option* given = app.add_option("--inputs", inputs, "Compare on the inputs in this folder; may be repeated");
+    options.append(
+        {given->allow_extra_args(false)->type_name("DIR"),
+         app.add_option("--dim", dims, "The size of a named axis of the made-up inputs; may be repeated")
+             ->allow_extra_args(false)
+             ->type_name("NAME=N")
+             ->excludes(given),
+         app.add_option("--tolerance", tolerance, "The largest relative error; by default it follows the types")});
+    return options;
+  }
+
+  VerifyOptions options_for(const Model& model) const {
+    VerifyOptions options{.seed = device.seed, .tolerance = tolerance};
+    for (const std::string& folder : inputs) options.inputs.push_back(read_inputs(model, folder).feed);
+    for (const std::string& dim : dims) {
+      const size_t sign = dim.rfind('=');
+      const auto size =
+          sign == std::string::npos ? std::nullopt : parse_integer(CLI::detail::trim_copy(dim.substr(sign + 1)));
+      if (!size) throw Error("--dim takes NAME=N, not {:?}", dim);
+      options.sizes.insert(options.sizes.begin(),
+                           {CLI::detail::trim_copy(dim.substr(0, sign)), *size});  // the last one counts
+    }
+    return options;
+  }
+};
+
+struct RunCommand {
+  std::string model;
+  std::string inputs;
+  std::string outputs;
+  DeviceArguments device;
+
+  void declare(CLI::App& app) {
+    app.add_option("MODEL", model, "The model to run")->required();
+    app.add_option("--inputs", inputs, "A folder with input_N.pb or NAME.npy")->required()->type_name("DIR");
+    app.add_option("--outputs", outputs, "The folder that gets the outputs, in the same format")
+        ->required()
+        ->type_name("DIR");
+    device.declare(app);
+  }
+
+  int run(const OpenDevice& open, std::ostream& out) const {
+    const Device where = open(device.name);
+    const Model loaded = load(model);
+    Runner runner(loaded, where, device.seed);
+    const InputFolder given = read_inputs(loaded, inputs);
+    const List<Tensor> results = runner.run(given.feed);
+    for (size_t index = 0; const std::string& file : write_outputs(loaded, results, outputs, given)) {
+      const Tensor& result = results[index++];
+      out << fmt::format("{:?}: {} {}\n", file, name_of(result.type()), shape_text(result.shape()));
+    }
+    return 0;
+  }
+};
+
+struct VerifyCommand {
+  std::string original;
+  std::string rewritten;
+  CheckArguments check;
+
+  void declare(CLI::App& app) {
+    app.add_option("A", original, "The original model")->required();
+    app.add_option("B", rewritten, "The model that must give its answers")->required();
+    check.declare(app);
+  }
+
+  int run(const OpenDevice& open, std::ostream& out) const {
+    const Device where = open(check.device.name);
+    const Model first = load(original);
+    const Verification verification = verify(first, load(rewritten), where, check.options_for(first));
+    out << summarize(verification);
+    return verification.passed() ? 0 : failed_check;
+  }
+};
+
+}  // namespace graft::detail

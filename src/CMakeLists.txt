@@ -1,0 +1,36 @@
+# graft::runner: the header-only runner, compiled once and optimised, whatever the flags of the programs that use it.
+add_library(graft-runner STATIC operators.cpp cpu.cpp open_cuda.cpp)
+add_library(graft::runner ALIAS graft-runner)
+target_link_libraries(graft-runner PUBLIC graft PRIVATE $<BUILD_INTERFACE:graft_strict> ${CMAKE_DL_LIBS})
+target_compile_definitions(graft-runner PUBLIC GRAFT_COMPILED_RUNNER)
+set_target_properties(graft-runner PROPERTIES POSITION_INDEPENDENT_CODE ON ARCHIVE_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+set_source_files_properties(cpu.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(operators.cpp PROPERTIES COMPILE_OPTIONS -O1)  # it only plans the work
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  foreach(set avx2 avx512f)
+    add_library(graft-${set} OBJECT wide_product.cpp)
+    target_link_libraries(graft-${set} PRIVATE graft)
+    target_compile_options(graft-${set} PRIVATE -O2 -m${set} -mfma)
+    target_compile_definitions(graft-${set} PRIVATE NDEBUG Eigen=Eigen_${set} GRAFT_PRODUCT=graft_product_${set})
+    set_target_properties(graft-${set} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+    target_sources(graft-runner PRIVATE $<TARGET_OBJECTS:graft-${set}>)
+  endforeach()
+  target_compile_definitions(graft-runner PRIVATE GRAFT_WIDE_PRODUCTS)
+endif()
+
+if(GRAFT_CUDA)
+  add_library(graft_cuda_flags INTERFACE)
+  target_compile_features(graft_cuda_flags INTERFACE cuda_std_20)
+  target_include_directories(graft_cuda_flags INTERFACE "${PROJECT_SOURCE_DIR}/include")
+  target_compile_options(graft_cuda_flags INTERFACE --expt-relaxed-constexpr --Werror=all-warnings -Xcompiler=-Wall,-Wextra,-Werror)
+  target_link_libraries(graft_cuda_flags INTERFACE CUDA::cublas)
+
+  add_library(graft-cuda MODULE cuda.cu)
+  target_link_libraries(graft-cuda PRIVATE graft_cuda_flags)
+  target_link_options(graft-cuda PRIVATE LINKER:--no-undefined)
+  set_target_properties(graft-cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}" INSTALL_RPATH_USE_LINK_PATH ON)
+  add_dependencies(graft-runner graft-cuda)
+  target_compile_definitions(graft-runner PRIVATE "GRAFT_CUDA_MODULE=\"$<TARGET_FILE_NAME:graft-cuda>\"")
+  target_link_directories(graft-runner INTERFACE "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}>")  # for the run path
+endif()
