@@ -1,5 +1,6 @@
 #include <catch2/generators/catch_generators.hpp>
 
+#include <graft/rules/attention_spelled.hpp>
 #include <graft/schema/operators.hpp>
 
 #include "support/optimized.hpp"
@@ -179,6 +180,16 @@ TEST_CASE("Where masks become a bias only where that is the same") {
   CHECK_THAT(unfused(edited(text, "{-inf}", "{-5}"), some_hidden), ContainsSubstring("puts -5 in place of a logit"));
 }
 
+TEST_CASE("a row that two Wheres hide attends to the higher fill") {
+  const std::string text = with_mask("bool[T] first, bool[T] second_mask",
+                                     "low = Constant<value_float = -2e9>() high = Constant<value_float = -1e9>() "
+                                     "inner = Where(first, high, logits) masked = Where(second_mask, low, inner)");
+  const Feed all_hidden{{{"T", 4}}, {{"first", {1, 1, 0, 0}}, {"second_mask", {0, 0, 1, 1}}}};
+  CHECK(fused(text, {.feeds = {all_hidden}}).notes().empty());
+  CHECK_THAT(fused(edited(text, "Where(second_mask, low, inner)", "Add(inner, scale)")).notes(),
+             ContainsSubstring("sees no key"));
+}
+
 TEST_CASE("a NaN guard still gives zeros for a query that sees no key") {
   fused(with_guard(with_mask("float[B,1,S,T] bias", "masked = Add(logits, bias)")),
         {.feeds = {{.values = {{"bias", {0, -HUGE_VAL, 0, -HUGE_VAL, -HUGE_VAL, -HUGE_VAL}}}}}});
@@ -225,6 +236,10 @@ TEST_CASE("what only looks like attention stays") {
   unfused(edited(block, "o = MatMul(p, v)", "h = Mul(p, p) o = MatMul(h, v)"));
   unfused(R"((float[B,S,4] x) => (float[B,S,4] y) <float[4,6] a = random, float[6,4] b = random> {
       h = MatMul(x, a) p = Softmax(h) y = MatMul(p, b) })");
+  // A Transpose of one axis has no last two to swap.
+  const Model vector = model_of(R"((float[1,1,3] q, float[1,3,4] k, float[2,5,4] v) => (y) <int64[1] flat = {4}> {
+      s = MatMul(q, k) p = Softmax(s) r = Reshape(p, flat) t = Transpose(r) y = MatMul(v, t) })");
+  CHECK(find_all<rules::detail::attention::Spelled>(vector).empty());
 }
 
 TEST_CASE("attention that cannot be fused exactly says why") {

@@ -102,6 +102,20 @@ TEST_CASE("a decoder's attention is exact under any padding, and says what it ca
   CHECK(form_of(block(), setting) == "multi-head");
 }
 
+TEST_CASE("the operator is not used where the shapes allow no call that it runs") {
+  const auto [batch, tokens, past, form] = GENERATE(table<int, int, int, std::string>({
+      {2, 3, 2, "multi-head"},
+      {1, 3, 2, "4/2 packed"},
+      {2, 1, 2, "4/2 packed"},
+      {2, 3, 0, "4/2 packed"},
+  }));
+  std::string text = with("[B,S,", fmt::format("[{},{},", batch, tokens), without_padding());
+  text = with("[B,2,", fmt::format("[{},2,", batch), with(",P,", fmt::format(",{},", past), text));
+  Optimized result = Optimized::from_text(text);
+  CHECK(form_of(result) == form);
+  CHECK((result.notes().find("every call is a chunked prefill") != std::string::npos) == (form == "multi-head"));
+}
+
 TEST_CASE("a mask that is longer than the keys is cut, and one that is shorter is an error") {
   const std::string text = with("flags = Cast<to = 9>(attention_mask)",
                                 "first = Constant<value_ints = [0]>() end = Unsqueeze(total, first) "

@@ -100,6 +100,12 @@ TEST_CASE("what only looks like a rotation stays, with a reason") {
              ContainsSubstring("need equal names"));
 }
 
+TEST_CASE("products that meet only by broadcasting are no rotation") {
+  CHECK_THAT(rotation_in(R"((float[2,4,6] x, float[6] c, float[2,4,6] s) => (y) <int64[1] first = {0}> {
+      a = Gather(x, first) ac = Mul(a, c) xs = Mul(x, s) y = Add(ac, xs) })"),
+             ContainsSubstring("products differ in shape"));
+}
+
 TEST_CASE("the standard's RotaryEmbedding becomes ONNX Runtime's") {
   const std::string call =
       GENERATE("RotaryEmbedding<num_heads = 2>(x, cos, sin, ids)",

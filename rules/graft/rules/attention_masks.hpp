@@ -21,16 +21,29 @@ struct Mask {
   bool selects() const { return node->is("Where"); }
 };
 
+inline constexpr double swallows_any_logit = -1e30;
+
+/// A fill that swallows any logit. A row that is all hidden attends to its highest fills, so they keep their order.
+inline double lowered_fill(double fill, const List<Mask>& masks) {
+  List<double> higher;
+  for (const Mask& mask : masks) {
+    if (mask.selects() && mask.fill > fill && !higher.contains(mask.fill)) higher.push_back(mask.fill);
+  }
+  return std::min(fill, swallows_any_logit * static_cast<double>(higher.size() + 1));
+}
+
 /// Makes `masks`, which come innermost first, one bias of `type` or wider, and works out what that does.
 inline void add_masks(const List<Mask>& masks, ElementType type, Sdpa& a, Builder& b) {
-  constexpr double swallows_any_logit = -1e30;
   bool swallows = true;
+  bool adds = false;
+  bool lowers = false;
   a.bias = nullptr;
   for (const Mask& mask : masks) type = common_float(type, mask.node->output()->type());
   for (const Mask& mask : masks) {
     Value term = per_head(mask.value, mask.leading, a, b);
     if (!mask.selects()) {
       if (uniform_number(term) == 0.0) continue;
+      adds = true;
       term = b.scale(b.cast(term, type), mask.factor);
       a.bias = a.bias ? b.op("Add", {a.bias, term}) : term;
       continue;
@@ -42,11 +55,17 @@ inline void add_masks(const List<Mask>& masks, ElementType type, Sdpa& a, Builde
     const bool half = type == ElementType::Float16;
     swallows = swallows && (!half || mask.fill <= swallows_any_logit);
     Value shown = a.bias ? a.bias : b.scalar(type, 0);
-    Value hidden = b.scalar(type, half ? mask.fill : std::min(mask.fill, swallows_any_logit));
+    const double fill = half ? mask.fill : lowered_fill(mask.fill, masks);
+    lowers = lowers || fill < mask.fill;
+    Value hidden = b.scalar(type, fill);
     a.bias = mask.hides_where_true ? b.op("Where", {term, hidden, shown}) : b.op("Where", {term, shown, hidden});
   }
   a.mask = mask_meaning(a.bias, {a.batch, a.heads, a.queries, a.keys()}, hiding_bias(a.precision));
-  if (!swallows && a.mask.rest == MaskMeaning::Rest::Padding) b.leave_padding_unspecified();
+  // In float16, rounding decides what is left of the logits in a row that is all hidden. Fused kernels round less.
+  const bool rounds = type == ElementType::Float16 && a.mask.rest != MaskMeaning::Rest::Nothing;
+  if (rounds && (swallows || a.mask.rest == MaskMeaning::Rest::Padding)) b.leave_padding_unspecified();
+  // An addend that hides keys too cannot be kept in order with the fills.
+  if (lowers && adds && a.mask.rest != MaskMeaning::Rest::Nothing) b.leave_padding_unspecified();
   if (!swallows && a.mask.rest == MaskMeaning::Rest::Other) add_masks(masks, ElementType::Float32, a, b);
 }
 

@@ -30,7 +30,7 @@ struct Probabilities : Repeat<Each<"chain", Either<FloatCastStep, ReshapeStep, N
 struct V : Var<"v", Where<Any, is_batched>> {};
 
 inline bool swaps_last_axes(Value result) {
-  return permutation_of(result->producer()) == last_axes_swapped(result->rank());
+  return result->rank() >= 2 && permutation_of(result->producer()) == last_axes_swapped(result->rank());
 }
 
 /// With channels first, as in the original Stable Diffusion VAE, the second product is written transposed.

@@ -98,6 +98,10 @@ inline Rotation read_spelled(const Match<Spelled>& m, Builder& b) {
   };
   Value cos = flattened(m.value<"cos">(), products[0]->rank());
   Value sin = flattened(m.value<"sin">(), products[1]->rank());
+  // The proof takes the tables to broadcast to `leading`, and anything would follow if they did not.
+  for (size_t axis = 0; axis < leading.size(); ++axis) {
+    b.require(broadcast(sin->shape()[axis], leading[axis]) == leading[axis], "its two products differ in shape");
+  }
   const int64_t width = cos->dim(-1) == sin->dim(-1) ? cos->dim(-1).constant().value_or(0) : 0;
   for (Value signed_sin : {sin, b.op("Neg", {sin})}) {  // some models turn the other way
     for (const auto& [pairs, interleaved] :
