@@ -1,14 +1,17 @@
-// The code that the docs show. The last test checks that each of their C++ blocks stands here or in an example.
+// The code that the docs show. The last test checks that each of their C++ blocks stands here, in an example or in
+// a test of graft/testing.
 
 #include <graft/graft.hpp>
 #include <graft/io/text.hpp>
 #include <graft/rules/all.hpp>
+#include <graft/testing/rule_matchers.hpp>
 
 #include "support/models.hpp"
 #include "support/runtime.hpp"
 
 using namespace graft;
 using namespace graft::test;
+using namespace graft::testing;
 
 namespace {
 
@@ -69,9 +72,10 @@ std::string without_spaces(std::string text) {
 }  // namespace
 
 TEST_CASE("double-neg fires") {
-  Model model = parse(R"(<ir_version: 10, opset_import: ["": 17]>
+  const Model model = parse(R"(<ir_version: 10, opset_import: ["": 17]>
       g (float[2] x) => (float[2] y) { a = Neg(x) b = Neg(a) y = Exp(b) })");
-  CHECK(rewrite<DropDoubleNeg>(model).count("double-neg") == 1);
+  CHECK_THAT(model, Fires<DropDoubleNeg>(1));
+  CHECK_THAT(model, !HasPattern<Probabilities>());
 }
 
 TEST_CASE("the docs' patterns match a real UNet") {
@@ -105,7 +109,9 @@ TEST_CASE("the docs' target gets the form that it adds") {
 TEST_CASE("each C++ block of the docs is compiled") {
   const std::filesystem::path root = GRAFT_SOURCE_DIR;
   std::string compiled = read_file(root / "tests/docs_test.cpp");
-  for (const auto& example : std::filesystem::directory_iterator(root / "examples")) compiled += read_file(example);
+  for (const char* folder : {"examples", "tests/testing"}) {
+    for (const auto& source : std::filesystem::directory_iterator(root / folder)) compiled += read_file(source);
+  }
   compiled = without_spaces(compiled);
   std::string docs = read_file(root / "README.md");
   for (const auto& page : std::filesystem::directory_iterator(root / "docs")) docs += read_file(page);

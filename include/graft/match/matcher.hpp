@@ -257,7 +257,7 @@ class Matcher {
     size_t height = 0;
     for (const Term* part : term.parts) height = std::max(height, height_of(*part));
     if (term.kind == Kind::View) return height + longest_view;
-    return term.kind == Kind::Op || term.kind == Kind::Parent ? height + 1 : height;
+    return term.is_node() ? height + 1 : height;
   }
 
   /// A further root lies a bounded way downstream of a capture that it shares with the earlier ones.

@@ -58,8 +58,7 @@ inline std::string value_text(Value value) {
 
 /// Whether the goal's value comes from the operator that its term asks for.
 inline bool has_operator(const Goal& goal, const Captures& captures) {
-  const bool asks = goal.term && (goal.term->kind == Term::Kind::Op || goal.term->kind == Term::Kind::Parent);
-  Node node = asks && goal.value ? goal.value->producer() : nullptr;
+  Node node = goal.term && goal.term->is_node() && goal.value ? goal.value->producer() : nullptr;
   return node && node->is(goal.term->name) && node->graph() == captures.root()->graph();
 }
 

@@ -44,7 +44,7 @@ class MissFinder : Watcher {
   static int specificity(const Goal& goal, bool entered) {
     const bool after_its_parts = goal.stage == Goal::at_end || (goal.stage == 1 && goal.term->kind != Term::Kind::View);
     if (!goal.term || after_its_parts) return 4;
-    if (!entered && (goal.term->kind == Term::Kind::Op || goal.term->kind == Term::Kind::Parent)) return 0;
+    if (!entered && goal.term->is_node()) return 0;
     if (!is_constant(*goal.term) || !goal.value || goal.value->constant()) return 3;
     return goal.value->producer() ? 1 : 2;
   }

@@ -76,6 +76,7 @@ struct Term {
   bool (*on_captures)(const Captures&) = nullptr;
 
   constexpr bool matches_value() const { return kind <= Kind::Roots; }
+  constexpr bool is_node() const { return kind == Kind::Op || kind == Kind::Parent; }
   constexpr bool constrains_node() const { return kind >= Kind::Attr; }
 };
 

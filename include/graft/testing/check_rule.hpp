@@ -1,0 +1,182 @@
+#pragma once
+// Checks a rule on graphs that are generated from its own pattern.
+
+#include <graft/match/near_miss.hpp>
+#include <graft/passes/canonicalize.hpp>
+#include <graft/runner/open_device.hpp>
+#include <graft/testing/generator/generate.hpp>
+#include <graft/testing/mutants.hpp>
+#include <graft/testing/trial.hpp>
+
+namespace graft {
+
+namespace detail {
+
+class RuleChecker {
+ public:
+  RuleChecker(const AnyRule& rule, const testing::CheckOptions& options)
+      : rule_(&rule), options_(&options), choices_(choices_of(*rule.pattern)), aims_(choices_.size()) {
+    result_.rule = rule.name;
+    for (const Target& target : options.targets) {
+      if (!rule.is_for(target)) continue;
+      settings_.push_back({.target = target, .raise_opset = raise_opset});
+      if (!rule.assumption.empty()) settings_.push_back(settings_.back()).assumptions = {std::string(rule.assumption)};
+    }
+  }
+
+  testing::RuleCheck run() {
+    if (settings_.empty()) note(fmt::format("no target has {}, which the rule needs", rule_->needs));
+    for (size_t index = 0; !stopped() && index < options_->examples.size(); ++index) check_example(index);
+    for (size_t index = 0; !stopped(); ++index) {
+      const Choice aim = next_aim(index);
+      if (!aim.term &&
+          (result_.generated.compared >= options_->graphs || index >= attempts_for_graph * options_->graphs))
+        break;
+      check_generated(index, aim);
+    }
+    for (const Choice& choice : choices_)
+      (covered_.contains(choice) ? result_.covered : result_.not_reached).push_back(choice_text(choice));
+    return std::move(result_);
+  }
+
+ private:
+  using Counts = testing::RuleCheck::Counts;
+  static constexpr size_t attempts_for_graph = 25;
+  static constexpr size_t attempts_for_choice = 100;
+
+  struct Subject {
+    Model model;
+    std::string origin;
+    const VerifyOptions* inputs = nullptr;
+  };
+
+  bool stopped() const { return settings_.empty() || !result_.failures.empty(); }
+
+  /// Each graph has numbers of its own, so it does not change with how many the earlier ones drew.
+  Random random_for(uint64_t graph) const { return Random(Random(options_->seed).next() + Random(graph).next()); }
+
+  /// The choice that is not covered and has been aimed at least. Every other graph is left to chance.
+  Choice next_aim(size_t index) {
+    const bool needs_graphs =
+        result_.generated.compared < options_->graphs && index < attempts_for_graph * options_->graphs;
+    if (options_->graphs == 0 || (needs_graphs && index % 2 == 0)) return {};
+    size_t best = SIZE_MAX;
+    for (size_t i = 0; i < choices_.size(); ++i) {
+      const bool open = !covered_.contains(choices_[i]) && aims_[i] < attempts_for_choice;
+      if (open && (best == SIZE_MAX || aims_[i] < aims_[best])) best = i;
+    }
+    if (best == SIZE_MAX) return {};
+    ++aims_[best];
+    return choices_[best];
+  }
+
+  void check_generated(size_t index, const Choice& aim) {
+    Random random = random_for(index);
+    Subject subject{{}, fmt::format("graph {} of seed {}", index, options_->seed)};
+    try {
+      subject.model = generate(*rule_->pattern, aim, random);
+    } catch (const Error& error) {
+      return note(fmt::format("not made: {}", error.what()));
+    }
+    if (check(subject, result_.generated, random)) check_mutants(subject, options_->mutants, random);
+  }
+
+  /// An example that shows nothing is a mistake in the test.
+  void check_example(size_t index) {
+    Random random = random_for(~index);
+    const testing::Example& example = options_->examples[index];
+    Subject subject{copy_of(*example.model), fmt::format("example {} with seed {}", index, options_->seed),
+                    &example.inputs};
+    canonicalize(subject.model);
+    const List<std::string> obstacles = std::exchange(result_.obstacles, {});
+    if (check(subject, result_.examples, random)) {
+      check_mutants(subject, options_->mutants_of_example, random);
+    } else if (!stopped()) {
+      result_.failures.push_back({subject.origin,
+                                  "any",
+                                  "it shows nothing; " + comma_separated(result_.obstacles),
+                                  graph_text(subject.model),
+                                  {}});
+    }
+    result_.obstacles = obstacles;
+  }
+
+  /// The kinds of change that have been made least come first.
+  void check_mutants(const Subject& subject, size_t count, Random& random) {
+    List<Mutation> mutations = random.shuffled(mutations_of(subject.model));
+    for (; count > 0 && !mutations.empty() && !stopped(); --count) {
+      const Mutation* best = mutations.begin();
+      for (const Mutation& mutation : mutations) {
+        const size_t fewest = changes_[best->key];
+        if (changes_[mutation.key] < fewest) best = &mutation;
+      }
+      ++changes_[best->key];
+      Mutant mutant = mutated(subject.model, *best, random);
+      const std::string origin = fmt::format("a mutant of {}, in which {}", subject.origin, mutant.change);
+      check({std::move(mutant.model), origin, subject.inputs}, result_.mutants, random);
+      mutations.erase(best);
+    }
+  }
+
+  /// Returns whether a rewrite of it was compared.
+  bool check(const Subject& subject, Counts& counts, Random& random) {
+    const Trial trial(*rule_, subject.model, settings_, device_, subject.inputs, random.next());
+    ++counts.made;
+    counts.matched += trial.matched ? 1 : 0;
+    counts.fired += trial.fired ? 1 : 0;
+    counts.refused += trial.refused && !trial.fired ? 1 : 0;
+    counts.compared += trial.compared ? 1 : 0;
+    for (const auto& failure : trial.failures) result_.failures.push_back(failure).origin = subject.origin;
+    for (const Choice& choice : trial.choices) {
+      if (!covered_.contains(choice)) covered_.push_back(choice);
+    }
+    if (trial.matched && !trial.compared) note(trial.obstacle);
+    if (!trial.matched && !stopped() && has_room("not matched")) {
+      const List<NearMiss> misses = near_misses(*rule_->pattern, subject.model);
+      note("not matched: " +
+           (misses.empty() ? "no node has an operator that the pattern starts at" : misses[0].text()));
+    }
+    return trial.compared;
+  }
+
+  bool has_room(std::string_view kind) const {
+    constexpr size_t most_of_a_kind = 3;
+    size_t count = 0;
+    for (const std::string& line : result_.obstacles) count += line.starts_with(kind) ? 1U : 0U;
+    return count < most_of_a_kind;
+  }
+  void note(const std::string& obstacle) {
+    if (has_room(obstacle.substr(0, obstacle.find(':'))) && !result_.obstacles.contains(obstacle))
+      result_.obstacles.push_back(obstacle);
+  }
+
+  const AnyRule* rule_;
+  const testing::CheckOptions* options_;
+  Device device_ = open_device();
+  List<RewriteOptions> settings_;
+
+  List<Choice> choices_;
+  List<size_t> aims_;  // the graphs that were aimed at each choice
+  List<Choice> covered_;
+  Table<size_t> changes_;
+  testing::RuleCheck result_;
+};
+
+}  // namespace detail
+
+namespace testing {
+
+/// Generates graphs from the rule's pattern, and mutants of those, applies the rule alone, and compares the answers.
+/// The same options give the same result. A rule that is never compared does not pass.
+inline RuleCheck check_rule(const AnyRule& rule, const CheckOptions& options = {}) {
+  return detail::RuleChecker(rule, options).run();
+}
+
+template <class R>
+RuleCheck check_rule(const CheckOptions& options = {}) {
+  return check_rule(rule_set<R>()[0], options);
+}
+
+}  // namespace testing
+
+}  // namespace graft

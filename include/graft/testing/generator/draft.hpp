@@ -1,0 +1,191 @@
+#pragma once
+// A graph while it is generated: its sizes, its leaves and its nodes. Attempts that fail leave dead nodes behind.
+
+#include <cmath>
+
+#include <graft/passes/graph_sink.hpp>
+#include <graft/testing/random.hpp>
+
+namespace graft::detail {
+
+/// What the reader of a value would like it to be. A value that is shared, or that has a shape of its own, may differ.
+struct Wish {
+  Shape shape;
+  ElementType type = ElementType::Float32;
+
+  // The rest is for a leaf of the pattern.
+
+  /// It may leave this many leading axes to broadcasting.
+  size_t stretch = 0;
+  /// The chance that it is a constant, where the pattern takes any value.
+  double constant = 0.1;
+  /// The largest magnitude of a constant's elements.
+  double spread = 1.5;
+  /// As a divisor or a variance should be.
+  bool positive = false;
+  /// The value to use, where contents matter: a shape, an index.
+  Value ready = nullptr;
+
+  static Wish like(Value value) { return {.shape = value->shape(), .type = value->type(), .ready = value}; }
+};
+
+/// Whether both can be operands of one elementwise operator, whatever the symbols are.
+inline bool broadcasts_with(const Shape& first, const Shape& second) {
+  const Shape a = padded_to(first, second.size());
+  const Shape b = padded_to(second, first.size());
+  bool fits = true;
+  for (size_t axis = 0; axis < a.size(); ++axis) fits = fits && (a[axis] == b[axis] || a[axis] == 1 || b[axis] == 1);
+  return fits;
+}
+
+inline Shape broadcast_of(const Shape& first, const Shape& second) {
+  Shape result = padded_to(first, second.size());
+  const Shape other = padded_to(second, result.size());
+  for (size_t axis = 0; axis < result.size(); ++axis) result[axis] = result[axis] == 1 ? other[axis] : result[axis];
+  return result;
+}
+
+inline int64_t number_of(const Dim& size) {
+  if (const auto number = size.constant()) return *number;
+  throw Error("the size {} would have to be a number", size.text());
+}
+
+/// The draft has to be made anew, in this opset or a later one.
+struct NeedsOpset {
+  int64_t version;
+};
+
+class Draft {
+ public:
+  /// Distinct sizes show a rule that takes the wrong one; equal sizes let a wrong axis get past the shape checks.
+  Draft(Random& random, int64_t opset)
+      : random_(&random), square_(random.chance(0.25) ? random.between(3, 4) : 0), dynamic_(random.chance(0.3)) {
+    graph_.opsets = {{"", opset}};
+  }
+
+  Random& random() { return *random_; }
+  int64_t opset() const { return graph_.opset(); }
+  Graph& graph() { return graph_; }
+
+  int64_t size() {
+    if (square_ > 0) return square_;
+    if (random_->chance(0.06)) return 1;
+    if (sizes_.empty()) sizes_ = random_->shuffled(Ints{2, 3, 4, 5, 6});
+    return sizes_.pop_back();
+  }
+  /// A size that may be known only at run time, as a batch or a length.
+  Dim length() {
+    if (!dynamic_ || random_->chance(0.25)) return size();
+    const size_t index = symbols_++;
+    return Dim::named(std::string(1 + index / 26, static_cast<char>('A' + index % 26)));
+  }
+  /// The last axes of `shape`, with new ones in front if it has too few.
+  Shape with_rank(Shape shape, size_t rank) {
+    while (shape.size() < rank)
+      shape.insert(shape.begin(), shape.empty() || shape.size() == 2 ? Dim(size()) : length());
+    return sub_shape(shape, shape.size() - rank);
+  }
+
+  /// Finite, and far enough from 0 and 1 that leaving it out shows.
+  double factor(bool positive) {
+    const double magnitude = random_->chance(0.5) ? random_->real(0.25, 0.75) : random_->real(1.3, 2);
+    return !positive && random_->chance(0.1) ? -magnitude : magnitude;
+  }
+
+  Value constant(Tensor tensor) { return graph_.add_constant(std::move(tensor)); }
+  Value scalar(ElementType type, double number) { return constant(Tensor::scalar(type, number)); }
+
+  Value random_constant(const Wish& wish) {
+    Ints shape;
+    for (size_t axis = 0; const Dim& size : wish.shape)
+      shape.push_back(axis++ < wish.stretch ? size.constant().value_or(1) : number_of(size));
+    List<double> numbers(count_elements(shape).value_or(0));
+    for (double& number : numbers) {
+      if (!is_float(wish.type)) {
+        number = wish.type == ElementType::Bool ? static_cast<double>(random_->below(2))
+                                                : static_cast<double>(random_->between(1, 4));
+      } else if (numbers.size() == 1) {
+        number = factor(wish.positive);
+      } else {
+        number = wish.positive ? random_->real(0.5, 2) : random_->real(-wish.spread, wish.spread);
+      }
+    }
+    return constant(Tensor::of(wish.type, shape, numbers));
+  }
+
+  /// A graph input; now and then one that is there already, since two names of a pattern may be one value.
+  Value random_input(const Wish& wish) {
+    for (const Dim& size : wish.shape) {
+      if (!size.is_constant() && !only_atom(size)) throw Error("an input cannot declare the size {}", size.text());
+    }
+    Value input = nullptr;
+    for (Value other : graph_.inputs()) {
+      if (other->type() == wish.type && other->shape() == wish.shape && random_->chance(0.03)) input = other;
+    }
+    if (!input) {
+      input = graph_.add_input("", {wish.type, wish.shape});
+      graph_.edit(input).facts = input->declared;
+    }
+    return wish.positive && is_float(wish.type) ? add("Exp", {add("Tanh", {input})}) : input;
+  }
+
+  /// The wish with some of the axes that may broadcast made 1 or dropped.
+  Wish narrowed(Wish wish) {
+    const size_t form = random_->below(10);
+    if (wish.stretch == 0 || form < 3) return wish;
+    // A scalar, one number for each lane, or anything.
+    const size_t ones = form < 5 ? wish.stretch : std::min(wish.stretch, wish.shape.size() - 1);
+    for (size_t axis = 0; axis < wish.stretch; ++axis) {
+      if (form < 8 ? axis < ones : random_->chance(0.5)) wish.shape[axis] = 1;
+    }
+    for (const bool drop = random_->chance(0.8); drop && wish.stretch > 0 && wish.shape[0] == 1; --wish.stretch)
+      wish.shape.erase(wish.shape.begin());
+    return wish;
+  }
+
+  /// Throws unless the inputs provably fit each other. An operator without a shape rule is taken to give `otherwise`.
+  Node add_node(std::string op, Values inputs, Attributes attributes, size_t outputs, const Facts& otherwise = {}) {
+    while (!inputs.empty() && !inputs.back()) inputs.pop_back();
+    if (first_opset(op) > opset()) throw NeedsOpset{first_opset(op)};
+    Node node = graph_.add_node(std::move(op), std::move(inputs), std::move(attributes), outputs);
+    check_arity(node);
+    const ShapeContext context = apply_shape_rule(node);
+    if (!context.equalities.empty() || (find_shape_rule(node->op) && !context.outputs[0].shape))
+      throw Error("the inputs of {} do not fit", node->op);
+    if (context.outputs[0].shape.value_or(Shape{}).contains(0)) throw Error("the result of {} is empty", node->op);
+    for (size_t index = 0; index < outputs; ++index)
+      graph_.edit(node->output(index)).facts = context.outputs[index].shape ? context.outputs[index] : otherwise;
+    return node;
+  }
+  Value add(std::string op, Values inputs, Attributes attributes = {}) {
+    return add_node(std::move(op), std::move(inputs), std::move(attributes), 1)->output();
+  }
+
+  /// The sizes as an int64 list.
+  Value sizes(const Shape& shape) {
+    GraphSink sink(graph_);
+    SizeWriter writer(sink);
+    for (Value input : graph_.inputs()) writer.offer(input);
+    return writer.write_list(shape);
+  }
+  /// The second input of a Reshape.
+  Value reshape_sizes(Value input, const Shape& shape) {
+    for (size_t open = 0; open < shape.size(); ++open) {
+      if (const auto entries = constant_reshape(input->shape(), shape, open)) return constant(Tensor::of(*entries));
+    }
+    return sizes(shape);
+  }
+  Value reshape(Value input, const Shape& shape) {
+    return input->shape() == shape ? input : add("Reshape", {input, reshape_sizes(input, shape)});
+  }
+
+ private:
+  Random* random_;
+  Graph graph_;
+  int64_t square_;
+  bool dynamic_;
+  Ints sizes_;
+  size_t symbols_ = 0;
+};
+
+}  // namespace graft::detail

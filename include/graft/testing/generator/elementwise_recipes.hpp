@@ -1,0 +1,104 @@
+#pragma once
+// How to generate operators that work element by element.
+
+#include <graft/testing/generator/site.hpp>
+
+namespace graft::detail {
+
+inline void make_unary(Site& s) {
+  if (s.has(0, 1)) s.lead(s.wish.shape);
+}
+
+/// Most graphs should have numbers to compare; the others show a rule that is wrong outside the domain.
+inline void make_positive_unary(Site& s) {
+  s.lead(0, {.shape = s.wish.shape, .type = s.type, .positive = s.random.chance(0.9)});
+}
+
+inline void make_float_test(Site& s) { s.lead(0, {s.wish.shape}); }
+
+inline void make_cast(Site& s) {
+  using enum ElementType;
+  ElementType from = s.wish.type == Float32 ? Float16 : Float32;
+  if (s.freedom(0) == Grower::Freedom::Free && s.random.chance(0.2))
+    from = s.random.pick<ElementType>({Float32, Float16, Int32, Bool});
+  s.input(0, {s.wish.shape, from}, [](Value) { return true; });
+  if (s.op == "Cast") s.set({"to", s.wish.type});
+  if (s.op == "CastLike") s.input(1, {{}, s.wish.type}, [](Value) { return true; });
+}
+
+/// What a leaf should be as this operand, where it is not just any number.
+inline Wish operand_wish(Site& s, size_t index, Wish wish) {
+  wish.positive = (s.op == "Div" || s.op == "Mod") ? index == 1 : s.op == "Pow" && index == 0 && s.random.chance(0.5);
+  if (s.op == "Pow" && index == 1) wish.ready = s.draft.scalar(wish.type, s.random.pick<double>({2, 3, 0.5}));
+  if (s.op == "Where" && wish.stretch > 0 && is_float(wish.type) && s.random.chance(0.6))  // as a mask fills
+    wish.ready = s.draft.scalar(wish.type, wish.type == ElementType::Float16 ? -6e4 : -1e9);
+  return wish;
+}
+
+/// Makes inputs [first, last) so that they broadcast, and returns the shape of the result.
+inline Shape make_operands(Site& s, size_t first, size_t last) {
+  List<size_t> order;
+  for (size_t index = first; index < last; ++index) {
+    auto place = order.begin();
+    const bool early = s.random.chance(0.25);
+    while (place != order.end() &&
+           (early ? s.freedom(*place) < s.freedom(index) : s.freedom(*place) <= s.freedom(index)))
+      ++place;
+    order.insert(place, index);
+  }
+  Shape shape = s.lead(order.at(0), operand_wish(s, order[0], {s.wish.shape, s.type}))->shape();
+  for (size_t next = 1; next < order.size(); ++next) {
+    const Shape whole = broadcasts_with(shape, s.wish.shape) ? broadcast_of(shape, s.wish.shape) : shape;
+    Wish wish{.shape = whole, .type = s.type, .stretch = whole.size(), .constant = 0.5};
+    if (s.random.chance(0.05)) wish = s.draft.narrowed(wish);
+    Value operand = s.input(order[next], operand_wish(s, order[next], wish),
+                            [&](Value x) { return x->type() == s.type && broadcasts_with(x->shape(), shape); });
+    shape = broadcast_of(shape, operand->shape());
+  }
+  return shape;
+}
+
+inline void make_binary(Site& s) {
+  make_operands(s, 0, 2);
+  if (s.op == "Mod" && is_float(s.type)) s.set({"fmod", 1});
+}
+
+inline void make_variadic(Site& s) { make_operands(s, 0, s.count_inputs()); }
+
+inline void make_logical(Site& s) {
+  s.type = ElementType::Bool;
+  make_operands(s, 0, s.op == "Not" ? 1 : 2);
+}
+
+inline void make_bitwise(Site& s) {
+  s.type = ElementType::Int32;
+  make_operands(s, 0, s.op == "BitwiseNot" ? 1 : 2);
+}
+
+inline void make_comparison(Site& s) {
+  s.type = ElementType::Float32;
+  make_operands(s, 0, 2);
+}
+
+inline void make_where(Site& s) {
+  const Shape shape = make_operands(s, 1, 3);
+  s.within(0, {.shape = shape, .type = ElementType::Bool, .stretch = shape.size(), .constant = 0.3});
+}
+
+inline void make_prelu(Site& s) {
+  const Shape shape = s.lead(s.wish.shape)->shape();
+  s.within(1, {.shape = shape, .type = s.type, .stretch = shape.size(), .constant = 0.9});
+}
+
+inline void make_clip(Site& s) {
+  s.lead(s.wish.shape);
+  if (!s.fixed("min") && s.has(1)) s.given(1, s.draft.scalar(s.type, -s.random.real(0.2, 1)));
+  if (!s.fixed("max") && s.has(2)) s.given(2, s.draft.scalar(s.type, s.random.real(0.2, 1)));
+}
+
+inline void make_biased_activation(Site& s) {
+  Value x = s.lead(s.wish.shape, 1);
+  if (s.has(1, s.op.ends_with("BiasGelu") ? 1 : 0.5)) s.weight(1, {x->dim(-1)});
+}
+
+}  // namespace graft::detail

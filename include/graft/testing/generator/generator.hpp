@@ -1,0 +1,242 @@
+#pragma once
+// Graphs from a pattern's table. Wishes for shapes and types go from the root towards the leaves, and each operator
+// adapts to what comes back. What does not fit is tried again; whether the result matches is for the matcher to say.
+
+#include <graft/match/node_tests.hpp>
+#include <graft/testing/generator/chooser.hpp>
+#include <graft/testing/generator/extract.hpp>
+#include <graft/testing/generator/letters.hpp>
+#include <graft/testing/generator/recipes.hpp>
+
+namespace graft::detail {
+
+class Generator final : Grower {
+ public:
+  /// The first outputs of the model are the roots. Throws when this attempt leads nowhere.
+  static Model run(const Term& pattern, const Chooser& chooser, int64_t opset, ElementType type, Random& random) {
+    Generator generator(chooser, opset, random);
+    const Wish wish{generator.draft_.with_rank({}, random.pick<size_t>({2, 2, 2, 3, 3, 3, 4, 4, 4, 1})), type};
+    const bool several = pattern.kind == Kind::Roots;
+    generator.note_definitions(pattern, nullptr);
+    Values roots;
+    for (const Term* root :
+         several ? List<const Term*>(pattern.parts.begin(), pattern.parts.end()) : List<const Term*>{&pattern})
+      roots.push_back(generator.grow_fitting(*root, wish, nullptr, [](Value x) { return x->producer() != nullptr; }));
+    for (const Binding& capture : generator.state_.captures) {
+      if (capture.value) generator.draft_.graph().edit(capture.value).name = capture.name;
+    }
+    return Extractor::run(roots);
+  }
+
+ private:
+  using Kind = Term::Kind;
+
+  /// The place where a name is given its pattern, which may come after its first use.
+  struct Definition {
+    const Term* term;
+    const Loop* loop;
+  };
+
+  /// What a failed attempt takes back.
+  struct State {
+    List<Binding> captures;
+    List<std::pair<const Term*, Value>> grown;
+    Letters letters;
+    bool steering = true;
+  };
+
+  Generator(const Chooser& chooser, int64_t opset, Random& random)
+      : chooser_(&chooser), random_(&random), draft_(random, opset), richness_(random.pick<double>({0.1, 0.3, 0.5})) {}
+
+  Value grow_fitting(const Term& term, const Wish& wish, const Loop* loop, const Fits& fits) override {
+    constexpr int last_attempt = 3;
+    const State before = state_;
+    const size_t definitions = definitions_.size();
+    for (int attempt = 1;; ++attempt) {
+      try {
+        Value value = grow(term, wish, loop);
+        if (fits(value)) return value;
+        throw Error("{} cannot be made to fit its reader", pattern_text(term));
+      } catch (const Error&) {
+        definitions_.truncate(definitions);
+        if (attempt == last_attempt || steps_left_ == 0) throw;
+        state_ = before;
+      }
+    }
+  }
+
+  int64_t choose_option(const Term& term) override {
+    return chooser_->choose(term, richness_, state_.steering, *random_);
+  }
+
+  Freedom freedom_of(const Term& term) const override {
+    if ((term.kind == Kind::Var || term.kind == Kind::Const) && captured(Sort::Value, term.name)) return Freedom::Bound;
+    switch (term.kind) {
+      case Kind::Any: return Freedom::Free;
+      case Kind::Const:
+      case Kind::Scalar:
+      case Kind::Factor: return Freedom::Constant;
+      case Kind::Var:
+      case Kind::Each:
+      case Kind::Where:
+      case Kind::Shaped: return freedom_of(*term.parts[0]);
+      default: return Freedom::Computed;
+    }
+  }
+
+  /// A part that the pattern has twice, and that has only named leaves, is mostly one value in a real model.
+  Value grow(const Term& term, const Wish& wish, const Loop* loop) {
+    if (steps_left_ == 0) throw Error("the shapes of the pattern's parts do not come to fit each other");
+    --steps_left_;
+    for (const auto& [earlier, value] : state_.grown) {
+      if (earlier == &term && !has_inner(term, false) && has_named_leaves(term) && random_->chance(0.85)) return value;
+    }
+    Value value = grow_new(term, wish, loop);
+    if (term.kind == Kind::Op || term.kind == Kind::Repeat) state_.grown.push_back({&term, value});
+    return value;
+  }
+
+  Value grow_new(const Term& term, const Wish& wish, const Loop* loop) {
+    switch (term.kind) {
+      case Kind::Var:
+      case Kind::Const: return grow_capture(term, wish, loop);
+      case Kind::Scalar:
+      case Kind::Factor: return grow_scalar(term, wish);
+      case Kind::Op:
+      case Kind::Parent: return grow_node(term, wish, loop);
+      case Kind::Each: return grow(*term.parts[0], wish, loop);
+      case Kind::Where: return grow_where(term, wish, loop);
+      case Kind::Either: return grow(*term.parts[static_cast<size_t>(choose_option(term))], wish, loop);
+      case Kind::Repeat: return grow_steps({&term, choose_option(term), loop}, wish);
+      case Kind::Inner: return grow_steps({loop->repeat, loop->done - 1, loop->outer}, wish);
+      case Kind::Shaped:
+      case Kind::View: return grow_shaped(term, wish, loop);
+      default: return grow_leaf(wish, false);
+    }
+  }
+
+  /// Here a loop counts the steps that are left.
+  Value grow_steps(const Loop& loop, const Wish& wish) {
+    return loop.done > 0 ? grow(*loop.repeat->parts[0], wish, &loop) : grow(*loop.repeat->parts[1], wish, loop.outer);
+  }
+
+  /// Another predicate may rely on its pattern having matched, so it is left to the matcher.
+  Value grow_where(const Term& term, const Wish& wish, const Loop* loop) {
+    Value value = grow(*term.parts[0], wish, loop);
+    if (term.on_value && term.parts[0]->kind == Kind::Any && !term.on_value(value))
+      throw Error("a value does not meet the condition of {}", pattern_text(term));
+    return value;
+  }
+
+  Value grow_leaf(const Wish& wish, bool constant) {
+    if (wish.ready && (!constant || wish.ready->constant())) return wish.ready;
+    const Wish own = draft_.narrowed(wish);
+    const bool storable = to_ints(sub_shape(own.shape, own.stretch)).has_value();
+    return constant || (storable && random_->chance(wish.constant)) ? draft_.random_constant(own)
+                                                                    : draft_.random_input(own);
+  }
+
+  Value grow_scalar(const Term& term, const Wish& wish) {
+    if (term.literals.empty() && wish.ready && wish.ready->scalar()) return wish.ready;
+    const double any = is_float(wish.type) ? draft_.factor(wish.positive) : static_cast<double>(random_->between(2, 4));
+    const double number = term.literals.empty() ? any : term.literals[0].real;
+    // One element may still have a rank, and raise that of what it is combined with.
+    const size_t rank = wish.stretch > 0 && random_->chance(0.15) ? 1 + random_->below(wish.stretch + 1) : 0;
+    return draft_.constant(
+        Tensor::scalar(wish.type, number).reshaped(wish.ready ? Ints(wish.shape.size(), 1) : Ints(rank, 1)));
+  }
+
+  Value grow_capture(const Term& term, const Wish& wish, const Loop* loop) {
+    if (const Binding* bound = captured(Sort::Value, term.name)) return bound->value;
+    for (size_t index = 0; !defines(term) && index < definitions_.size(); ++index) {
+      const Definition definition = definitions_[index];
+      if (definition.term->name == term.name) return grow(*definition.term, wish, definition.loop);
+    }
+    Value value = term.kind == Kind::Const ? grow_leaf(wish, true) : grow(*term.parts[0], wish, loop);
+    if (!term.name.empty()) state_.captures.push_back({Sort::Value, term.name, value});
+    return value;
+  }
+
+  Value grow_node(const Term& term, const Wish& wish, const Loop* loop) {
+    size_t output = 0;
+    std::string_view name;
+    for (const Term* part : term.parts) {
+      if (part->kind == Kind::Output) output = static_cast<size_t>(part->low);
+      if (part->kind == Kind::As) name = part->name;
+    }
+    const Binding* bound = captured(Sort::Node, name);
+    Node node = bound ? bound->node : make_node(term, wish, loop);
+    if (!bound && !name.empty()) state_.captures.push_back({Sort::Node, name, nullptr, node});
+    if (!node->output(output)) throw Error("{} has no output {}", node->op, output);
+    return node->output(output);
+  }
+
+  Node make_node(const Term& term, const Wish& wish, const Loop* loop) {
+    const size_t definitions = definitions_.size();
+    note_definitions(term, loop);
+    Site site(term, wish, loop, *this, draft_);
+    find_recipe(term.name)(site);
+    Node node = site.finish();
+    definitions_.truncate(definitions);
+    if (Value first = node->input(0); is_commutative(node) && random_->chance(0.4)) {
+      draft_.graph().set_input(node, 0, node->input(1));
+      draft_.graph().set_input(node, 1, first);
+    }
+    return node;
+  }
+
+  Value grow_shaped(const Term& term, const Wish& wish, const Loop* loop) {
+    const bool view = term.kind == Kind::View;
+    const AxisSpecs& own = view ? term.shapes->source : term.shapes->result;
+    const Letters before = state_.letters;
+    Wish inner = wish;
+    inner.shape = state_.letters.fit(term.shapes->result, wish.shape, draft_);
+    if (view) inner = {state_.letters.fit(own, {}, draft_), wish.type};
+    if (inner.shape.size() == 2 && wish.shape.size() > 2 && !view) inner.constant = 0.9;  // a matrix is a weight
+    inner.stretch = 0;
+    Value value = grow(*term.parts[0], inner, loop);
+    if (value->shape() != inner.shape) {
+      state_.letters = before;
+      if (state_.letters.fit(own, value->shape(), draft_) != value->shape())
+        throw Error("{} is not {:?}", to_string(value->shape()), term.name);
+      state_.letters.fit(term.shapes->result, wish.shape, draft_);
+    }
+    return view ? state_.letters.view(value, *term.shapes, draft_) : value;
+  }
+
+  const Binding* captured(Sort sort, std::string_view name) const {
+    for (const Binding& binding : state_.captures) {
+      if (binding.sort == sort && binding.name == name) return &binding;
+    }
+    return nullptr;
+  }
+
+  static bool defines(const Term& term) {
+    return term.kind == Kind::Const || (term.kind == Kind::Var && term.parts[0]->kind != Kind::Any);
+  }
+
+  /// Those that are certain to be generated with `term`.
+  void note_definitions(const Term& term, const Loop* loop) {
+    if (defines(term) && !term.name.empty()) definitions_.push_back({&term, loop});
+    if (term.kind == Kind::Either || !term.matches_value()) return;
+    for (const Term* part : term.parts.subspan(term.kind == Kind::Repeat ? 1 : 0)) note_definitions(*part, loop);
+  }
+
+  static bool has_named_leaves(const Term& term) {
+    if (term.kind == Kind::Var) return true;
+    bool named =
+        term.kind != Kind::Any && term.kind != Kind::Factor && (term.kind != Kind::Const || !term.name.empty());
+    for (const Term* part : term.parts) named = named && has_named_leaves(*part);
+    return named;
+  }
+
+  const Chooser* chooser_;
+  Random* random_;
+  Draft draft_;
+  double richness_;
+  State state_;
+  List<Definition> definitions_;
+  size_t steps_left_ = 1000;
+};
+
+}  // namespace graft::detail

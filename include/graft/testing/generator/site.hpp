@@ -1,0 +1,204 @@
+#pragma once
+// One node of a generated graph: what the pattern says about it, and what an operator's recipe adds.
+
+#include <graft/match/goal.hpp>
+#include <graft/pattern/text.hpp>
+#include <graft/rewrite/declarative.hpp>
+#include <graft/testing/generator/draft.hpp>
+
+namespace graft::detail {
+
+using Fits = std::function<bool(Value)>;
+
+/// How a site reaches the generator, which walks the pattern.
+class Grower {
+ public:
+  /// Of two operands, the one that has less freedom is made first.
+  enum class Freedom : uint8_t { Bound, Computed, Free, Constant };
+
+  virtual ~Grower() = default;
+  /// Throws when a few attempts give nothing that fits.
+  virtual Value grow_fitting(const Term& term, const Wish& wish, const Loop* loop, const Fits& fits) = 0;
+  virtual int64_t choose_option(const Term& term) = 0;
+  virtual Freedom freedom_of(const Term& term) const = 0;
+};
+
+class Site {
+ public:
+  Draft& draft;
+  Random& random;
+  const Wish& wish;
+  const std::string_view op;
+  /// Of the node's data. The first input to be made settles it.
+  ElementType type;
+  size_t outputs = 1;
+
+  Site(const Term& term, const Wish& node_wish, const Loop* loop, Grower& grower, Draft& graph)
+      : draft(graph),
+        random(graph.random()),
+        wish(node_wish),
+        op(term.name),
+        type(node_wish.type),
+        loop_(loop),
+        grower_(&grower) {
+    if (term.kind == Term::Kind::Parent) {
+      const OperatorRow* row = find_operator(op, draft.opset());
+      const int64_t index = term.low >= 0 ? term.low : random.between(0, row ? std::max(row->least_inputs - 1, 0) : 0);
+      terms_ = List<const Term*>(static_cast<size_t>(index), &any_rest);
+      terms_.append({term.parts[0]->kind == Term::Kind::Any && term.low < 0 ? &any_rest : term.parts[0], &any_rest});
+      return;
+    }
+    terms_ = input_terms(term);
+    for (const Term* part : term.parts) {
+      if (part->kind == Term::Kind::Attr) attributes_.push_back(written(*part));
+      if (part->kind == Term::Kind::Output) outputs = static_cast<size_t>(part->low) + 1;
+    }
+    fixed_ = attributes_.size();
+  }
+
+  /// Whether the node gets this input. The pattern decides, or leaves it to `chance`. Ask once.
+  bool has(size_t index, double chance = 0.5) {
+    const Term* term = term_at(index);
+    if (!term || term->kind == Term::Kind::Absent) return false;
+    if (term->kind == Term::Kind::Optional) return chance == 1 || grower_->choose_option(*term) == 1;
+    return term->kind != Term::Kind::Rest || random.chance(chance);
+  }
+  /// The inputs of an operator that takes any number.
+  size_t count_inputs() {
+    size_t count = 0;
+    while (has(count, count < 2 ? 1 : count < 3 ? 0.3 : 0)) ++count;
+    return count;
+  }
+  Grower::Freedom freedom(size_t index) const { return grower_->freedom_of(value_term(index)); }
+
+  Value input(size_t index, const Wish& wanted, const Fits& fits) {
+    Value value = grower_->grow_fitting(value_term(index), wanted, loop_, fits);
+    inputs_.resize(std::max(inputs_.size(), index + 1));
+    return inputs_[index] = value;
+  }
+  /// The input that the others adapt to: of any shape with a rank in this range.
+  Value lead(size_t index, const Wish& wanted, size_t least_rank = 0, size_t most_rank = SIZE_MAX) {
+    Value value = input(index, wanted, [&](Value x) {
+      return (x->type() == ElementType::Bool) == (wanted.type == ElementType::Bool) && x->rank() >= least_rank &&
+             x->rank() <= most_rank;
+    });
+    type = value->type();
+    return value;
+  }
+  Value lead(const Shape& shape, size_t least_rank = 0, size_t most_rank = SIZE_MAX) {
+    return lead(0, {shape, type}, least_rank, most_rank);
+  }
+  Value exact(size_t index, const Wish& wanted) {
+    return input(index, wanted, [&](Value x) { return x->type() == wanted.type && x->shape() == wanted.shape; });
+  }
+  /// One that broadcasts to the shape.
+  Value within(size_t index, const Wish& wanted) {
+    return input(index, wanted, [&](Value x) {
+      return x->type() == wanted.type && broadcasts_with(x->shape(), wanted.shape) &&
+             broadcast_of(x->shape(), wanted.shape) == wanted.shape;
+    });
+  }
+  Value weight(size_t index, const Shape& shape, bool positive = false) {
+    return exact(index, {.shape = shape, .type = type, .constant = 0.9, .positive = positive});
+  }
+  /// An input whose contents matter. Where the pattern has a leaf, it is `value`.
+  Value given(size_t index, Value value) { return exact(index, Wish::like(value)); }
+
+  /// The attribute, if the pattern says what it is.
+  const Attribute* fixed(std::string_view name) const {
+    for (size_t index = 0; index < fixed_; ++index) {
+      if (attributes_[index].name == name) return &attributes_[index];
+    }
+    return nullptr;
+  }
+  /// Sets the attribute, unless the pattern does. Returns what it is then.
+  Attribute set(Attribute proposal) {
+    const Attribute* own = fixed(proposal.name);
+    return own ? *own : attributes_.push_back(std::move(proposal));
+  }
+  int64_t set_flag(const char* name, double chance) { return set({name, random.chance(chance)}).as_int(); }
+
+  /// Makes the inputs that the recipe left open like the first, and then the node.
+  Node finish() {
+    place_attributes();
+    const OperatorRow* row = find_operator(op, draft.opset());
+    const size_t needed = row ? static_cast<size_t>(row->least_inputs) : 1;
+    for (size_t index = 0; index < std::max(terms_.size(), needed); ++index) {
+      const bool listed = term_at(index) && term_at(index)->matches_value();
+      if ((index < inputs_.size() && inputs_[index]) || (!listed && index >= needed)) continue;
+      input(index, {inputs_.empty() || !inputs_[0] ? wish.shape : inputs_[0]->shape(), type},
+            [](Value) { return true; });
+    }
+    if (row) outputs = std::max(outputs, static_cast<size_t>(row->least_outputs));
+    return draft.add_node(std::string(op), inputs_, attributes_, outputs, {wish.type, wish.shape});
+  }
+
+ private:
+  static constexpr Term any{};
+  static constexpr std::array<const Term*, 1> only_any{&any};
+  static constexpr Term any_rest{.kind = Term::Kind::Rest, .parts = only_any};
+
+  const Term* term_at(size_t index) const {
+    if (index < terms_.size()) return terms_[index];
+    return !terms_.empty() && terms_.back()->kind == Term::Kind::Rest ? terms_.back() : nullptr;
+  }
+  const Term& value_term(size_t index) const {
+    const Term* term = term_at(index);
+    if (!term || term->kind == Term::Kind::Absent) throw Error("the pattern gives {} no input {}", op, index);
+    return term->matches_value() ? *term : *term->parts[0];
+  }
+
+  /// `Attr<"alpha", 1>` matches a float.
+  Attribute written(const Term& attr) const {
+    const Attribute attribute = build_attribute(attr);
+    const AttributeRow* row = find_attribute_row(op, attr.name, draft.opset());
+    const bool real = row && (row->kind == Attribute::Kind::Float || (op == "Clip" && row->input >= 0));
+    return real && attribute.ints.size() == 1 ? Attribute(attribute.name, static_cast<double>(attribute.ints[0]))
+                                              : attribute;
+  }
+
+  /// Spells each attribute in one of the ways that the opset allows: as an input, by its default, counted from the end.
+  void place_attributes() {
+    Attributes kept;
+    for (size_t index = 0; index < attributes_.size(); ++index) {
+      Attribute attribute = attributes_[index];
+      Value first = inputs_.empty() ? nullptr : inputs_[0];
+      const bool axes = (attribute.name == "axis" || attribute.name == "axes") && op != "Unsqueeze" && op != "Flatten";
+      if (axes && first && random.chance(0.3)) {
+        for (int64_t& axis : attribute.ints)
+          axis += axis < 0 ? std::ssize(first->shape()) : -std::ssize(first->shape());
+      }
+      const AttributeRow* row = find_attribute_row(op, attribute.name, draft.opset());
+      if (!row || row->input < 0) {
+        const bool is_default = row && attribute_is(attribute, default_attribute(*row));
+        if (!is_default || random.chance(0.5)) kept.push_back(attribute);
+        continue;
+      }
+      const auto slot = static_cast<size_t>(row->input);
+      Value value = draft.constant(attribute_as_input(op, attribute, first));
+      inputs_.resize(std::max(inputs_.size(), slot + 1));
+      if (has(slot, 1)) {
+        given(slot, value);
+      } else if (index < fixed_) {
+        inputs_[slot] = value;
+      }
+    }
+    attributes_ = std::move(kept);
+  }
+
+  static bool attribute_is(const Attribute& a, const Attribute& b) {
+    return a.ints == b.ints && a.floats == b.floats && a.strings == b.strings;
+  }
+
+  const Loop* loop_;
+  Grower* grower_;
+  List<const Term*> terms_;
+  Values inputs_;
+  Attributes attributes_;
+  size_t fixed_ = 0;  // the first attributes are the pattern's
+};
+
+/// Makes the inputs and attributes that one kind of operator needs.
+using Recipe = void (*)(Site&);
+
+}  // namespace graft::detail

@@ -1,0 +1,73 @@
+#pragma once
+// Whether a rewritten graph gives the answers of its original.
+
+#include <graft/ir/copy.hpp>
+#include <graft/ir/recipes.hpp>
+#include <graft/runner/verify.hpp>
+
+namespace graft::detail {
+
+/// The same computation in float64.
+inline Model widened(const Model& model) {
+  constexpr ElementType wide = ElementType::Float64;
+  Model copy = copy_of(model);
+  for (Graph* graph : copy.graphs()) {
+    Values values = graph->inputs();
+    values.append(graph->initializers());
+    for (Node node : graph->nodes()) {
+      values.append(node->outputs());
+      if (node->is("Cast") && is_float(node->output()->type())) graph->edit(node).attributes = {{"to", wide}};
+    }
+    for (Value value : values) {
+      if (!value || !is_float(value->type())) continue;
+      ValueData& data = graph->edit(value);
+      data.facts.type = data.declared.type = wide;
+      if (data.tensor) data.tensor = converted(*data.tensor, wide);
+    }
+  }
+  return copy;
+}
+
+/// Whether the original's own rounding takes up half of the tolerance, as in a normalisation of nearly equal numbers.
+inline bool is_ill_conditioned(const Model& original, const Device& device, VerifyOptions options, double tolerance) {
+  options.tolerance = tolerance / 2;
+  try {
+    for (const Verification::Output& output : verify(original, widened(original), device, options).outputs) {
+      if (output.difference.error > tolerance / 2) return true;
+    }
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): without that evidence, the difference counts
+  }
+  return false;
+}
+
+struct Judgement {
+  /// `Open`: the original does not run, or gives no numbers that could tell.
+  enum class Verdict : uint8_t { Agree, Differ, Open };
+
+  Verdict verdict;
+  std::string text;
+};
+
+inline Judgement judge(const Model& original, const Model& rewritten, const Device& device,
+                       const VerifyOptions& options) {
+  using enum Judgement::Verdict;
+  std::string problem;
+  try {
+    const Verification verification = verify(original, rewritten, device, options);
+    if (verification.passed()) return {Agree, {}};
+    if (!verification.outputs.empty() && is_ill_conditioned(original, device, options, verification.tolerance))
+      return {Open, "the original's own rounding is as large as the tolerance"};
+    for (const std::string& line : verification.failures) problem += (problem.empty() ? "" : "\n") + line;
+  } catch (const Error& error) {
+    problem = error.what();
+  }
+  // The rule is to blame only if the original passes in its place.
+  try {
+    const Verification itself = verify(original, original, device, options);
+    return itself.passed() ? Judgement{Differ, problem} : Judgement{Open, itself.failures.at(0)};
+  } catch (const Error& error) {
+    return {Open, error.what()};
+  }
+}
+
+}  // namespace graft::detail

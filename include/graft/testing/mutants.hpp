@@ -1,0 +1,162 @@
+#pragma once
+// Graphs that differ from another in one thing, which a rule must either carry over or refuse.
+
+#include <graft/analysis/shape_inference.hpp>
+#include <graft/ir/copy.hpp>
+#include <graft/match/mismatch.hpp>
+#include <graft/testing/random.hpp>
+
+namespace graft::detail {
+
+struct Mutation {
+  enum class Kind : uint8_t { Attribute, Constant, Reader };
+
+  Kind kind = Kind::Attribute;
+  /// The node's place in the main graph.
+  size_t node = 0;
+  std::string attribute;
+  size_t input = 0;
+  /// Equal for mutations of the same part of the same operator.
+  std::string key;
+};
+
+/// The values of attributes that are text; none for one that is not known.
+inline List<std::string> texts_for(Node node, std::string_view name) {
+  if (name == "approximate") return {"none", "tanh"};
+  if (name == "auto_pad" && !node->find_attribute("pads")) return {"NOTSET", "SAME_UPPER", "SAME_LOWER"};
+  if (name == "mode" && node->is("Pad")) return {"constant", "edge", "reflect"};
+  if (name == "mode" && node->is("Resize")) return {"nearest", "linear"};
+  if (name == "mode" && node->is("DepthToSpace")) return {"DCR", "CRD"};
+  return {};
+}
+
+/// Those that are written or have a default, less those that only choose a type, a rounding or training.
+inline List<std::string> mutable_attributes(Node node) {
+  List<std::string> names;
+  for (const Attribute& written : node->attributes) names.push_back(written.name);
+  using Rows = std::span<const AttributeRow>;
+  for (const AttributeRow& row :
+       rows_of(node->domain().empty() ? Rows(attribute_rows) : Rows(contrib_attribute_rows), node->op)) {
+    const bool current = &row == find_attribute_row(node->op, row.name, node->graph()->opset());
+    if (current && row.input < 0 && !names.contains(row.name)) names.push_back(row.name);
+  }
+  const List<std::string> kept{"to", "dtype", "stash_type", "saturate", "training_mode", "momentum"};
+  List<std::string> chosen;
+  for (const std::string& name : names) {
+    const Attribute value = required_attribute(node, name);
+    const bool changeable = !value.ints.empty() || !value.floats.empty() || !texts_for(node, name).empty();
+    if (changeable && !kept.contains(name)) chosen.push_back(name);
+  }
+  return chosen;
+}
+
+inline List<Mutation> mutations_of(const Model& model) {
+  using enum Mutation::Kind;
+  List<Mutation> all;
+  for (size_t place = 0; Node node : model.graph().nodes()) {
+    for (const std::string& name : mutable_attributes(node))
+      all.push_back({Attribute, place, name, 0, node->op + ' ' + name});
+    for (size_t index = 0; index < node->inputs().size(); ++index) {
+      const Tensor* tensor = node->input(index) ? node->input(index)->constant() : nullptr;
+      // Runtimes differ on a query that sees no key, which a changed mask could make.
+      const bool is_mask = node->is("Attention") && index == 3;
+      if (tensor && tensor->is_readable() && tensor->count() > 0 && !is_mask)
+        all.push_back({Constant, place, {}, index, fmt::format("{} {}", node->op, index)});
+    }
+    if (node->output() && !node->output()->is_output() && !node->output()->constant())
+      all.push_back({Reader, place, {}, 0, node->op});
+    ++place;
+  }
+  return all;
+}
+
+/// An epsilon or a zero becomes large enough to show.
+inline double other_number(double number, Random& random) {
+  if (std::abs(number) < 1e-3 || !std::isfinite(number)) return random.real(0.2, 0.8);
+  return number * random.pick<double>({0.5, 0.7, 1.5, 2, -1});
+}
+
+inline void change_integers(Ints& numbers, bool reorder, Random& random) {
+  const size_t first = random.below(numbers.size());
+  const size_t second = (first + 1 + random.below(std::max<size_t>(numbers.size(), 2) - 1)) % numbers.size();
+  int64_t& number = numbers[first];
+  if (reorder && number != numbers[second]) {
+    std::swap(number, numbers[second]);
+  } else {
+    number += number == INT64_MIN || number == 0 || (number != INT64_MAX && random.chance(0.5)) ? 1 : -1;
+  }
+}
+
+inline std::string change_attribute(Graph& graph, Node node, const std::string& name, Random& random) {
+  Attribute changed = required_attribute(node, name);
+  const std::string before = attribute_text(changed);
+  const int64_t rank = rank_for_axes(node, name);
+  if (!changed.strings.empty()) {
+    const std::string old = changed.strings[0];
+    while (changed.strings[0] == old) changed.strings[0] = random.pick(texts_for(node, name));
+  } else if (!changed.floats.empty()) {
+    float& number = changed.floats[random.below(changed.floats.size())];
+    number = static_cast<float>(other_number(number, random));
+  } else if (rank > 1) {
+    int64_t& axis = changed.ints[random.below(changed.ints.size())];
+    axis = (axis + rank + random.between(1, rank - 1)) % rank;
+  } else if (changed.kind == Attribute::Kind::Int && changed.ints[0] == 1 && name != "group" &&
+             !name.ends_with("heads")) {
+    changed.ints[0] = 0;
+  } else {
+    change_integers(changed.ints, name == "perm", random);
+  }
+  Attributes& attributes = graph.edit(node).attributes;
+  if (const Attribute* written = node->find_attribute(name)) attributes.erase(written);
+  return fmt::format("{} of {} is {}, not {}", name, node->describe(), attribute_text(attributes.push_back(changed)),
+                     before);
+}
+
+/// Other readers of the constant keep it.
+inline std::string change_constant(Graph& graph, Node node, size_t input, Random& random) {
+  const Tensor& old = *node->input(input)->constant();
+  Tensor changed;
+  if (is_float(old.type())) {
+    List<double> numbers = old.values<double>();
+    double& number = numbers[random.below(numbers.size())];
+    const double other = other_number(number, random);
+    number = std::isfinite(rounded_to(old.type(), other)) ? other : number / 2;
+    changed = Tensor::of(old.type(), old.shape(), numbers);
+  } else {
+    Ints numbers = old.values<int64_t>();
+    if (old.type() == ElementType::Bool) {
+      numbers[random.below(numbers.size())] ^= 1;  // NOLINT(*-signed-bitwise): it is 0 or 1
+    } else {
+      change_integers(numbers, random.chance(0.5), random);
+    }
+    changed = Tensor::of(old.type(), old.shape(), numbers);
+  }
+  Value value = graph.add_constant(std::move(changed));
+  graph.edit(value).name = node->input(input)->name + "_changed";
+  graph.set_input(node, input, value);
+  return fmt::format("input {} of {} is changed", input, node->describe());
+}
+
+struct Mutant {
+  Model model;
+  std::string change;
+};
+
+/// The result need not be a model that runs.
+inline Mutant mutated(const Model& original, const Mutation& mutation, Random& random) {
+  Mutant mutant{copy_of(original), {}};
+  Graph& graph = mutant.model.graph();
+  Node node = graph.nodes().at(mutation.node);
+  if (mutation.kind == Mutation::Kind::Attribute) {
+    mutant.change = change_attribute(graph, node, mutation.attribute, random);
+  } else if (mutation.kind == Mutation::Kind::Constant) {
+    mutant.change = change_constant(graph, node, mutation.input, random);
+  } else {
+    graph.add_output(node->output(), {node->output()->name.empty() ? "exposed" : node->output()->name, {}});
+    mutant.change = fmt::format("the result of {} is an output too", node->describe());
+  }
+  infer_shapes(mutant.model);
+  return mutant;
+}
+
+}  // namespace graft::detail

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <graft/ir/list.hpp>
+
+#include <cstdint>
+
+namespace graft::detail {
+
+/// SplitMix64. The distributions of <random> differ between standard libraries, and a seed must mean one graph.
+class Random {
+ public:
+  explicit Random(uint64_t seed) : state_(seed) {}
+
+  uint64_t next() {
+    uint64_t bits = state_ += 0x9e3779b97f4a7c15;
+    bits = (bits ^ (bits >> 30U)) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ (bits >> 27U)) * 0x94d049bb133111eb;
+    return bits ^ (bits >> 31U);
+  }
+  size_t below(size_t count) { return next() % count; }
+  /// Both bounds may come.
+  int64_t between(int64_t low, int64_t high) {
+    return low + static_cast<int64_t>(below(static_cast<size_t>(high - low + 1)));
+  }
+  double real(double low, double high) { return low + (high - low) * static_cast<double>(next() >> 11U) * 0x1p-53; }
+  bool chance(double probability) { return real(0, 1) < probability; }
+
+  template <class T>
+  T pick(const List<T>& options) {
+    return options[below(options.size())];
+  }
+  template <class T>
+  List<T> shuffled(List<T> list) {
+    for (size_t count = list.size(); count > 1; --count) std::swap(list[count - 1], list[below(count)]);
+    return list;
+  }
+
+ private:
+  uint64_t state_;
+};
+
+}  // namespace graft::detail

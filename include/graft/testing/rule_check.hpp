@@ -1,0 +1,102 @@
+#pragma once
+// What `check_rule` takes and gives.
+
+#include <ostream>
+
+#include <graft/ir/model.hpp>
+#include <graft/rewrite/target.hpp>
+#include <graft/runner/reference.hpp>
+
+namespace graft::testing {
+
+/// A model with a place where the rule fires. It is brought to its canonical form first, as `optimize` would.
+struct Example {
+  std::shared_ptr<const Model> model;
+  /// For a model whose inputs cannot be made up.
+  VerifyOptions inputs;
+
+  // NOLINTNEXTLINE(google-explicit-constructor): a list of models is a list of examples
+  Example(Model&& example, VerifyOptions how_to_run = {})
+      : model(std::make_shared<const Model>(std::move(example))), inputs(std::move(how_to_run)) {}
+};
+
+struct CheckOptions {
+  uint64_t seed = 1;
+  /// It generates until the rule has fired on this many graphs and through each alternative, or that looks hopeless.
+  size_t graphs = 24;
+  /// Of each generated graph on which the rule fired.
+  size_t mutants = 3;
+  /// For what a pattern only outlines, and chance cannot fill in.
+  List<Example> examples{};
+  size_t mutants_of_example = 16;
+  /// The rule is applied for each of these that it is for.
+  List<Target> targets = builtin_targets();
+};
+
+struct RuleCheck {
+  /// Of graphs. One that the rule fires on for one target and refuses for another counts as fired.
+  struct Counts {
+    size_t made = 0;
+    size_t matched = 0;
+    size_t fired = 0;
+    size_t refused = 0;
+    /// Those that fired, less those whose original does not run or gives no numbers that could tell.
+    size_t compared = 0;
+  };
+
+  struct Failure {
+    /// Which graph it is, with the seed, and for a mutant what was changed.
+    std::string origin;
+    std::string target;
+    std::string problem;
+    std::string original;
+    std::string rewritten;
+  };
+
+  std::string rule;
+  Counts generated;
+  Counts examples;
+  Counts mutants;
+  /// The pattern's alternatives, optional inputs and repeat counts: whether a compared rewrite matched through them.
+  List<std::string> covered;
+  List<std::string> not_reached;
+  /// The first few reasons why a graph was not made, matched, rewritten or compared.
+  List<std::string> obstacles;
+  /// It stops at the first graph that fails.
+  List<Failure> failures;
+
+  size_t compared() const { return generated.compared + examples.compared + mutants.compared; }
+  bool passed() const { return failures.empty() && compared() > 0; }
+  explicit operator bool() const { return passed(); }
+};
+
+inline std::string summarize(const RuleCheck& check) {
+  std::string text = fmt::format("{} {}\n", check.rule,
+                                 check.passed()           ? "passed"
+                                 : check.failures.empty() ? "failed: no rewrite was compared; give it an example"
+                                                          : "failed");
+  for (const RuleCheck::Failure& failure : check.failures) {
+    text += fmt::format("on {}, target {}:\n{}\noriginal:\n{}", failure.origin, failure.target, failure.problem,
+                        failure.original);
+    if (!failure.rewritten.empty()) text += "rewritten:\n" + failure.rewritten;
+  }
+  const auto add_counts = [&](const char* name, const RuleCheck::Counts& counts) {
+    if (counts.made == 0) return;
+    text += fmt::format("{}: {} made, {} matched, {} refused, {} fired, {} compared\n", name, counts.made,
+                        counts.matched, counts.refused, counts.fired, counts.compared);
+  };
+  add_counts("generated", check.generated);
+  add_counts("examples", check.examples);
+  add_counts("mutants", check.mutants);
+  if (!check.failures.empty()) return text;
+  if (const size_t all = check.covered.size() + check.not_reached.size(); all > 0)
+    text += fmt::format("alternatives: {} of {} covered\n", check.covered.size(), all);
+  for (const std::string& line : check.passed() ? check.not_reached : check.obstacles)
+    text += fmt::format("{}{}\n", check.passed() ? "not reached: " : "", line);
+  return text;
+}
+
+/// This is what `CHECK(check_rule<R>())` prints.
+inline std::ostream& operator<<(std::ostream& stream, const RuleCheck& check) { return stream << summarize(check); }
+
+}  // namespace graft::testing
