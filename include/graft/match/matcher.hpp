@@ -46,25 +46,29 @@ class Matcher {
   Matcher(const Graph* graph, const Accept& accept, Watcher* watcher)
       : graph_(graph), accept_(&accept), watcher_(watcher) {}
 
+  bool solve(const Goal* goal) { return watcher_ && goal ? solve_watched(*goal) : solve_plain(goal); }
+
+  [[gnu::cold]] bool solve_watched(const Goal& goal) {
+    const size_t steps = steps_;
+    watcher_->trail.push_back(&goal);
+    const bool accepted = solve_plain(&goal);
+    watcher_->trail.pop_back();
+    return steps_ == steps + 1 ? dead_end(goal) : accepted;
+  }
+
   /// Leaves the state as it found it.
-  bool solve(const Goal* goal) {
+  bool solve_plain(const Goal* goal) {
     if (++steps_ > most_steps || ++depth_ > deepest) throw SearchLimit();
     const size_t bindings = captures_.bindings_.size();
     const size_t nodes = captures_.nodes_.size();
     const size_t equations = equations_.size();
     const size_t deferred = deferred_.size();
-    const size_t steps = steps_;
-    if (watcher_ && goal) watcher_->trail.push_back(goal);
     const bool accepted = goal ? step(*goal) : finish();
     captures_.bindings_.truncate(bindings);
     captures_.nodes_.truncate(nodes);
     equations_.truncate(equations);
     deferred_.truncate(deferred);
     --depth_;
-    if (watcher_ && goal) {
-      watcher_->trail.pop_back();
-      if (steps == steps_) dead_end(*goal);
-    }
     return accepted;
   }
 
