@@ -6,7 +6,8 @@ option(GRAFT_BUILD_TESTS "Build the tests, which need Catch2, ONNX Runtime and t
 
 # CUDA is optional, and used where there is an nvcc. It must have the host compiler of everything else.
 find_program(GRAFT_NVCC nvcc HINTS /usr/local/cuda/bin)
-option(GRAFT_CUDA "Build the runner's CUDA back end" ${GRAFT_NVCC})
+include(CMakeDependentOption)
+cmake_dependent_option(GRAFT_CUDA "Build the runner's CUDA back end" ${PROJECT_IS_TOP_LEVEL} GRAFT_NVCC OFF)
 if(GRAFT_CUDA)
   set(CMAKE_CUDA_COMPILER "${GRAFT_NVCC}" CACHE FILEPATH "")
   set(CMAKE_CUDA_HOST_COMPILER "${CMAKE_CXX_COMPILER}" CACHE FILEPATH "")

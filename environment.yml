@@ -21,5 +21,6 @@ dependencies:
   - clangxx=20.1.8
   - mypy=1.20.0
   - onnxruntime-cpp=1.24.2=*_cpu
+  - pip
   - python=3.12
   - ruff=0.16.9

@@ -4,7 +4,9 @@
 #include <graft/graft.hpp>
 #include <graft/io/text.hpp>
 #include <graft/rules/all.hpp>
+#include <graft/runner/open_device.hpp>
 #include <graft/testing/rule_matchers.hpp>
+#include <graft/tool/verified_optimize.hpp>
 
 #include "support/models.hpp"
 #include "support/runtime.hpp"
@@ -69,6 +71,19 @@ std::string without_spaces(std::string text) {
   return text;
 }
 
+List<Tensor> run_once(const Model& model, const Tensor& x) {
+  Device device = open_device("cpu");
+  device.define("local::Twice",
+                [](Node, const List<Tensor>& inputs) { return List{concatenated({inputs[0], inputs[0]}, 0)}; });
+  return Runner(model, device).run({{"x", x}});
+}
+
+bool optimize_if_exact(Model& model) {
+  const auto [report, verification] = verified_optimize(model, rules::all(), open_device());
+  if (!verification.passed()) fmt::print(stderr, "{}", summarize(verification));
+  return verification.passed();  // if not, the model is as it was
+}
+
 }  // namespace
 
 TEST_CASE("double-neg fires") {
@@ -104,6 +119,14 @@ TEST_CASE("the docs' target gets the form that it adds") {
   Model model = model_of("(float16[B,6] a, float16[6] g) => (y) { s = Add(a, a) y = LayerNormalization(s, g) }");
   CHECK(optimize(model, rules::all(), find_target("ort-cuda")).fired.empty());
   CHECK(optimize(model, rules::all(), strict_cuda()).count("skip-norm") == 1);
+}
+
+TEST_CASE("the docs' models are run and verified") {
+  const Model twice = model_of("(int64[1] x) => (int64[2] y) { y = local.Twice(x) }");
+  CHECK(run_once(twice, Tensor::of(Ints{7}))[0].values<int64_t>() == Ints{7, 7});
+  Model model = from_bytes(read_file(fixture("bert")));
+  CHECK(optimize_if_exact(model));
+  CHECK(count_ops(model, "Softmax") == 0);
 }
 
 TEST_CASE("each C++ block of the docs is compiled") {

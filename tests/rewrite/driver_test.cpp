@@ -247,3 +247,8 @@ TEST_CASE("a graph without shapes is an error, not a silent miss") {
   CHECK_THROWS_WITH(rewrite<DropDoubleNeg>(model), ContainsSubstring("infer_shapes"));
   CHECK_THROWS_WITH(find_all<DoubleNeg>(model), ContainsSubstring("infer_shapes"));
 }
+
+TEST_CASE("a rule cannot expand a value to a shape that it does not broadcast to") {
+  constexpr Body expands = [](const Match<DoubleNeg>& m, Builder& b) { return b.expand(m.value<"x">(), {2, 4}); };
+  CHECK_THAT(refusal<With<expands>>(), ContainsSubstring("does not broadcast to"));
+}

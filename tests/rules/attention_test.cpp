@@ -135,6 +135,16 @@ TEST_CASE("keys that are held head by head are not transposed, and heads beyond 
              ContainsSubstring("for heads of size 512"));
 }
 
+TEST_CASE("the standard's operator gets no grouped keys in float16 without a past, which ONNX Runtime misreads") {
+  const std::string text = R"((float16[B,4,S,8] q, float16[B,1,T,8] k, float16[B,1,T,8] v) => (float16[B,4,S,8] y) {
+      kt = Transpose<perm = [0, 1, 3, 2]>(k) logits = MatMul(q, kt) p = Softmax<axis = -1>(logits) y = MatMul(p, v) })";
+  for (const auto& [type, heads] : {std::pair{"float16[", 4}, {"float[", 1}}) {
+    Optimized result =
+        Optimized::from_text(edited(text, "float16[", type), {.target = "onnx", .tolerance = float16_tolerance});
+    CHECK(first_node(result.model, "Attention")->find_attribute("kv_num_heads")->as_int() == heads);
+  }
+}
+
 TEST_CASE("the standard's operator takes a bias, a causal mask and a lone soft cap") {
   const std::string text =
       GENERATE(std::string(block), with_mask("float[B,2,1,T] bias", "masked = Add(logits, bias)"),

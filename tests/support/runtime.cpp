@@ -1,5 +1,6 @@
 #include "support/runtime.hpp"
 
+#include "support/models.hpp"
 #include "support/session.hpp"
 
 #include <onnx/defs/parser.h>
@@ -7,7 +8,8 @@
 #include <cmath>
 #include <random>
 
-#include <graft/ir/tensor.hpp>
+#include <graft/runner/open_device.hpp>
+#include <graft/runner/runner.hpp>
 
 namespace graft::test {
 
@@ -59,14 +61,18 @@ Ort::Value make_input(const onnx::ValueInfoProto& info, const Feed& feed, std::m
   return value;
 }
 
-Array to_array(const Ort::Value& value) {
+Tensor to_tensor(const Ort::Value& value) {
   const auto info = value.GetTensorTypeAndShapeInfo();
-  Array array{info.GetShape(), {}};
-  for (size_t i = 0; i < info.GetElementCount(); ++i) {
-    array.values.push_back(detail::load_element<double>(static_cast<ElementType>(info.GetElementType()),
-                                                        static_cast<const std::byte*>(value.GetTensorRawData()), i));
-  }
-  return array;
+  const auto type = static_cast<ElementType>(info.GetElementType());
+  const std::vector<int64_t> shape = info.GetShape();
+  const auto* bytes = static_cast<const char*>(value.GetTensorRawData());
+  return Tensor::from_bytes(type, {shape.begin(), shape.end()},
+                            Bytes::own({bytes, bytes + info.GetElementCount() * bits_of(type) / 8}));
+}
+
+Array to_array(const Tensor& tensor) {
+  const List<double> values = tensor.values<double>();
+  return {{tensor.shape().begin(), tensor.shape().end()}, {values.begin(), values.end()}};
 }
 
 /// The array is `[batch, ..., tokens, size]`, and its tokens are the mask's last.
@@ -97,6 +103,15 @@ double relative_error(const Array& expected, const Array& actual) {
   return std::sqrt(error / (norm == 0 ? 1 : norm));
 }
 
+double worst_error(const std::vector<Array>& expected, const std::vector<Array>& actual) {
+  double worst = expected.size() == actual.size() ? 0 : INFINITY;
+  for (size_t i = 0; i < std::min(expected.size(), actual.size()); ++i)
+    worst = std::max(worst, relative_error(expected[i], actual[i]));
+  return worst;
+}
+
+constexpr unsigned input_seed = 7;
+
 }  // namespace
 
 Ort::Session open_session(const std::string& bytes) {
@@ -112,7 +127,7 @@ std::vector<Array> run_model(const std::string& bytes, const Feed& feed) {
   unpack_attention(*proto.mutable_graph());
   Ort::Session session = open_session(proto.SerializeAsString());
 
-  std::mt19937 generator(7);
+  std::mt19937 generator(input_seed);
   std::vector<const char*> input_names;
   std::vector<Ort::Value> inputs;
   for (const onnx::ValueInfoProto& input : proto.graph().input()) {  // those with a default too
@@ -124,19 +139,35 @@ std::vector<Array> run_model(const std::string& bytes, const Feed& feed) {
   std::vector<Array> arrays;
   for (const Ort::Value& output : session.Run(Ort::RunOptions(), input_names.data(), inputs.data(), inputs.size(),
                                               output_names.data(), output_names.size())) {
-    arrays.push_back(to_array(output));
+    arrays.push_back(to_array(to_tensor(output)));
     if (feed.only_real_tokens) clear_padded_tokens(arrays.back(), feed.values.at("attention_mask"));
   }
   return arrays;
 }
 
 double difference(const std::string& original, const std::string& rewritten, const Feed& feed) {
-  const std::vector<Array> expected = run_model(original, feed);
-  const std::vector<Array> actual = run_model(rewritten, feed);
-  double worst = expected.size() == actual.size() ? 0 : INFINITY;
-  for (size_t i = 0; i < std::min(expected.size(), actual.size()); ++i)
-    worst = std::max(worst, relative_error(expected[i], actual[i]));
-  return worst;
+  return worst_error(run_model(original, feed), run_model(rewritten, feed));
+}
+
+const Device& cpu() {
+  static const Device device = open_device();
+  return device;
+}
+
+double runner_error(const std::string& judged, const std::string& run, const Feed& feed, const Device& device) {
+  onnx::ModelProto proto;
+  if (!proto.ParseFromString(run)) throw std::runtime_error("protobuf cannot parse the model");
+  std::mt19937 generator(input_seed);
+  NamedTensors inputs;
+  for (const onnx::ValueInfoProto& input : proto.graph().input())
+    inputs.push_back({input.name(), to_tensor(make_input(input, feed, generator))});
+  const Model model = from_bytes(run);
+  std::vector<Array> actual;
+  for (const Tensor& output : Runner(model, device).run(inputs)) {
+    actual.push_back(to_array(output));
+    if (feed.only_real_tokens) clear_padded_tokens(actual.back(), feed.values.at("attention_mask"));
+  }
+  return worst_error(run_model(judged, feed), actual);
 }
 
 Feed decoder_step(const std::vector<std::vector<double>>& mask, int64_t past) {

@@ -6,6 +6,10 @@
 #include <string>
 #include <vector>
 
+namespace graft {
+class Device;
+}
+
 namespace graft::test {
 
 struct Feed {
@@ -28,6 +32,12 @@ std::vector<Array> run_model(const std::string& bytes, const Feed& feed = {});
 
 /// The largest relative error of an output; infinite where shapes differ or only one side is finite.
 double difference(const std::string& original, const std::string& rewritten, const Feed& feed = {});
+
+const Device& cpu();
+
+/// The same measure, between ONNX Runtime on one model and our runner on another with the same inputs.
+double runner_error(const std::string& judged, const std::string& run, const Feed& feed = {},
+                    const Device& device = cpu());
 
 /// A decoder's step with `past` old tokens. Each row of `mask` has an entry for those and for the new ones.
 Feed decoder_step(const std::vector<std::vector<double>>& mask, int64_t past);

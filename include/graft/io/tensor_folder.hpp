@@ -6,7 +6,7 @@
 #include <graft/io/npy.hpp>
 #include <graft/io/save.hpp>
 #include <graft/io/tensor_reader.hpp>
-#include <graft/ir/feed.hpp>
+#include <graft/ir/named_tensors.hpp>
 
 namespace graft {
 
@@ -18,7 +18,7 @@ enum class TensorFormat : uint8_t {
 };
 
 struct InputFolder {
-  Feed feed;
+  NamedTensors feed;
   TensorFormat format = TensorFormat::Proto;
   List<std::filesystem::path> files;
 };

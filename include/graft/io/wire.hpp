@@ -55,7 +55,7 @@ class Message {
   /// Takes only the occurrences for which `wanted` says so.
   void take_if(int number, const std::function<bool(std::string_view)>& wanted) {
     for (Field& field : fields_) {
-      if (field.number == number && field.type == WireType::Delimited) field.taken = wanted(field.payload);
+      if (field.number == number && field.type == WireType::Delimited && wanted(field.payload)) field.taken = true;
     }
   }
   std::string_view view(int number) {

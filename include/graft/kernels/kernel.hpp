@@ -27,7 +27,7 @@ struct Alone {
 
   /// `op` over the values of all members. Each member must call it, and each gets the result.
   template <class T>
-  T combine(ScalarOp /*op*/, T value) const {
+  GRAFT_HOST_DEVICE T combine(ScalarOp /*op*/, T value) const {
     return value;
   }
 };

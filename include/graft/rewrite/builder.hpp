@@ -150,7 +150,12 @@ class Builder {
   Value expand(Value value, const Shape& shape) {
     if (value->shape() == shape) return value;
     Shape sizes = padded_to(value->shape(), shape.size());
-    for (size_t axis = 0; axis < shape.size(); ++axis) sizes[axis] = sizes[axis] == shape[axis] ? 1 : shape[axis];
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const bool clashes = sizes[axis].at_least(2) && (sizes[axis] - shape[axis]).constant().value_or(0) != 0;
+      if (clashes || value->rank() > shape.size())
+        refuse("{} does not broadcast to {}", to_string(value->shape()), to_string(shape));
+      sizes[axis] = sizes[axis] == shape[axis] ? 1 : shape[axis];
+    }
     return settle(shaped(op("Expand", {value, sizes_around(value).write_list(sizes)}), shape));
   }
   /// `count` entries of one axis, `step` apart.

@@ -94,19 +94,14 @@ inline int narrowed(int64_t size) {
 
 }  // namespace cuda
 
-/// Why no GPU can be used; empty if one can.
-inline std::string cuda_absence() {
-  int count = 0;
-  const cudaError_t status = cudaGetDeviceCount(&count);
-  return status != cudaSuccess ? cudaGetErrorString(status) : count == 0 ? "none was found" : "";
-}
-
 /// The current CUDA device, on one stream. Only copies wait for it.
 class CudaBackend final : public Backend {
  public:
   CudaBackend() {
-    if (const std::string absence = cuda_absence(); !absence.empty())
-      throw std::runtime_error("there is no CUDA device: " + absence);
+    int count = 0;
+    if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess || count == 0)
+      throw std::runtime_error(std::string("there is no CUDA device: ") +
+                               cudaGetErrorString(status == cudaSuccess ? cudaErrorNoDevice : status));
     cudaStream_t stream = nullptr;
     cuda::check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
     stream_.reset(stream, cuda::Release());

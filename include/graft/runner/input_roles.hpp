@@ -69,9 +69,8 @@ inline int64_t past_axis(Value input) {
   for (const Use& use : uses_downstream(input)) {
     const std::string_view op = use.node->op_type();
     const size_t slot = op == "GroupQueryAttention" ? 3 : op == "MultiHeadAttention" ? 6 : op == "Attention" ? 4 : 0;
-    if (slot > 0 && (use.index == slot || use.index == slot + 1) &&
-        !(use.node->is("com.microsoft::Attention") && use.index == 5))
-      return rank - 2;
+    const size_t last_slot = use.node->is("com.microsoft::Attention") ? slot : slot + 1;
+    if (slot > 0 && use.index >= slot && use.index <= last_slot) return rank - 2;
     if (!use.node->is("Concat") || use.index != 0 || !use.node->output()->has_shape()) continue;
     const Attribute* axis = use.node->find_attribute("axis");
     if (!axis || axis->ints.size() != 1) continue;
@@ -133,6 +132,9 @@ struct Interface {
       }
     }
     for (InputRole& mask : roles) {
+      // Mostly ones would test little, so an unnamed matrix is a mask only beside tokens.
+      const bool is_guess = mask.kind == Padding && !name_has(mask.input, "mask");
+      if (is_guess && (!tokens || tokens->dim(0) != mask.input->dim(0))) mask.kind = Data;
       mask.spans_past = mask.kind == Padding && !name_has(mask.input, "encoder");
       for (const InputRole& other : roles) {
         const bool is_shared = mask.spans_past && other.kind != Padding && other.kind != Mask &&

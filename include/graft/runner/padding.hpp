@@ -1,7 +1,7 @@
 #pragma once
 // Which elements of a value belong to padded tokens.
 
-#include <graft/ir/feed.hpp>
+#include <graft/ir/named_tensors.hpp>
 #include <graft/runner/input_roles.hpp>
 #include <graft/runner/movement.hpp>
 
@@ -10,7 +10,7 @@ namespace graft::detail {
 class PaddedTokens {
  public:
   PaddedTokens() = default;
-  PaddedTokens(const Interface& interface, const Feed& feed) {
+  PaddedTokens(const Interface& interface, const NamedTensors& feed) {
     const Tensor* tokens = interface.tokens ? find_tensor(feed, interface.tokens->name) : nullptr;
     for (const InputRole& role : interface.roles) {
       const Tensor* mask = role.kind == InputRole::Kind::Padding ? find_tensor(feed, role.input->name) : nullptr;

@@ -10,7 +10,7 @@ namespace graft {
 
 struct VerifyOptions {
   /// Without any, seeded inputs are made.
-  List<Feed> inputs{};
+  List<NamedTensors> inputs{};
   /// For the inputs that are made.
   List<NamedSize> sizes{};
   /// Of those inputs, and of random nodes.
@@ -23,7 +23,7 @@ namespace detail {
 
 struct Sample {
   std::string name;
-  Feed feed;
+  NamedTensors feed;
   List<Tensor> expected;
   PaddedTokens padded;
 };
@@ -39,7 +39,7 @@ class Reference {
     require(options.inputs.empty() || options.sizes.empty(), "inputs that are given have their own sizes");
     check_named_sizes(model.graph(), options.sizes);
     Runner runner(model, device, options.seed);
-    for (const Feed& feed : options.inputs) {
+    for (const NamedTensors& feed : options.inputs) {
       const std::string name =
           options.inputs.size() == 1 ? "the given inputs" : fmt::format("given inputs {}", samples.size() + 1);
       try {
@@ -61,7 +61,7 @@ class Reference {
   List<std::string> left_out;
 
  private:
-  void add(const std::string& name, const Feed& feed, Runner& runner, const Graph& graph) {
+  void add(const std::string& name, const NamedTensors& feed, Runner& runner, const Graph& graph) {
     const List<Tensor> outputs = runner.run(feed);
     for (size_t index = 0; index < outputs.size(); ++index) {
       const Difference itself = compare(outputs[index], outputs[index]);

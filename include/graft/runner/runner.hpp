@@ -1,6 +1,6 @@
 #pragma once
 
-#include <graft/ir/feed.hpp>
+#include <graft/ir/named_tensors.hpp>
 #include <graft/runner/interpreter.hpp>
 
 namespace graft {
@@ -48,7 +48,7 @@ inline void check_input(Value input, const Tensor& tensor) {
 }
 
 /// In the order of the graph's inputs.
-inline Arrays upload_feed(const Graph& graph, const Feed& feed, Backend& backend) {
+inline Arrays upload_feed(const Graph& graph, const NamedTensors& feed, Backend& backend) {
   List<std::string> names;
   Arrays arrays;
   for (Value input : graph.inputs()) {
@@ -85,7 +85,7 @@ class Runner {
   Runner(const Model& model, const Device&& device, uint64_t seed = 0) = delete;
 
   /// The outputs, in the graph's order. An error names the input or node at fault.
-  List<Tensor> run(const Feed& feed) {
+  List<Tensor> run(const NamedTensors& feed) {
     return detail::download_outputs(*graph_, interpreter_.run(detail::upload_feed(*graph_, feed, device_->backend())));
   }
 

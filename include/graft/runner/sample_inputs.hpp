@@ -1,7 +1,7 @@
 #pragma once
 // Seeded inputs that make sense together: ids within their tables, and masks, positions and caches that agree.
 
-#include <graft/ir/feed.hpp>
+#include <graft/ir/named_tensors.hpp>
 #include <graft/runner/array.hpp>
 #include <graft/runner/input_sizes.hpp>
 
@@ -77,9 +77,9 @@ class FeedMaker {
   }
 
   /// An input with a default is changed only in a batch of one, and only if it holds floats: others are often shapes.
-  Feed make() const {
+  NamedTensors make() const {
     constexpr int64_t most_elements = int64_t{1} << 28;
-    Feed feed;
+    NamedTensors feed;
     for (unsigned switches = scenario_->switches; const InputRole& role : interface_->roles) {
       const bool is_on = role.kind == Kind::Switch && (std::exchange(switches, switches >> 1U) & 1U) != 0;
       Value input = role.input;
@@ -160,7 +160,8 @@ class FeedMaker {
     }
     const ElementType type = role.input->type();
     if (is_float(type)) return positive_ ? std::abs(random.gaussian(i)) + 0.1 : random.gaussian(i);
-    return bits_of(type) == 8 ? below(128) : shape.size() > 1 ? below(2) : 1 + below(3);
+    if (type == ElementType::Bool || name_has(role.input, "ids")) return below(2);
+    return bits_of(type) == 8 ? below(128) : 1 + below(shape.size() > 1 ? 9 : 3);  // lists are often sizes
   }
 
   const Interface* interface_;

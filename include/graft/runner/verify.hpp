@@ -71,7 +71,7 @@ class Comparison {
   }
 
   /// Floats are converted for a model in another precision.
-  Arrays inputs_for_rewritten(Feed feed) const {
+  Arrays inputs_for_rewritten(NamedTensors feed) const {
     for (Value input : rewritten_->graph().inputs()) {
       for (NamedTensor& given : feed) {
         if (given.name == input->name && is_float(input->type()) && is_float(given.tensor.type()))

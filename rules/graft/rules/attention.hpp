@@ -43,7 +43,9 @@ inline Value emit_multi_head(Sdpa a, Builder& b) {
 inline Value emit_standard(Sdpa a, Builder& b) {
   b.require_target("Attention-23", a.precision, a.head_size());
   // ONNX Runtime takes no bias for each head beside grouped keys.
-  const Keys keys(a, !a.bias || a.bias->dim(1) == 1, b);
+  Keys keys(a, !a.bias || a.bias->dim(1) == 1, b);
+  // In float16 and without a past, it reads grouped keys wrongly.
+  if (a.precision == ElementType::Float16 && !keys.is_cached()) keys = Keys(a, false, b);
   Attributes attributes{{"q_num_heads", a.heads}, {"kv_num_heads", keys.heads}};
   if (take_causal_flag(a, keys)) attributes.push_back({"is_causal", 1});
   Values inputs = keys.merged(a, b);

@@ -72,6 +72,7 @@ inline Arrays multi_head_attention(Call& call) {
     bias_start += width;
   }
   if (call.optional(3)) require_shape(call[3], {bias_start}, "bias");
+  if (!packed && call[1].rank() == 4) require_shape(call[2], call[1].shape(), "a value that comes head by head");
   TiledAttention a{parts[0], parts[1], parts[2]};
   if (call.optional(6) || call.optional(7)) {
     require(call.wants(1) && call.wants(2), "without the present outputs, providers ignore the past");

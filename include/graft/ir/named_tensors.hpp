@@ -10,11 +10,11 @@ struct NamedTensor {
 };
 
 /// The inputs of one run, in any order. One that has a default may be left out.
-using Feed = List<NamedTensor>;
+using NamedTensors = List<NamedTensor>;
 
 namespace detail {
 
-inline const Tensor* find_tensor(const Feed& feed, std::string_view name) {
+inline const Tensor* find_tensor(const NamedTensors& feed, std::string_view name) {
   for (const NamedTensor& entry : feed) {
     if (entry.name == name) return &entry.tensor;
   }
