@@ -14,6 +14,8 @@ if(GRAFT_CUDA)
   set(CMAKE_CUDA_ARCHITECTURES 75 CACHE STRING "With PTX, which the driver compiles for newer GPUs")
   enable_language(CUDA)
   find_package(CUDAToolkit REQUIRED)
+elseif(PROJECT_IS_TOP_LEVEL AND NOT GRAFT_NVCC)
+  message(WARNING "There is no nvcc, so the CUDA back end is neither built nor tested")
 endif()
 
 find_package(Threads REQUIRED)

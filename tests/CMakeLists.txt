@@ -60,6 +60,11 @@ add_executable(time-runner EXCLUDE_FROM_ALL benchmarks/time_runner.cpp)
 target_link_libraries(time-runner PRIVATE graft_strict graft::runner)
 target_compile_options(time-runner PRIVATE -O2)
 
+add_test(NAME "the runner compiles from its headers alone"
+         COMMAND "${CMAKE_CXX_COMPILER}" -std=c++20 -fsyntax-only "-I$<JOIN:$<TARGET_PROPERTY:one-rule,INCLUDE_DIRECTORIES>,;-I>"
+                 "${CMAKE_CURRENT_SOURCE_DIR}/benchmarks/time_runner.cpp"
+         COMMAND_EXPAND_LISTS)
+
 # The file compiles as it is. With each of its cases switched on, it must fail with the message beside that case.
 set(mistakes "${CMAKE_CURRENT_SOURCE_DIR}/pattern/must_not_compile.cpp")
 add_library(no-mistake OBJECT "${mistakes}")

@@ -1,6 +1,7 @@
 """Times a full-size Stable Diffusion 1.5 UNet step in the reference runner and in ONNX Runtime, side by side.
 
 pip install -r tests/fixtures/requirements.txt onnxruntime==1.24.2
+./dev build --target onnx-graft time-runner
 python tests/benchmarks/runner.py build/default WORK_FOLDER [cpu|cuda]
 
 The first use exports the UNet, with random weights, into WORK_FOLDER: 3.4 GB. ONNX Runtime always runs on the CPU, with
@@ -42,7 +43,7 @@ def export(path: pathlib.Path) -> None:
 
 def compare(build: pathlib.Path, model: pathlib.Path, inputs: pathlib.Path, device: str) -> str:
     outputs = inputs.with_name("outputs")
-    command = [build / "time-runner", model, inputs, outputs, device, str(STEPS)]
+    command = [str(word) for word in (build / "time-runner", model, inputs, outputs, device, STEPS)]
     ours = [float(line) for line in subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.split()]
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     feed = {name: np.load(inputs / f"{name}.npy") for name in SHAPES}

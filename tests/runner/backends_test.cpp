@@ -162,7 +162,7 @@ TEST_CASE("values stay on the device, and go after their last use") {
   const List<Tensor> outputs =
       Runner(model, device).run({{"x", Tensor::of(ElementType::Float32, {1000}, List<float>(1000, 1))}});
   CHECK(outputs[0].values<float>() == List<float>(1000, 21));
-  CHECK(backend->peak_bytes == 3 * 4000);
+  CHECK(backend->peak_bytes == 12000);
   CHECK(backend->downloaded_bytes == 4000);
   CHECK(backend->live_bytes == 0);
 }

@@ -24,7 +24,9 @@ List<Tensor> run(const std::string& text, const NamedTensors& inputs = {}, int o
   return Runner(model, cpu()).run(inputs);
 }
 
-Tensor zeros(const Ints& shape) { return Tensor::of(ElementType::Float32, shape, List<float>(*count_elements(shape))); }
+Tensor zeros(const Ints& shape) {
+  return Tensor::of(ElementType::Float32, shape, List<float>(count_elements(shape).value_or(0)));
+}
 
 }  // namespace
 
@@ -55,6 +57,8 @@ TEST_CASE("layers agree with ONNX Runtime in the forms that exports use") {
        "ConvTranspose<group = 2, strides = [2], pads = [1,1], output_padding = [1]>(x, w, b)"},
       {"float[2,3,7,8] x", "AveragePool<kernel_shape = [3,2], strides = [2,3], pads = [1,1,1,0], ceil_mode = 1>(x)"},
       {"float[2,1,3,4] a, float[5,4,2] b", "MatMul(a, b)"},
+      {"float[250,100] a, float[100,230] b", "MatMul(a, b)"},  // cut along both sides
+      {"float[100,250] a, float[230,100] b", "Gemm<transA = 1, transB = 1>(a, b)"},
       {"float[3,0] a, float[0,2] b", "MatMul(a, b)"},
       {"float[4] a, float[5,4,2] b", "MatMul(a, b)"},
       {"float[2,3,4] a, float[2,5,4] b, float[5,6] c", R"(Einsum<equation = "bik, bjk, jl -> bli">(a, b, c))"},
@@ -143,6 +147,9 @@ TEST_CASE("a node that cannot be computed is named, with the cause") {
       {"Div(far, none)", "it divides an integer by zero"},
       {"Transpose<perm = [0, 0]>(x)", "[0,0] does not permute 2 axes"},
       {"Expand(x, huge)", "out of memory"},
+      {"ReduceSum<keepdims = 2>(x)", "keepdims = 2 is not supported"},
+      {"Scan<num_scan_inputs = -9223372036854775808, body = b (float[3] p) => (float[3] q) { q = Neg(p) }>(x)",
+       "num_scan_inputs does not fit"},
       {"Relu<novel = 1>(x)", R"(its attribute "novel" is not supported)"},
       {"com.microsoft.Gelu(x, x)", "its input 1 is not supported"},
       {"com.microsoft.SkipLayerNormalization(x, row, row)", "skip has the shape [3], not [2,3]"},
@@ -197,4 +204,18 @@ TEST_CASE("a copy of a model saves as the same bytes, and outlives it") {
     const bool is_same = to_bytes(copy) == to_bytes(original);
     CHECK(is_same);
   }
+}
+
+TEST_CASE("weights of four bits agree with ONNX Runtime") {
+  const std::string type = GENERATE("int4", "uint4", "uint8");
+  std::string bytes;
+  for (int i = 0; i < 48; ++i) bytes += fmt::format("{}{}", i == 0 ? "" : ",", i * 37 % 256);
+  const std::string weights = fmt::format(
+      "(int64[2,2] ids, float[3,2] s) => (float[] y) <{0}[3,{1}] w = {{{2}}}, {0}[3,{3}] z = {{201, 19, 130}}>", type,
+      type == "uint8" ? 16 : 32, bytes, type == "uint8" ? 1 : 2);
+  const Feed feed{.values = {{"ids", {2, 0, 1, 2}}}};
+  for (const std::string inputs : {"w, ids, s", "w, ids, s, z"})
+    check_against_runtime(
+        fmt::format("{} {{ y = com.microsoft.GatherBlockQuantized<block_size = 16>({}) }}", weights, inputs), feed, 21);
+  if (type != "uint8") check_against_runtime(weights + "{ y = DequantizeLinear<block_size = 16>(w, s, z) }", feed, 21);
 }

@@ -151,10 +151,16 @@ TEST_CASE("made-up inputs take the sizes that are asked for, or that the model n
 
   const Model picture =
       model_of(R"((float[B,C,H,W] x) => (float[] y) <float[1,3,32,32] w = random, float[1,1,7,7] place = random> {
-      patches = Conv<strides = [32,32]>(x, w) y = Add(patches, place) })");
+      same = Cast<to = 1>(x) patches = Conv<strides = [32,32]>(same, w) y = Add(patches, place) })");
   CHECK(input_of(samples_of(picture)[0], "x").shape() == Ints{2, 3, 224, 224});
+  const Model unnamed =
+      model_of(R"((int64[A,S] ids, int64[B,R] position_ids, float speed) => (float[] y) <float[99,2] w = random> {
+      a = Gather(w, ids) b = Gather(w, position_ids) c = Add(a, b) y = Div(c, speed) })");
+  const detail::Sample tokens = samples_of(unnamed)[0];
+  CHECK(input_of(tokens, "position_ids").shape() == Ints{2, 19});
+  CHECK(input_of(tokens, "speed").only_value() >= 0.5);
   const Model rooted = model_of("(float[2,40] x) => (float[] y) { r = Sqrt(x) y = ReduceSum(r) }");
-  CHECK(std::isfinite(*samples_of(rooted)[0].expected[0].only_value()));
+  CHECK(std::isfinite(samples_of(rooted)[0].expected[0].values<double>()[0]));
   CHECK(input_of(samples_of(picture, {.seed = 1})[0], "x").prefix() != input_of(samples_of(picture)[0], "x").prefix());
 }
 
@@ -179,7 +185,7 @@ TEST_CASE("padded positions are skipped and counted only where a rule left them 
   const Verification verification = verify(original, fused.model, cpu());
   CHECK(verification.passed());
   const Tensor logits = samples_of(original)[0].expected[0];
-  CHECK(verification.outputs[0].difference.skipped == static_cast<size_t>(7 * logits.shape()[2]));
+  CHECK(std::cmp_equal(verification.outputs[0].difference.skipped, 7 * logits.shape()[2]));
   CHECK_THAT(summarize(verification), ContainsSubstring("padded elements skipped"));
 
   fused.model.assumptions = {};

@@ -253,7 +253,9 @@ class ShapeInference {
     for (Facts& input : inputs) input.elements.reset();
     size_t states = 0;
     try {
-      states = inputs.size() - 1 - normal_axis(required_attribute(scan, "num_scan_inputs").as_int() - 1, inputs.size());
+      const int64_t scanned = required_attribute(scan, "num_scan_inputs").as_int();
+      if (scanned < 1 || scanned > std::ssize(inputs)) throw Error("it cannot scan {} inputs", scanned);
+      states = inputs.size() - static_cast<size_t>(scanned);
       Ints axes = ints_attribute(scan, "scan_input_axes", {});
       axes.resize(inputs.size() - states);
       for (size_t i = states; i < inputs.size(); ++i) {

@@ -80,16 +80,22 @@ struct Fold {
 
   template <class T>
   GRAFT_HOST_DEVICE void element(int64_t index) const {
-    const int64_t pixel = index % window.pixels();
-    const T* columns = typed<T>(in) + index / window.pixels() * window.taps() * window.steps();
+    const int64_t x = index % window.width.size;
+    const int64_t y = index / window.width.size % window.height.size;
+    const int64_t z = index / window.width.size / window.height.size % window.depth.size;
+    const int64_t first_line = index / window.pixels() * window.depth.taps * window.height.taps;
     double sum = 0;
-    for (int64_t k = 0; k < window.taps(); ++k) {
-      const auto tap = window.tap(k);
-      const int64_t z = window.depth.step_at(pixel / window.width.size / window.height.size, tap[0]);
-      const int64_t y = window.height.step_at(pixel / window.width.size % window.height.size, tap[1]);
-      const int64_t x = window.width.step_at(pixel % window.width.size, tap[2]);
-      if (z >= 0 && y >= 0 && x >= 0)
-        sum += columns[k * window.steps() + (z * window.height.steps + y) * window.width.steps + x];
+    for (int64_t i = 0; i < window.depth.taps; ++i) {
+      const int64_t plane = window.depth.step_at(z, i);
+      for (int64_t j = 0; plane >= 0 && j < window.height.taps; ++j) {
+        const int64_t line = window.height.step_at(y, j);
+        const int64_t start = (first_line + i * window.height.taps + j) * window.width.taps * window.steps() +
+                              (plane * window.height.steps + line) * window.width.steps;
+        for (int64_t k = 0; line >= 0 && k < window.width.taps; ++k) {
+          if (const int64_t step = window.width.step_at(x, k); step >= 0)
+            sum += typed<T>(in)[start + k * window.steps() + step];
+        }
+      }
     }
     typed<T>(out)[index] = static_cast<T>(sum);
   }

@@ -9,6 +9,25 @@ namespace graft::detail {
 
 inline bool is_runnable(ElementType type) { return is_arithmetic(type) || type == ElementType::UInt64; }
 
+/// Integers of 4 or 2 bits. The runner takes them as quantised weights only, and gives each a byte.
+inline bool is_packed(ElementType type) {
+  return bits_of(type) < 8 && name_of(type).find("int") != std::string_view::npos;
+}
+
+/// The same elements, as int8 or uint8.
+inline Tensor spread_to_bytes(const Tensor& packed) {
+  const size_t bits = bits_of(packed.type());
+  const bool is_signed = name_of(packed.type()).starts_with("int");
+  const Bytes bytes = packed.read();
+  std::string spread(packed.count(), '\0');
+  for (size_t i = 0; i < spread.size(); ++i) {
+    const auto on_top = static_cast<uint8_t>(load_as<uint8_t>(bytes.data(), i * bits / 8) << (8 - bits - i * bits % 8));
+    spread[i] = static_cast<char>((is_signed ? static_cast<int8_t>(on_top) : on_top) >> (8 - bits));
+  }
+  return Tensor::from_bytes(is_signed ? ElementType::Int8 : ElementType::UInt8, packed.shape(),
+                            Bytes::own(std::move(spread)));
+}
+
 inline std::string shape_text(const Ints& shape) { return fmt::format("[{}]", fmt::join(shape, ",")); }
 
 template <class... Args>

@@ -67,7 +67,12 @@ class Call {
   }
   int64_t integer(std::string_view name) { return attribute(name).as_int(); }
   int64_t integer(std::string_view name, int64_t otherwise) { return find(name) ? integer(name) : otherwise; }
-  bool flag(std::string_view name) { return integer(name, 0) != 0; }
+  /// Runtimes differ in what a number other than 0 and 1 means.
+  bool flag(std::string_view name, bool otherwise = false) {
+    const int64_t number = integer(name, otherwise ? 1 : 0);
+    require(number == 0 || number == 1, "{} = {} is not supported", name, number);
+    return number == 1;
+  }
   double real(std::string_view name) { return attribute(name).as_float(); }
   double real(std::string_view name, double otherwise) { return find(name) ? real(name) : otherwise; }
   Ints ints(std::string_view name) { return attribute(name).as_ints(); }

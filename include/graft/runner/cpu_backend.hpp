@@ -7,7 +7,7 @@
 
 namespace graft::detail {
 
-/// All cores. How the work is shared out does not depend on their number, so neither do the results.
+/// All cores. Each element is computed by one thread, so a machine gives the same results each time.
 class CpuBackend final : public HostBackend {
  public:
   using Multiply = void (*)(const kernels::Product&);
@@ -24,32 +24,39 @@ class CpuBackend final : public HostBackend {
   }
 
   void multiply(const kernels::Product& product) override {
-    // Each piece packs all of the other operand again, so the longer side is cut, and not finely.
-    constexpr int64_t longest_cut = 192;
+    // Each piece packs its operands anew, so they are as large and as square as keeps all cores busy.
     constexpr double least_work = 1e6;
-    const bool by_rows = product.rows > product.columns;
-    const int64_t side = by_rows ? product.rows : product.columns;
     const double work = static_cast<double>(product.rows * product.columns) * static_cast<double>(product.depth);
-    const int64_t length = work < least_work ? side : ceiling(ceiling(side, ceiling(side, longest_cut)), 48) * 48;
-    const int64_t cuts = ceiling(side, length);
+    int64_t height = product.rows;
+    int64_t width = product.columns;
+    const auto pieces = [&] { return ceiling(product.rows, height) * ceiling(product.columns, width); };
+    while (product.batch * pieces() < 2 * int64_t{cores_} && work / static_cast<double>(pieces()) >= least_work &&
+           std::max(height, width) > panel) {
+      int64_t& longer = height > width ? height : width;
+      longer = ceiling(longer, 2 * panel) * panel;
+    }
     const auto multiply_piece = [&](int64_t index) {
-      const int64_t first = index % cuts * length;
+      const int64_t top = index % pieces() / ceiling(product.columns, width) * height;
+      const int64_t left = index % ceiling(product.columns, width) * width;
       const auto move = [&](kernels::Matrices& m, int64_t row, int64_t column) {
         const int64_t offset = m.transposed ? column * m.row_stride + row : row * m.row_stride + column;
         m.data = static_cast<char*>(m.data) +
-                 (index / cuts * m.batch_stride + offset) * static_cast<int64_t>(bits_of(product.type) / 8);
+                 (index / pieces() * m.batch_stride + offset) * static_cast<int64_t>(bits_of(product.type) / 8);
       };
       kernels::Product piece = product;
-      (by_rows ? piece.rows : piece.columns) = std::min(length, side - first);
-      move(piece.a, by_rows ? first : 0, 0);
-      move(piece.b, 0, by_rows ? 0 : first);
-      move(piece.c, by_rows ? first : 0, by_rows ? 0 : first);
+      piece.rows = std::min(height, product.rows - top);
+      piece.columns = std::min(width, product.columns - left);
+      move(piece.a, top, 0);
+      move(piece.b, 0, left);
+      move(piece.c, top, left);
       (product.type == ElementType::Float64 ? doubles_ : floats_)(piece);
     };
-    in_parallel(product.batch * cuts, multiply_piece, work * static_cast<double>(product.batch) >= least_work);
+    in_parallel(product.batch * pieces(), multiply_piece, work * static_cast<double>(product.batch) >= least_work);
   }
 
  private:
+  static constexpr int64_t panel = 48;  // the most columns that Eigen multiplies at once
+
   static int64_t ceiling(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
   void in_parallel(int64_t count, const std::function<void(int64_t)>& task, bool is_worth_it = true) {

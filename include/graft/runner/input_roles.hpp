@@ -92,8 +92,8 @@ inline InputRole role_of(Value input) {
     Node node = use.node;
     if (node->is("com.microsoft::GroupQueryAttention") && (use.index == 5 || use.index == 6))
       return {input, use.index == 5 ? LastSlots : TotalLength};
-    if (node->is("Conv") && node->input(0) == input && node->input(1)->has_shape() && node->input(1)->rank() > 1 &&
-        !input->dim(1).is_constant())
+    if (node->is("Conv") && node->input(0)->facts.shape == input->shape() && use.index == 0 && input->rank() > 2 &&
+        node->input(1)->has_shape() && node->input(1)->rank() > 1)
       role.channels = node->input(1)->dim(1).constant().value_or(0) * int_attribute(node, "group", 1);
     if (!node->op_type().starts_with("Gather") || node->is("GatherND") || use.index != 1 || is_real ||
         !node->input(0)->has_shape())

@@ -41,7 +41,10 @@ class InputSizes {
       if (role.kind == Past) offer(role.input->dim(role.size), choice.past);
       if (role.input->rank() > 1 && role.input->dim(0) != 1) offer(role.input->dim(0), choice.batch);
     }
-    if (interface.tokens) offer(interface.tokens->dim(1), choice.tokens);
+    for (const InputRole& role : interface.roles) {  // exporters may name each of these differently
+      const bool has_tokens = (role.kind == Indices || role.kind == Positions) && role.input->rank() == 2;
+      if (has_tokens || role.input == interface.tokens) offer(role.input->dim(1), choice.tokens);
+    }
     const InputRole* cache = interface.first(Past);
     const int64_t total = (cache ? known(cache->input->dim(cache->size)).value_or(choice.past) : 0) +
                           (interface.tokens ? known(interface.tokens->dim(1)).value_or(choice.tokens) : choice.tokens);

@@ -55,7 +55,9 @@ class Interpreter {
     if (const Array* found = frame.find(value)) return *found;
     if (!value->tensor) throw Error("{:?} has no value; sparse tensors are not supported", value->name);
     Array& constant = constants_[value];
-    if (!constant) constant = Array::of(device_->backend(), *value->tensor);
+    if (!constant)
+      constant = Array::of(device_->backend(),
+                           is_packed(value->tensor->type()) ? spread_to_bytes(*value->tensor) : *value->tensor);
     return constant;
   }
 

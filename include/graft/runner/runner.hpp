@@ -13,8 +13,9 @@ inline void require_supported(const Model& model, const Device& device) {
   const auto lacks = [&](const std::string& what) {
     if (!missing.contains(what)) missing.push_back(what);
   };
-  const auto check_types = [&](const Values& values) {
+  const auto check_types = [&](const Values& values, bool are_quantized = false) {
     for (Value value : values) {
+      if (are_quantized && value && value->constant() && is_packed(value->type())) continue;
       if (value && value->type() != ElementType::Unknown && !is_runnable(value->type()))
         lacks(fmt::format("the type {}", name_of(value->type())));
     }
@@ -22,7 +23,7 @@ inline void require_supported(const Model& model, const Device& device) {
   for (Node node : reachable_nodes(model)) {
     if (!node->callee && !device.runs(node->op)) lacks(fmt::format("the operator {:?}", node->op));
     if (node->graph()->opset() > newest_opset) lacks(fmt::format("opset {}", node->graph()->opset()));
-    check_types(node->inputs());
+    check_types(node->inputs(), node->is("DequantizeLinear") || node->is("com.microsoft::GatherBlockQuantized"));
     check_types(node->outputs());
   }
   for (Value input : model.graph().inputs()) {

@@ -159,6 +159,8 @@ class FeedMaker {
       default: break;
     }
     const ElementType type = role.input->type();
+    // A lone number is a setting, such as a speed or a scale, and near 0 may ask for endless work.
+    if (is_float(type) && shape.size() <= 1 && count_of(shape) <= 3) return 0.5 + random.uniform(i);
     if (is_float(type)) return positive_ ? std::abs(random.gaussian(i)) + 0.1 : random.gaussian(i);
     if (type == ElementType::Bool || name_has(role.input, "ids")) return below(2);
     return bits_of(type) == 8 ? below(128) : 1 + below(shape.size() > 1 ? 9 : 3);  // lists are often sizes

@@ -51,11 +51,9 @@ struct CheckArguments {
     for (const std::string& folder : inputs) options.inputs.push_back(read_inputs(model, folder).feed);
     for (const std::string& dim : dims) {
       const size_t sign = dim.rfind('=');
-      const auto size =
-          sign == std::string::npos ? std::nullopt : parse_integer(CLI::detail::trim_copy(dim.substr(sign + 1)));
+      const auto size = sign == std::string::npos ? std::nullopt : parse_integer(dim.substr(sign + 1));
       if (!size) throw Error("--dim takes NAME=N, not {:?}", dim);
-      options.sizes.insert(options.sizes.begin(),
-                           {CLI::detail::trim_copy(dim.substr(0, sign)), *size});  // the last one counts
+      options.sizes.insert(options.sizes.begin(), {dim.substr(0, sign), *size});  // the last one counts
     }
     return options;
   }

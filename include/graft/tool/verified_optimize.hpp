@@ -46,7 +46,7 @@ class RewriteChecker {
     frames_ = {};
     live_graphs_ = {&model_->graph()};
     for (Node node : reachable_nodes(*model_)) live_graphs_.insert(node->graph());
-    interpreter_.emplace(*model_, *device_, options_->seed);
+    interpreter_ = std::make_unique<Interpreter>(*model_, *device_, options_->seed);
     for (const Sample& sample : reference_->samples) {
       try {
         interpreter_->run(upload_feed(model_->graph(), sample.feed, device_->backend()), &frames_.push_back({}));
@@ -97,7 +97,7 @@ class RewriteChecker {
   const Device* device_;
   const Reference* reference_;
   const VerifyOptions* options_;
-  std::optional<Interpreter> interpreter_;
+  std::unique_ptr<Interpreter> interpreter_;
   List<Frames> frames_;  // of each sample
   std::unordered_set<const Graph*> live_graphs_;
 };

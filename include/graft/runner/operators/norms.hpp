@@ -58,7 +58,7 @@ inline Array group_norm(const Array& x, int64_t groups, const Array& scale, cons
 }
 
 inline Array fused_group_norm(const Array& x, Call& call) {
-  const bool channels_last = call.integer("channels_last", 1) != 0;
+  const bool channels_last = call.flag("channels_last", true);
   const Array image = channels_last ? move_axis(x, -1, 1) : x;
   require_shape(call[1], {image.dim(1)}, "gamma");
   Array result = group_norm(image, call.integer("groups"), call[1], call[2], call.real("epsilon", 1e-5F));
@@ -68,7 +68,7 @@ inline Array fused_group_norm(const Array& x, Call& call) {
 
 inline Arrays skip_group_norm(Call& call) {
   const Array& x = call[0];
-  require(x.rank() == 4 && call.integer("channels_last", 1) != 0, "it needs an image with its channels last");
+  require(x.rank() == 4 && call.flag("channels_last", true), "it needs an image with its channels last");
   const Array skip = call[3].shape() == x.shape() ? call[3] : call[3].reshaped({x.dim(0), 1, 1, x.dim(3)});
   const Array sum = biased(x + skip, call.optional(4));
   return {fused_group_norm(sum, call), sum};
@@ -76,7 +76,7 @@ inline Arrays skip_group_norm(Call& call) {
 
 inline Arrays batch_norm(Call& call) {
   const Array& x = call[0];
-  require(call.integer("spatial", 1) != 0, "spatial = 0 is not supported");
+  require(call.flag("spatial", true), "spatial = 0 is not supported");
   const double momentum = call.real("momentum");
   Array center = call[3];
   Array variance = call[4];

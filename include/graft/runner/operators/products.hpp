@@ -42,7 +42,7 @@ struct Labelled {
     Ints strides(wanted.size());
     for (const char label : wanted) shape.push_back(sizes.at(label));
     for (size_t axis = 0; axis < labels.size(); ++axis) strides[wanted.find(labels[axis])] += steps[axis];
-    const Array all = dense({array, strides}, shape);
+    Array all = dense({array, strides}, shape);
     if (kept == wanted.size()) return all;
     return reduce(ScalarOp::Add, all, part_of(all_axes(wanted.size()), kept)).reshaped(part_of(shape, 0, kept));
   }

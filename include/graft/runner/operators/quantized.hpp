@@ -69,7 +69,7 @@ inline Array unpacked(const Array& bytes, int64_t rows, int64_t count, int64_t b
   }
   const Array table = Array::of(bytes.backend(), ElementType::UInt8, {256, 8 / bits}, fields);
   const Array all = take(table, 0, bytes.values<int64_t>());
-  return slice(all.reshaped({rows, all.count() / rows}), 1, 0, count);
+  return rows == 0 ? all.reshaped({0, count}) : slice(all.reshaped({rows, all.count() / rows}), 1, 0, count);
 }
 
 inline Arrays mat_mul_n_bits(Call& call) {
@@ -89,6 +89,30 @@ inline Arrays mat_mul_n_bits(Call& call) {
   const Array weight = slice(as_matrix((steps - zero.reshaped(blocks)) * call[2].reshaped(blocks), 1), 1, 0, depth);
   const Array rows = matmul(as_matrix(call[0], -1), weight, false, true);
   return {biased(rows, call.optional(5)).reshaped(with_size(call[0].shape(), call[0].axis(-1), width))};
+}
+
+/// Rows of a table that is quantised in blocks along its last axis. A uint8 table may hold two entries in a byte.
+inline Arrays gather_block_quantized(Call& call) {
+  const Array& table = call[0];
+  require(table.rank() == 2 && table.axis(call.integer("gather_axis", 0)) == 0 &&
+              table.axis(call.integer("quantize_axis", 1)) == 1,
+          "only the rows of a matrix are supported");
+  const int64_t bits = call.integer("bits", 4);
+  const int64_t block = call.integer("block_size", 128);
+  require(block > 0 && Ints{2, 4, 8}.contains(bits), "{} bits in blocks of {} are not supported", bits, block);
+  const bool in_bytes = !is_packed(call.node->input(0)->type());
+  const Ints rows = call[1].values<int64_t>();
+  const int64_t width = table.dim(1) * (in_bytes ? 8 / bits : 1);
+  const auto entries = [&](const Array& all, int64_t count) {
+    return cast(in_bytes ? unpacked(take(all, 0, rows), std::ssize(rows), count, bits) : take(all, 0, rows),
+                ElementType::Float32);
+  };
+  const Array steps = entries(table, width);
+  const Array scales = take(call[2], 0, rows);
+  const auto spread = [&](const Array& each_block) { return parameter_for(steps, each_block, steps.type(), 1, block); };
+  const Array centered =
+      call.optional(3) ? steps - spread(entries(call[3], scales.dim(1))) : steps - (in_bytes ? 1 << (bits - 1) : 0);
+  return {cast(centered * spread(scales), scales.type()).reshaped(call[1].shape() + Ints{width})};
 }
 
 inline void add_quantized(Operators& all) {
@@ -113,6 +137,7 @@ inline void add_quantized(Operators& all) {
     const Array sums = convolve(call, without_zero_point(call[0], call[2], 1), without_zero_point(call[3], call[5], 0));
     return Arrays{requantized(call.optional(8) ? biased(sums, cast(call[8], sums.type()), 1) : sums, call, 1)};
   };
+  all["com.microsoft::GatherBlockQuantized"] = gather_block_quantized;
   all["com.microsoft::MatMulNBits"] = widening(mat_mul_n_bits);
 }
 

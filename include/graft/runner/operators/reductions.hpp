@@ -50,7 +50,7 @@ inline Arrays arg_extreme(Call& call, bool largest) {
 inline Arrays top_k(Call& call) {
   call.ignore({"sorted"});
   const int64_t axis = call.integer("axis");
-  const Array places = best_places(call[0], axis, call.integer("k"), call.integer("largest", 1) != 0);
+  const Array places = best_places(call[0], axis, call.integer("k"), call.flag("largest", true));
   return {take_elements(call[0], places, axis), places};
 }
 

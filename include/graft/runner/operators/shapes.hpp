@@ -21,7 +21,7 @@ inline Arrays constant_of_shape(Call& call) {
 
 inline Arrays range(Call& call) {
   call.ignore({"stash_type"});
-  const double step = call[2].only<double>();
+  const auto step = call[2].only<double>();
   const Array span = cast(call[1], working_type(call[1].type())) - widened(call[0]);
   // In the operands' own precision, as the standard has it: 0.3f / 0.1f is 3.
   const double steps = step == 0 || !is_float(span.type()) ? span.only<double>() / step : (span / step).only<double>();
