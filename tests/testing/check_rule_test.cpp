@@ -133,6 +133,13 @@ bool is_root_of_two(Value value) { return value->scalar() == static_cast<float>(
 struct Outline : Op<"Div", Var<"x">, Where<Any, is_root_of_two>> {};
 struct NeedsExample : Rewrite<"outline", Outline, Op<"Mul", Var<"x">, Scalar<std::numbers::sqrt2 / 2>>> {};
 
+struct RoundsToHalf : Rule<"rounds", Silu> {
+  static Value rewrite(const Match<Silu>& m, Builder& b) {
+    Value half = b.cast(m.value<"x">(), ElementType::Float16);
+    return b.cast(b.op("com.microsoft::QuickGelu", {half}, {{"alpha", 1.0}}), m.root()->type());
+  }
+};
+
 struct AlwaysRefuses : Rule<"refuses", Silu> {
   static Value rewrite(const Match<Silu>& /*m*/, Builder& b) { b.refuse("not today"); }
 };
@@ -295,7 +302,7 @@ TEST_CASE("rules that are wrong on purpose are caught, whatever the seed") {
   using enum Mistake;
   const RuleSet wrong = rule_set<FuseAttention<DroppedScale>, FuseAttention<AnyAxis>,
                                  FuseAttention<SwappedKeysAndValues>, FuseAttention<SwappedHeadsAndSize>, WrongAxis,
-                                 DropTranspose, Regroup, AssumesOrder, AssumesStatic, WrongOnCuda>();
+                                 DropTranspose, Regroup, AssumesOrder, AssumesStatic, WrongOnCuda, RoundsToHalf>();
   const size_t index = GENERATE_REF(range(size_t{0}, wrong.size()));
   const uint64_t seed = GENERATE(1U, 2U, 3U);
   const RuleCheck check = check_rule(wrong[index], {.seed = seed});

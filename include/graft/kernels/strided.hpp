@@ -118,15 +118,15 @@ struct Random {
   uint64_t seed;
   bool normal;
 
-  /// SplitMix64's finaliser.
+  /// SplitMix64's increment and finaliser.
+  static constexpr uint64_t step = 0x9E3779B97F4A7C15U;
   GRAFT_HOST_DEVICE static uint64_t mix(uint64_t bits) {
     bits = (bits ^ (bits >> 30U)) * 0xBF58476D1CE4E5B9U;
     bits = (bits ^ (bits >> 27U)) * 0x94D049BB133111EBU;
     return bits ^ (bits >> 31U);
   }
   GRAFT_HOST_DEVICE double uniform(int64_t index) const {
-    return static_cast<double>(mix(mix(seed) + static_cast<uint64_t>(index + 1) * 0x9E3779B97F4A7C15U) >> 40U) *
-           0x1p-24;
+    return static_cast<double>(mix(mix(seed) + static_cast<uint64_t>(index + 1) * step) >> 40U) * 0x1p-24;
   }
   GRAFT_HOST_DEVICE double gaussian(int64_t index) const {
     return std::sqrt(-2 * std::log(1 - uniform(2 * index))) * std::cos(6.283185307179586 * uniform(2 * index + 1));

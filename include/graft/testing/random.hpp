@@ -1,8 +1,7 @@
 #pragma once
 
 #include <graft/ir/list.hpp>
-
-#include <cstdint>
+#include <graft/kernels/strided.hpp>
 
 namespace graft::detail {
 
@@ -11,12 +10,7 @@ class Random {
  public:
   explicit Random(uint64_t seed) : state_(seed) {}
 
-  uint64_t next() {
-    uint64_t bits = state_ += 0x9e3779b97f4a7c15;
-    bits = (bits ^ (bits >> 30U)) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ (bits >> 27U)) * 0x94d049bb133111eb;
-    return bits ^ (bits >> 31U);
-  }
+  uint64_t next() { return kernels::Random::mix(state_ += kernels::Random::step); }
   size_t below(size_t count) { return next() % count; }
   /// Both bounds may come.
   int64_t between(int64_t low, int64_t high) {

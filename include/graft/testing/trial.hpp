@@ -116,6 +116,8 @@ class Trial {
     Random random(seed_);
     VerifyOptions options = inputs_ ? *inputs_ : VerifyOptions{.inputs = random_feeds(*original_, model, random)};
     options.seed += seed_;
+    // By the original alone, or a rule could earn a wider tolerance by rounding more.
+    options.tolerance = options.tolerance.value_or(tolerance_for(reachable_nodes(*original_)));
     const Judgement judgement = judge(*original_, model, *device_, options);
     if (judgement.verdict == Judgement::Verdict::Differ) fail(setting, judgement.text, graph_text(model));
     if (judgement.verdict == Judgement::Verdict::Open) {
