@@ -1,6 +1,7 @@
 #pragma once
 // New weights from old ones. Nothing is computed until the result is read.
 
+#include <graft/ir/dim.hpp>
 #include <graft/ir/tensor.hpp>
 
 namespace graft {
@@ -82,6 +83,20 @@ inline Tensor concatenated(const List<Tensor>& parts, size_t axis) {
 }
 
 namespace detail {
+
+inline std::string shape_text(const Ints& shape) { return to_string(to_shape(shape)); }
+
+/// The strides with which an array of shape `from` is read as one of shape `to`.
+inline Ints broadcast_strides(const Ints& from, const Ints& to) {
+  const Ints own = strides_of(from);
+  Ints strides(to.size());
+  for (size_t axis = 0, place = to.size() - from.size(); axis < from.size(); ++axis, ++place) {
+    if (from.size() > to.size() || (from[axis] != 1 && from[axis] != to[place]))
+      throw Error("{} does not broadcast to {}", shape_text(from), shape_text(to));
+    strides[place] = from[axis] == 1 ? 0 : own[axis];
+  }
+  return strides;
+}
 
 template <class Real>
 void add_low_rank_rows(const Tensor& base, const Tensor& left, const Tensor& right, double scale, size_t first,

@@ -28,13 +28,7 @@ inline std::optional<ScalarOp> find_folded_op(std::string_view op) {
 }
 
 inline Tensor broadcast_to(const Tensor& input, const Ints& shape) {
-  if (input.rank() > shape.size()) throw Error("cannot broadcast to a lower rank");
-  Ints strides(shape.size());
-  const Ints own = strides_of(input.shape());
-  for (size_t axis = 0, place = shape.size() - input.rank(); axis < input.rank(); ++axis, ++place) {
-    if (input.shape()[axis] != 1 && input.shape()[axis] != shape[place]) throw Error("the shapes do not broadcast");
-    strides[place] = input.shape()[axis] == 1 ? 0 : own[axis];
-  }
+  const Ints strides = broadcast_strides(input.shape(), shape);
   return count_elements(shape) == input.count() ? input.reshaped(shape) : strided(input, shape, strides);
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <fmt/ranges.h>
-
+#include <graft/ir/recipes.hpp>
 #include <graft/runner/backend.hpp>
 #include <graft/schema/operators.hpp>
 
@@ -27,8 +26,6 @@ inline Tensor spread_to_bytes(const Tensor& packed) {
   return Tensor::from_bytes(is_signed ? ElementType::Int8 : ElementType::UInt8, packed.shape(),
                             Bytes::own(std::move(spread)));
 }
-
-inline std::string shape_text(const Ints& shape) { return fmt::format("[{}]", fmt::join(shape, ",")); }
 
 template <class... Args>
 void require(bool condition, fmt::format_string<Args...> message, Args&&... args) {

@@ -1,7 +1,6 @@
 #pragma once
 // Arrays made of the elements of others. Each function checks its arguments, so no operator reads out of bounds.
 
-#include <graft/ir/recipes.hpp>
 #include <graft/runner/array.hpp>
 
 namespace graft::detail {
@@ -42,14 +41,6 @@ inline Ints broadcast_shape(const Ints& a, const Ints& b) {
       throw Error("{} and {} do not broadcast", shape_text(a), shape_text(b));
   }
   return shape;
-}
-
-/// The strides with which an array of shape `from` is read as one of shape `to`.
-inline Ints broadcast_strides(const Ints& from, const Ints& to) {
-  if (broadcast_shape(from, to) != to) throw Error("{} does not broadcast to {}", shape_text(from), shape_text(to));
-  Ints strides = strides_of(from);
-  for (size_t axis = 0; axis < from.size(); ++axis) strides[axis] *= from[axis] == 1 ? 0 : 1;
-  return Ints(to.size() - from.size(), 0) + strides;
 }
 
 /// Elements of an array: the one at `index` is `start + index · strides`.

@@ -32,14 +32,8 @@ inline List<Node> nodes_for(const Values& wanted, const std::function<bool(Value
   return order;
 }
 
-struct Step {
-  Node node;
-  /// The values that nothing reads after it.
-  Values expired{};
-};
-
 /// The nodes that the outputs depend on, in the graph's order as far as that is sorted.
-inline List<Step> schedule(const Graph& graph) {
+inline List<Node> live_nodes(const Graph& graph) {
   const auto is_outer = [&](Value value) { return value->graph() != &graph; };
   const List<Node> needed = nodes_for(graph.outputs(), is_outer);
   const std::unordered_set<Node> live(needed.begin(), needed.end());
@@ -47,13 +41,23 @@ inline List<Step> schedule(const Graph& graph) {
   for (Node node : graph.nodes()) {
     if (live.contains(node)) results.append(node->outputs());
   }
+  return nodes_for(results, is_outer);
+}
+
+struct Step {
+  Node node;
+  /// The values that nothing reads after it.
+  Values expired{};
+};
+
+inline List<Step> schedule(const Graph& graph) {
   List<Step> steps;
-  for (Node node : nodes_for(results, is_outer)) steps.push_back({node});
+  for (Node node : live_nodes(graph)) steps.push_back({node});
   std::unordered_set<Value> read_later(graph.outputs().begin(), graph.outputs().end());
   for (size_t index = steps.size(); index-- > 0;) {
     for (const Values& values : {steps[index].node->outputs(), dependencies(steps[index].node)}) {
       for (Value value : values) {
-        if (value && !is_outer(value) && read_later.insert(value).second) steps[index].expired.push_back(value);
+        if (value && value->graph() == &graph && read_later.insert(value).second) steps[index].expired.push_back(value);
       }
     }
   }
@@ -65,9 +69,9 @@ inline List<Node> reachable_nodes(const Model& model) {
   List<const Graph*> graphs{&model.graph()};
   List<Node> nodes;
   for (size_t next = 0; next < graphs.size(); ++next) {
-    for (const Step& step : schedule(*graphs[next])) {
-      for (const Graph* nested : nodes.push_back(step.node)->subgraphs()) graphs.push_back(nested);
-      if (step.node->callee && !graphs.contains(step.node->callee)) graphs.push_back(step.node->callee);
+    for (Node node : live_nodes(*graphs[next])) {
+      for (const Graph* nested : nodes.push_back(node)->subgraphs()) graphs.push_back(nested);
+      if (node->callee && !graphs.contains(node->callee)) graphs.push_back(node->callee);
     }
   }
   return nodes;

@@ -116,8 +116,8 @@ class Comparison {
     interpreter_.run(inputs_for_rewritten(sample.feed), &after);
     Table<Value> by_name;
     for (const auto& [value, array] : before[0]->values) by_name[value->name] = value;
-    for (const Step& step : schedule(rewritten_->graph())) {
-      for (Value value : step.node->outputs()) {
+    for (Node node : live_nodes(rewritten_->graph())) {
+      for (Value value : node->outputs()) {
         const Value* twin = value && !value->name.empty() ? by_name.find(value->name) : nullptr;
         if (!twin) continue;
         const Array& expected = *before[0]->find(*twin);
@@ -128,7 +128,7 @@ class Comparison {
         const Difference found = difference(sample, *twin, expected.tensor(), actual.tensor());
         if (found.error <= result_.tolerance) continue;
         result_.failures.push_back(fmt::format("the first value that diverges is {:?}, from {}: {}", value->name,
-                                               step.node->describe(), found.text()));
+                                               node->describe(), found.text()));
         return;
       }
     }
