@@ -6,6 +6,8 @@
 #include <graft/rules/all.hpp>
 #include <graft/runner/open_device.hpp>
 #include <graft/testing/rule_matchers.hpp>
+#include <graft/tool/catalogue.hpp>
+#include <graft/tool/explain.hpp>
 #include <graft/tool/verified_optimize.hpp>
 
 #include "support/models.hpp"
@@ -84,7 +86,39 @@ bool optimize_if_exact(Model& model) {
   return verification.passed();  // if not, the model is as it was
 }
 
+std::string first_reason(const Model& model) {
+  const Explanation explanation = explain(model, rules::all(), {.target = find_target("ort-cuda")});
+  return explanation.findings.empty() ? "" : explanation.findings[0].faults[0].text();
+}
+
+// What `optimize` leaves of "model.down_blocks.0.resnets.0.norm1", and of 18 groups like it.
+// The attribute "epsilon" of "InstanceNormalization" is left to the rule.
+struct Norm1Part1 : Op<"InstanceNormalization", Op<"Reshape", Var<"x">, Any>, Const<"w">, Const<"w2">> {};
+struct Norm1Part2 : Op<"Mul", Op<"Reshape", Norm1Part1, Any>, Const<"w3">> {};
+struct Norm1Pattern : Op<"Add", Norm1Part2, Const<"w4">> {};
+
 }  // namespace
+
+TEST_CASE("the docs' suggested pattern is what explain prints, and matches") {
+  Model model = load(fixture("unet_lora_dynamo"));
+  const std::string source = suggest_pattern(model, rules::all(), "model.down_blocks.*.resnets.*.norm1");
+  const std::string preamble = "#include <graft/core.hpp>\n\nusing namespace graft;\n\n";
+  REQUIRE(source.starts_with(preamble));
+  CHECK_THAT(without_spaces(read_file(GRAFT_SOURCE_DIR "/tests/docs_test.cpp")),
+             ContainsSubstring(without_spaces(source.substr(preamble.size()))));
+  optimize(model, rules::all());
+  CHECK(find_all<Norm1Pattern>(model).size() == count_ops(model, "InstanceNormalization"));
+}
+
+TEST_CASE("the docs' first reason is found") {
+  CHECK(first_reason(load(fixture("clip_eager"))).empty());
+  CHECK_THAT(first_reason(load(fixture("llama"))), ContainsSubstring("it takes no float32"));
+}
+
+TEST_CASE("the docs' catalogue is the one that the rules give") {
+  INFO("paste in the output of `onnx-graft rules --markdown`");
+  CHECK_THAT(read_file(GRAFT_SOURCE_DIR "/docs/catalogue.md"), ContainsSubstring(catalogue_markdown(rules::all())));
+}
 
 TEST_CASE("double-neg fires") {
   const Model model = parse(R"(<ir_version: 10, opset_import: ["": 17]>

@@ -27,6 +27,10 @@ Value read(const Match<Example>& m) { return m.value<"bias">(); }
 Value read(const Match<Either<Var<"a">, Var<"b">>>& m) { return m.value<"a">(); }
 #endif
 
+#ifdef REASON_FOR_A_VALUE  // Because takes an Attr
+auto explained = Because<Any, "why">::term;
+#endif
+
 #ifdef UNCLOSED_GROUP  // malformed shape string
 struct Mistake : Shaped<Any, "B (N H"> {};
 #endif

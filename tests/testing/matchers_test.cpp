@@ -40,6 +40,7 @@ std::string failure_of(const Model& model, const Catch::Matchers::MatcherBase<Mo
 }
 
 bool is_scalar(Value value) { return value->rank() == 0; }
+bool blames_the_input(Value value) { throw NodeError(value->producer()->input(0)->producer(), "it is to blame"); }
 bool never(const Captures& /*found*/) { return false; }
 
 struct Transposed : Op<"Transpose", Any> {};
@@ -63,7 +64,7 @@ TEST_CASE("a near miss names the node, what is there and what was expected") {
   Model model = model_of(edited(attention, "axis = -1", "axis = 2"));
   model.graph().edit(first_node(model, "Softmax")).name = "/attn/Softmax";
   const NearMiss miss = near_miss<Probabilities>(model).value_or(NearMiss{});
-  CHECK(miss.text() == R"(Softmax "/attn/Softmax": axis is 2, expected -1)");
+  CHECK(miss.text() == R"(Softmax "/attn/Softmax": axis is 2, expected the last axis, 3)");
   CHECK(miss.node == first_node(model, "Softmax"));
   CHECK(miss.root == model.graph().outputs()[0]);
   CHECK(miss.matched.size() == 6);  // all else is right
@@ -96,7 +97,7 @@ TEST_CASE("each kind of condition has its words") {
   CHECK(miss_of<Op<"Pow", Any, Scalar<2>>>("y = Pow(x, half)") ==
         R"(Pow of "y": input 1 is the constant 0.5, expected 2)");
   CHECK(miss_of<Op<"Mul", Var<"x">, Op<"Sigmoid", Var<"x">>>>("s = Sigmoid(z) y = Mul(x, s)") ==
-        R"(Sigmoid of "s": input 0 is the graph input "z", expected the graph input "x" (captured as "x"))");
+        R"(Sigmoid of "s": input 0 is the graph input "z", expected the graph input "x" (the same x as elsewhere))");
   CHECK(miss_of<Op<"Gemm", Any, Any, Const<"c">>>("y = Gemm(x, w)") ==
         R"(Gemm of "y": input 2 is left out, expected Const<"c">)");
   CHECK(miss_of<Op<"Gemm", Any, Any>>("y = Gemm(x, w, half)") ==
@@ -124,6 +125,13 @@ TEST_CASE("each kind of condition has its words") {
         R"(Neg of "y": the condition of Where<Op<"Neg", ...>> is false, expected true)");
   CHECK(miss_of<Where<Op<"Neg", Any>, never>>("y = Neg(x)") ==
         R"(Neg of "y": the condition of Where<Op<"Neg", ...>> is false, expected true)");
+  CHECK(miss_of<Where<Op<"Neg", Any>, is_scalar, "a scalar">>("y = Neg(x)") ==
+        R"(Neg of "y": its result is float32[2,3], expected a scalar)");
+  CHECK(miss_of<Op<"Neg", Where<Any, is_scalar, "a scalar">>>("y = Neg(x)") ==
+        R"(Neg of "y": input 0 is float32[2,3] from the graph input "x", expected a scalar)");
+  CHECK(miss_of<Where<Op<"Neg", Any>, blames_the_input>>("a = Abs(x) y = Neg(a)") == R"(Abs of "a": it is to blame)");
+  CHECK(miss_of<Op<"Softmax", Any, Because<Attr<"axis", -2>, "columns are meant">>>("y = Softmax(x)") ==
+        R"(Softmax of "y": axis is -1, expected axis 0; columns are meant)");
   CHECK(miss_of<Roots<Op<"Sin", Var<"x">>, Op<"Cos", Var<"x">>>>("y = Sin(x)") ==
         R"(Sin of "y": a further root is missing, expected Op<"Cos", Var<"x">>)");
 }
@@ -148,7 +156,7 @@ TEST_CASE("a pattern matcher that fails shows the matches or the near miss") {
   CHECK_THAT(model, HasPattern<Probabilities>() && HasPattern<Transposed>(2) && !HasPattern<DoubleNeg>());
   CHECK(failure_of(model_of(edited(attention, "axis = -1", "axis = 2")), HasPattern<Probabilities>()) ==
         R"(has the pattern Op<"Softmax", Repeat<...>, Attr<"axis", -1>>
-near miss: Softmax of "y": axis is 2, expected -1)");
+near miss: Softmax of "y": axis is 2, expected the last axis, 3)");
   CHECK(failure_of(model, HasPattern<Op<"Transpose", Any>>(1)) == R"(has the pattern Op<"Transpose", Any> once
 it matches at Transpose of "q"
 it matches at Transpose of "k")");

@@ -46,7 +46,9 @@ TEST_CASE("flags choose the rules, the target and the layout") {
   CHECK_THAT(summary({"--rules", "attention,gqa", "--skip", "attention"}), ContainsSubstring("no rule fired"));
   CHECK_THAT(summary({"--target", "ort-cuda", "--external-data"}), ContainsSubstring("pack-qkv: fired 2"));
   CHECK(folder.listing() == "out.onnx out.onnx.data");
-  CHECK_THAT(run_program("onnx-graft", {"rules"}).out, ContainsSubstring("one MatMul [ort-cuda]"));
+  CHECK_THAT(run_program("onnx-graft", {"rules"}).out,
+             ContainsSubstring(
+                 "Fuses QuickGELU and SiLU [ort-cpu, ort-cuda, ort-webgpu]\n    Mul(x, Sigmoid({Mul Div} x))\n"));
   CHECK(run_program("onnx-graft", {"--help"}).status == 0);
 }
 

@@ -20,17 +20,32 @@ inline std::optional<int64_t> parse_integer(std::string_view text) {
   return error == std::errc() && end == last ? std::optional(value) : std::nullopt;
 }
 
-/// The dynamo exporter lists the modules and then the node: `['', 'a', 'a.b', 'linear']`. TorchScript writes the
-/// node's name as `/a/b/MatMul`.
-inline std::string exported_scope(const std::string& node_name, std::string_view node_passthrough) {
+/// The dynamo exporter lists a node's modules, or their classes, and then the node: `['', 'a', 'a.b', 'linear']`.
+/// This gives all but the last.
+inline List<std::string_view> dynamo_modules(std::string_view node_passthrough, std::string_view key) {
+  List<std::string_view> modules;
   for (const std::string_view bytes : Message(node_passthrough).all(field::Node::metadata_props)) {
     Message entry(bytes);
-    if (entry.view(field::Entry::key) != "pkg.torch.onnx.name_scopes") continue;
-    const std::string list = entry.text(field::Entry::value);
-    const size_t end = list.rfind("', '");
-    const size_t begin = end == std::string::npos || end == 0 ? std::string::npos : list.rfind('\'', end - 1);
-    if (begin != std::string::npos) return list.substr(begin + 1, end - begin - 1);
+    if (entry.view(field::Entry::key) != key || !modules.empty()) continue;
+    std::string_view rest = entry.view(field::Entry::value);
+    if (!rest.starts_with("['")) continue;
+    rest.remove_prefix(2);
+    constexpr std::string_view separator = "', '";
+    for (size_t end = rest.find(separator); end != std::string_view::npos; end = rest.find(separator)) {
+      modules.push_back(rest.substr(0, end));
+      rest.remove_prefix(end + separator.size());
+    }
   }
+  return modules;
+}
+
+inline constexpr std::string_view dynamo_scopes_key = "pkg.torch.onnx.name_scopes";
+inline constexpr std::string_view dynamo_classes_key = "pkg.torch.onnx.class_hierarchy";
+
+/// TorchScript writes the node's name as `/a/b/MatMul`.
+inline std::string exported_scope(const std::string& node_name, std::string_view node_passthrough) {
+  if (const auto scopes = dynamo_modules(node_passthrough, dynamo_scopes_key); !scopes.empty())
+    return std::string(scopes.back());
   const size_t end = node_name.rfind('/');
   if (end == std::string::npos || end == 0) return {};
   const size_t begin = node_name[0] == '/' ? 1 : 0;

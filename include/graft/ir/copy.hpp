@@ -46,6 +46,7 @@ class ModelCopier {
     node->name = from->name;
     node->callee = from->callee ? bodies_[address_key(from->callee)] : nullptr;
     node->provenance = from->provenance;
+    node->written_as = from->written_as;
     node->passthrough = from->passthrough;
     for (size_t index = 0; index < from->outputs().size(); ++index) {
       if (from->output(index)) {

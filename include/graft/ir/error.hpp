@@ -26,6 +26,26 @@ inline std::string comma_separated(const List<std::string>& names) {
   return text;
 }
 
+/// `a, b or c`
+inline std::string listed(const List<std::string>& entries, std::string_view conjunction) {
+  std::string text;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (i > 0) text += i + 1 == entries.size() ? fmt::format(" {} ", conjunction) : ", ";
+    text += entries[i];
+  }
+  return text;
+}
+
+inline std::string counted(size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+/// As `{:?}` writes it, without the quotes.
+inline std::string escaped(std::string_view text) {
+  const std::string quoted = fmt::format("{:?}", text);
+  return quoted.substr(1, quoted.size() - 2);
+}
+
 }  // namespace detail
 
 }  // namespace graft

@@ -34,6 +34,28 @@ struct Facts {
   }
 };
 
+/// An Error that one node is to blame for. The message does not name it: a report puts the node in front.
+class NodeError : public Error {
+ public:
+  template <class... Args>
+  NodeError(Node at_fault, fmt::format_string<Args...> message, Args&&... args)
+      : Error(message, std::forward<Args>(args)...), node(at_fault) {}
+
+  Node node;
+};
+
+namespace detail {
+
+class UnknownShape : public Error {
+ public:
+  UnknownShape(Value shapeless, const std::string& name)
+      : Error("the shape of {:?} is unknown", name), value(shapeless) {}
+
+  Value value;
+};
+
+}  // namespace detail
+
 /// Input `index` of `node`.
 struct Use {
   Node node;
@@ -75,7 +97,7 @@ class ValueData {
   bool has_shape() const { return facts.shape.has_value(); }
   /// Throws when not even the rank is known.
   const Shape& shape() const {
-    if (!facts.shape) throw Error("the shape of {:?} is unknown", name);
+    if (!facts.shape) throw detail::UnknownShape(this, name);
     return *facts.shape;
   }
   size_t rank() const { return shape().size(); }
@@ -106,6 +128,8 @@ class NodeData {
   /// The body of the model-local function that this node calls.
   Graph* callee = nullptr;
   Provenance provenance;
+  /// Of a node that the clean-up made: what `describe` said of the one in the file. It is not saved.
+  std::string written_as;
   /// Serialised fields that the library does not interpret.
   std::string passthrough;
 
@@ -148,8 +172,8 @@ class NodeData {
 
   /// For messages: `Softmax "/attn/Softmax"`.
   std::string describe() const {
-    const std::string escaped = fmt::format("{:?}", op_type());
-    const std::string_view type = std::string_view(escaped).substr(1, escaped.size() - 2);
+    if (!written_as.empty()) return written_as;
+    const std::string type = detail::escaped(op_type());
     return name.empty() && output() ? fmt::format("{} of {:?}", type, output()->name)
                                     : fmt::format("{} {:?}", type, name);
   }

@@ -24,13 +24,18 @@ struct Goal {
   size_t stage = 0;
 };
 
+class Matcher;
+
 /// Follows a search. A watched search finds the same matches, but tests a node's attributes after its inputs, so that
 /// a miss shows how much else was right.
 struct Watcher {
   /// The goals that were met on the way to the present one, in their order.
   List<const Goal*> trail;
   /// Hears of each goal that fails by itself. One without a term stands for a size that nothing determines.
-  void (*at_dead_end)(Watcher&, const Goal&, const Captures&) = nullptr;
+  /// It may go on from there with `Matcher::resume`. Returns true to stop the search.
+  bool (*at_dead_end)(Watcher&, const Goal&, Matcher&) = nullptr;
+  /// Set while the search has gone on from a dead end. Predicates rely on their pattern, so they are then not asked.
+  bool overlooks_a_fault = false;
 };
 
 }  // namespace graft::detail

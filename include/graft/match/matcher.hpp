@@ -31,6 +31,10 @@ class Matcher {
     return matcher.solve(&goal);
   }
 
+  /// For a Watcher at a dead end.
+  bool resume(const Goal* goal) { return solve(goal); }
+  const Captures& captures() const { return captures_; }
+
  private:
   using Kind = Term::Kind;
   static constexpr size_t most_steps = 1'000'000;
@@ -73,8 +77,7 @@ class Matcher {
   }
 
   bool dead_end(const Goal& goal) {
-    if (watcher_ && watcher_->at_dead_end) watcher_->at_dead_end(*watcher_, goal, captures_);
-    return false;
+    return watcher_ && watcher_->at_dead_end && watcher_->at_dead_end(*watcher_, goal, *this);
   }
 
   /// Matches `term` at `value` in the place of `goal`.
@@ -230,6 +233,7 @@ class Matcher {
   }
 
   bool holds(const Term& where, Value value) const {
+    if (watcher_ && watcher_->overlooks_a_fault && !where.tests_a_leaf()) return true;
     try {
       return where.on_value ? where.on_value(value) : where.on_captures(captures_);
     } catch (const Error&) {

@@ -15,14 +15,24 @@ struct Mismatch {
   std::string found;
   /// Any one of these would have done.
   List<std::string> expected;
+  /// Why it matters, where the pattern says so. Without a subject, it is all that is known.
+  std::string why{};
 
-  /// `Softmax "/attn/Softmax": axis is 2, expected -1`
-  std::string text() const {
-    std::string text = fmt::format("{}{} is {}, expected ", node ? node->describe() + ": " : "", subject, found);
-    for (size_t i = 0; i < expected.size(); ++i)
-      text += (i == 0 ? "" : i + 1 == expected.size() ? " or " : ", ") + expected[i];
-    return text;
+  /// Takes over what `other` expected, if that is about the same thing.
+  void offer(const Mismatch& other) {
+    for (const std::string& entry : other.expected) {
+      if (other.node == node && other.subject == subject && !expected.contains(entry)) expected.push_back(entry);
+    }
   }
+
+  /// `axis is 2, attention needs the last axis, 3`; without a rule, `axis is 2, expected the last axis, 3`.
+  std::string reason(std::string_view rule = {}) const {
+    if (subject.empty()) return why;
+    return fmt::format("{} is {}, {}{} {}{}{}", subject, found, rule, rule.empty() ? "expected" : " needs",
+                       detail::listed(expected, "or"), why.empty() ? "" : "; ", why);
+  }
+  /// The node, and then the reason.
+  std::string text(std::string_view rule = {}) const { return (node ? node->describe() + ": " : "") + reason(rule); }
 };
 
 namespace detail {
@@ -56,6 +66,18 @@ inline std::string value_text(Value value) {
   return value->producer() ? value->producer()->describe() : fmt::format("{:?}", value->name);
 }
 
+inline std::string facts_text(Value value) {
+  return fmt::format("{}{}", name_of(value->type()), value->has_shape() ? to_string(value->shape()) : "");
+}
+
+/// An axis that a pattern counts from the end is given from the start too, as files mostly have it.
+inline std::string wanted_attribute(const Term& attr, Node node) {
+  const int64_t rank = rank_for_axes(node, attr.name);
+  const int64_t axis = attr.literals[0].integer;
+  if (attr.literals.size() > 1 || axis >= 0 || axis < -rank) return list_text(literal_texts(attr));
+  return axis == -1 ? fmt::format("the last axis, {}", rank - 1) : fmt::format("axis {}", rank + axis);
+}
+
 /// Whether the goal's value comes from the operator that its term asks for.
 inline bool has_operator(const Goal& goal, const Captures& captures) {
   Node node = goal.term && goal.term->is_node() && goal.value ? goal.value->producer() : nullptr;
@@ -77,7 +99,8 @@ class DeadEnd {
     if (has_operator(*goal_, *captures_)) return goal_->stage == 1 ? wrong_attribute() : wrong_node();
     const bool rebound = term.kind == Var || (term.kind == Const && value->constant());
     if (rebound)
-      return at_reader(fmt::format("{} (captured as {:?})", value_text(captures_->value(term.name)), term.name));
+      return at_reader(
+          fmt::format("{} (the same {} as elsewhere)", value_text(captures_->value(term.name)), term.name));
     switch (term.kind) {
       case Absent: return at_reader("none");
       case Const: return at_reader("a constant");
@@ -86,13 +109,12 @@ class DeadEnd {
       case Factor: return at_reader("a finite, non-zero float constant");
       case Shaped:
       case View: return wrong_shape();
-      case Where: return {place(), fmt::format("the condition of {}", pattern_text(term)), "false", {"true"}};
+      case Where: return false_condition();
       case Roots: return {place(), "a further root", "missing", {pattern_text(*term.parts[goal_->stage])}};
       default: return at_reader(std::string(term.name));
     }
   }
 
- private:
   /// The matched node through which the search came to the value; no node at a root.
   Use reader() const {
     for (size_t index = trail_->size(); index-- > 0;) {
@@ -107,6 +129,7 @@ class DeadEnd {
     return {nullptr, 0};
   }
 
+ private:
   Node place() const { return goal_->value->producer() ? goal_->value->producer() : reader().node; }
 
   Mismatch at_reader(const std::string& expected) const {
@@ -119,6 +142,25 @@ class DeadEnd {
             fmt::format("input {}", use.index),
             value_text(value) + (outer ? " in an outer graph" : ""),
             {expected}};
+  }
+
+  Mismatch false_condition() const {
+    const Term& where = *goal_->term;
+    Value value = goal_->value;
+    try {
+      where.on_value ? where.on_value(value) : where.on_captures(*captures_);
+    } catch (const NodeError& error) {
+      return {error.node, {}, {}, {}, error.what()};
+    } catch (const Error& error) {
+      if (where.name.empty()) return {place(), {}, {}, {}, error.what()};
+    }
+    if (where.name.empty())
+      return {place(), fmt::format("the condition of {}", pattern_text(where)), "false", {"true"}};
+    const std::string wanted(where.name);
+    if (!where.tests_a_leaf()) return {place(), "its result", facts_text(value), {wanted}};
+    Mismatch mismatch = at_reader(wanted);
+    if (!value->constant()) mismatch.found = fmt::format("{} from {}", facts_text(value), mismatch.found);
+    return mismatch;
   }
 
   Mismatch missing_input() const {
@@ -161,7 +203,8 @@ class DeadEnd {
         return {node,
                 std::string(part->name),
                 found ? attribute_text(*found) : "not set",
-                {list_text(literal_texts(*part))}};
+                {wanted_attribute(*part, node)},
+                std::string(part->why)};
       }
       const int64_t version = node->graph()->opset(node->domain());
       if (part->kind == Term::Kind::Opset && (version < part->low || version > part->high)) {

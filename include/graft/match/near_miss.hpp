@@ -22,8 +22,9 @@ class MissFinder : Watcher {
  public:
   static std::optional<NearMiss> run(const Term& pattern, Value root) {
     MissFinder finder;
-    finder.at_dead_end = [](Watcher& self, const Goal& goal, const Captures& captures) {
-      static_cast<MissFinder&>(self).consider(goal, captures);
+    finder.at_dead_end = [](Watcher& self, const Goal& goal, Matcher& matcher) {
+      static_cast<MissFinder&>(self).consider(goal, matcher.captures());
+      return false;
     };
     finder.best_.root = root;
     try {
@@ -63,9 +64,8 @@ class MissFinder : Watcher {
     if (rank > best) {
       best_ = {std::move(mismatch), best_.root, std::move(matched), depth};
       best_specificity_ = rank.second;
-    } else if (mismatch.node == best_.node && mismatch.subject == best_.subject &&
-               !best_.expected.contains(mismatch.expected[0])) {
-      best_.expected.append(mismatch.expected);
+    } else {
+      best_.offer(mismatch);
     }
   }
 

@@ -22,6 +22,7 @@ class GraphSink final : public NodeSink {
   Value derived(Value value, Node original) {
     NodeData& node = graph_->edit(value->producer());
     node.name = original->name;
+    node.written_as = original->describe();
     node.provenance.merge(original->provenance);
     return value;
   }

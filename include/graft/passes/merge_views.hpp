@@ -72,7 +72,13 @@ inline Value write_view(const Values& chain, size_t source, const ViewPlan& plan
   Node last = chain[0]->producer();
   const auto made = [&](Value value, const Shape& shape) {
     graph.edit(value).facts.shape = shape;
-    for (size_t index = source; index-- > 0;) sink.derived(value, chain[index]->producer());
+    Node alike = nullptr;  // messages name the first node with its operator, unless it ends the chain
+    for (size_t index = source; index-- > 0;) {
+      Node original = chain[index]->producer();
+      sink.derived(value, original);
+      if (original->op == value->producer()->op && (!alike || shape == chain[0]->shape())) alike = original;
+    }
+    if (alike) graph.edit(value->producer()).written_as = alike->describe();
     return value;
   };
   Value value = chain[source];

@@ -40,13 +40,15 @@ struct View {
 
 /// `predicate` holds. One that takes a Value is asked about this value at once; one that takes `const Captures&` is
 /// asked when all of the pattern has matched. An Error, as from an unknown shape, counts as no.
-template <class Pattern, auto predicate>
+/// A near miss says that it expected `wanted`, or gives the message of a NodeError that the predicate throws.
+template <class Pattern, auto predicate, Name wanted = "">
 struct Where {
   static constexpr bool takes_value = std::is_convertible_v<decltype(predicate), bool (*)(Value)>;
   static_assert(takes_value || std::is_convertible_v<decltype(predicate), bool (*)(const Captures&)>,
                 "graft: a predicate is bool(Value) or bool(const Captures&)");
   static constexpr detail::Term term = [] {
-    detail::Term where{.kind = detail::Term::Kind::Where, .parts = detail::value_parts<Pattern>()};
+    detail::Term where{
+        .kind = detail::Term::Kind::Where, .name = wanted.view(), .parts = detail::value_parts<Pattern>()};
     if constexpr (takes_value) {
       where.on_value = predicate;
     } else {

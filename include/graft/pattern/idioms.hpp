@@ -28,10 +28,10 @@ inline bool casts_floats(Value result) {
 /// A step: Mul or Div by a finite, non-zero float constant. `Match::factor<name>()` is the product of all such steps.
 template <Name name>
 struct ScaleStep : Where<Either<Op<"Mul", detail::Factor<name, 1>, Inner>, Op<"Div", Inner, detail::Factor<name, -1>>>,
-                         detail::keeps_rank> {};
+                         detail::keeps_rank, "a factor that keeps the rank"> {};
 
 /// A step: a Cast from one float type to another.
-struct FloatCastStep : Where<Op<"Cast", Inner>, detail::casts_floats> {};
+struct FloatCastStep : Where<Op<"Cast", Inner>, detail::casts_floats, "a Cast between float types"> {};
 
 /// A step that keeps the elements in their order and changes the shape.
 struct ReshapeStep : Either<Op<"Reshape", Inner, Rest<>>, Op<"Squeeze", Inner, Rest<>>, Op<"Unsqueeze", Inner, Rest<>>,

@@ -56,6 +56,17 @@ struct Attr {
       .kind = detail::Term::Kind::Attr, .name = name.view(), .literals = detail::literals_of<values...>};
 };
 
+/// An Attr, and what a near miss adds when the attribute has another value.
+template <class Part, Name why>
+struct Because {
+  static_assert(Part::term.kind == detail::Term::Kind::Attr, "graft: Because takes an Attr");
+  static constexpr detail::Term term = [] {
+    detail::Term explained = Part::term;
+    explained.why = why.view();
+    return explained;
+  }();
+};
+
 /// The model imports the operator's domain at a version in this range.
 template <int64_t first, int64_t last = INT64_MAX>
 struct Opset {

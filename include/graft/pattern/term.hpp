@@ -64,7 +64,7 @@ struct Term {
   };
 
   Kind kind = Kind::Any;
-  /// Of the operator, capture or attribute.
+  /// Of the operator, capture or attribute. Of a Where, what it asks for.
   std::string_view name{};
   std::span<const Term* const> parts{};
   /// An index, or the bounds of a range.
@@ -74,9 +74,13 @@ struct Term {
   const ShapeSpec* shapes = nullptr;
   bool (*on_value)(Value) = nullptr;
   bool (*on_captures)(const Captures&) = nullptr;
+  /// Why it matters, for explanations.
+  std::string_view why{};
 
   constexpr bool matches_value() const { return kind <= Kind::Roots; }
   constexpr bool is_node() const { return kind == Kind::Op || kind == Kind::Parent; }
+  /// A Where whose predicate can rely on nothing.
+  constexpr bool tests_a_leaf() const { return on_value && parts[0]->kind == Kind::Any; }
   constexpr bool constrains_node() const { return kind >= Kind::Attr; }
 };
 

@@ -51,7 +51,7 @@ inline std::string pattern_text(const Term& term, size_t depth = 1) {
   if (term.kind == Any || term.kind == Inner || term.kind == Absent) return std::string(kind);
 
   List<std::string> arguments;
-  if (!term.name.empty() && !term.shapes) arguments.push_back(fmt::format("{:?}", term.name));
+  if (!term.name.empty() && !term.shapes && term.kind != Where) arguments.push_back(fmt::format("{:?}", term.name));
   arguments.append(literal_texts(term));
   if (term.kind == Parent || term.kind == Output || term.kind == Opset) arguments.push_back(std::to_string(term.low));
   if (term.kind == Opset && term.high != INT64_MAX) arguments.push_back(std::to_string(term.high));

@@ -29,6 +29,15 @@ class Builder {
   void require(bool condition, fmt::format_string<Args...> reason, Args&&... args) const {
     if (!condition) refuse(reason, std::forward<Args>(args)...);
   }
+  /// The same, with the node that is to blame. The report names it in front of the reason.
+  template <class... Args>
+  [[noreturn]] void refuse(Node at_fault, fmt::format_string<Args...> reason, Args&&... args) const {
+    throw NodeError(at_fault, reason, std::forward<Args>(args)...);
+  }
+  template <class... Args>
+  void require(bool condition, Node at_fault, fmt::format_string<Args...> reason, Args&&... args) const {
+    if (!condition) refuse(at_fault, reason, std::forward<Args>(args)...);
+  }
   /// Leaves this place alone and reports nothing, for what turns out to be none of the rule's business.
   [[noreturn]] static void decline() { throw detail::Declined(); }
   void require_target(std::string_view form, ElementType type, const Dim& head_size = 0) const {
@@ -41,9 +50,9 @@ class Builder {
   void require_unshared(Value value, std::string_view what) const {
     const List<Node> matched = staging_->match().nodes();
     for (const Use& use : value->uses()) {
-      if (use.node->is_exit()) refuse("{} ({:?}) must be kept as a graph output", what, value->name);
+      if (use.node->is_exit()) refuse(value->producer(), "{} ({:?}) must be kept as a graph output", what, value->name);
       if (matched.contains(use.node) || use.node->is("Shape") || use.node->is("Size")) continue;
-      refuse("{} ({:?}) must be kept for {}", what, value->name, use.node->describe());
+      refuse(value->producer(), "{} ({:?}) must be kept for {}", what, value->name, use.node->describe());
     }
   }
 
@@ -93,6 +102,7 @@ class Builder {
     node.name = original->name;
     node.callee = original->callee;
     node.provenance = original->provenance;
+    node.written_as = original->describe();
     node.passthrough = original->passthrough;
     if (is_view(original) && index == 0 && original->output()->has_shape() &&
         old_input->facts.shape == new_input->facts.shape) {

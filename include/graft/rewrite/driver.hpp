@@ -1,6 +1,7 @@
 #pragma once
 
 #include <graft/match/find.hpp>
+#include <graft/rewrite/blame.hpp>
 #include <graft/rewrite/report.hpp>
 #include <graft/rewrite/rule.hpp>
 
@@ -91,15 +92,14 @@ class Driver {
     List<std::string> notes{};
 
     /// The first reason is the one that is reported.
-    void refuse(std::string reason) {
-      if (refusals++ == 0) event.reason = std::move(reason);
+    void refuse(const std::exception& error, const Staging* staging = nullptr) {
+      if (refusals++ == 0) blame(error, staging, event);
     }
   };
 
   /// Returns whether to stop; a refusal asks the matcher for the next way to match.
   bool try_match(const AnyRule& rule, Graph& graph, const Captures& captures, Attempt& attempt) {
     constexpr int most_refusals = 256;
-    if (attempt.refusals == 0) attempt.event.scope = scope_of(captures.nodes());
     Staging staging(graph, captures, options_->raise_opset ? options_->target.highest_opset : 0);
     try {
       Builder builder(staging, options_->target, options_->assumptions);
@@ -107,16 +107,15 @@ class Driver {
     } catch (const Declined&) {
       return true;
     } catch (const std::exception& error) {
-      const bool refusal = dynamic_cast<const Error*>(&error) != nullptr;
-      attempt.refuse(refusal ? error.what() : fmt::format("the rule threw {:?}", error.what()));
+      if (attempt.refusals == 0) attempt.event = event_for(rule.name, captures.root(), captures.nodes());
+      attempt.refuse(error, &staging);
       return attempt.refusals == most_refusals;
     }
+    attempt.event = event_for(rule.name, captures.root(), captures.nodes());
     attempt.needed_opset = staging.needed_opset();
     if (attempt.needed_opset > graph.opset()) return true;
     if (options_->check) {
-      const Report::Event event{
-          std::string(rule.name), captures.root()->producer()->describe(), attempt.event.scope, {}};
-      options_->check({event, staging.replaced(), staging.replacements(), staging.padding_unspecified,
+      options_->check({attempt.event, staging.replaced(), staging.replacements(), staging.padding_unspecified,
                        std::exchange(changed_otherwise_, false)});
     }
     attempt.touched = staging.commit();
@@ -135,7 +134,8 @@ class Driver {
     try {
       Matcher::run(*rule.pattern, root, [&](const Captures& found) { return try_match(rule, graph, found, attempt); });
     } catch (const SearchLimit& limit) {
-      attempt.refuse(limit.what());
+      if (attempt.refusals == 0) attempt.event = event_for(rule.name, root, {root->producer()});
+      attempt.refuse(Error("{}", limit.what()));
     }
     if (attempt.needed_opset > graph.opset()) {
       const int64_t before = graph.opset();
@@ -143,32 +143,30 @@ class Driver {
         changed_otherwise_ = true;
         options_->raise_opset(*model_, attempt.needed_opset);
         if (graph.opset() < attempt.needed_opset) throw Error("it stayed at {}", graph.opset());
-        report_.notes.push_back({std::string(rule.name), root->producer()->describe(), attempt.event.scope,
-                                 fmt::format("the opset is raised from {} to {}", before, graph.opset())});
+        report_.notes.push_back(attempt.event).reason =
+            fmt::format("the opset is raised from {} to {}", before, graph.opset());
         return {root->producer()};
       } catch (const Error& error) {
         attempt.refusals = 0;
-        attempt.refuse(fmt::format("the opset cannot be raised to {}: {}", attempt.needed_opset, error.what()));
+        attempt.refuse(Error("the opset cannot be raised to {}: {}", attempt.needed_opset, error.what()));
       }
     }
-    if (attempt.fired || attempt.refusals > 0) record(rule, root, attempt);
+    if (attempt.fired || attempt.refusals > 0) record(root, attempt);
     return attempt.touched;
   }
 
-  void record(const AnyRule& rule, Value root, Attempt& attempt) {
-    Report::Event& event = attempt.event;
-    event.rule = rule.name;
-    event.node = root->producer()->describe();
-    List<Report::Event>& earlier = refusals_at_[address_key(root) + event.node];
+  void record(Value root, const Attempt& attempt) {
+    const Report::Event& event = attempt.event;
+    List<Report::Event>& earlier = refusals_at_[address_key(root) + root->producer()->describe()];
     if (!attempt.fired) {
       earlier.push_back(report_.refused.push_back(event));
       return;
     }
     for (const Report::Event& refusal : std::exchange(earlier, {})) {
-      if (refusal.rule != event.rule) report_.notes.push_back(refusal).reason = "not used: " + refusal.reason;
+      if (refusal.rule != event.rule) report_.notes.push_back(refusal).reason.insert(0, not_used);
     }
     for (const std::string& note : attempt.notes) report_.notes.push_back(event).reason = note;
-    report_.fired.push_back(event).reason.clear();
+    report_.fired.push_back(event);
     if (report_.fired.size() > most_rewrites_) throw_endless();
   }
 

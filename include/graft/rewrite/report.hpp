@@ -6,16 +6,25 @@
 
 namespace graft {
 
+namespace detail {
+/// Starts the note that a refusal becomes when a later rule takes its place.
+inline constexpr std::string_view not_used = "not used: ";
+}  // namespace detail
+
 /// What the rules did.
 struct Report {
   struct Event {
     std::string rule;
-    /// The node at the root of the match, as `Add "/to_q/Add"`.
+    /// The node that the reason is about, or else the root of the match, as `Add "/to_q/Add"`.
     std::string node;
     /// The module that holds the matched nodes.
     std::string scope;
     /// Why the rule refused, or the text of a note; empty when it fired.
     std::string reason;
+    /// The names in the file of the matched nodes, the root first, and of those that `node` stands for.
+    /// Nodes that have no name are left out.
+    List<std::string> matched{};
+    List<std::string> at_fault{};
   };
 
   /// In the order in which they happened.
@@ -24,6 +33,8 @@ struct Report {
   List<Event> refused;
   /// What a rule had to tell about a rewrite, and why it refused a place that a later rule then took.
   List<Event> notes;
+  /// The places that an essential rule refused or nearly matched. `find_unfused` fills it in.
+  List<Event> unfused;
   size_t nodes_before = 0;
   size_t nodes_after = 0;
 

@@ -6,7 +6,8 @@ namespace graft {
 
 /// The base of a rule, which adds `static Value rewrite(const Match<Pattern>&, Builder&)`; with Roots it returns
 /// Values. It may also have a one-line `summary`; `needs`, the form that a target must run for the rule to be tried;
-/// and `assumption`, the name that it passes to `Builder::assume`.
+/// `assumption`, the name that it passes to `Builder::assume`; and `is_essential`, if users should hear of its misses
+/// without asking, and before those of other rules.
 template <Name rule_name, class RulePattern>
 struct Rule {
   static_assert(!rule_name.view().empty(), "graft: a rule needs a name");
@@ -15,6 +16,7 @@ struct Rule {
   static constexpr std::string_view summary{};
   static constexpr std::string_view needs{};
   static constexpr std::string_view assumption{};
+  static constexpr bool is_essential = false;
 };
 
 /// A rule without its type, as the driver and the command take it.
@@ -25,6 +27,7 @@ struct AnyRule {
   std::string_view assumption;
   const detail::Term* pattern = nullptr;
   Values (*rewrite)(const Captures&, Builder&) = nullptr;
+  bool is_essential = false;
 
   bool is_for(const Target& target) const { return needs.empty() || target.runs(needs); }
 };
@@ -50,7 +53,8 @@ Values apply_rule(const Captures& captures, Builder& builder) {
 template <class... Rules>
 RuleSet rule_set() {
   return {AnyRule{Rules::name, Rules::summary, Rules::needs, Rules::assumption,
-                  &detail::checked_pattern<typename Rules::Pattern>(), detail::apply_rule<Rules>}...};
+                  &detail::checked_pattern<typename Rules::Pattern>(), detail::apply_rule<Rules>,
+                  Rules::is_essential}...};
 }
 
 }  // namespace graft

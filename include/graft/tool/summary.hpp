@@ -16,17 +16,16 @@ inline List<List<const Report::Event*>> by_rule(const List<Report::Event>& event
 
 }  // namespace detail
 
-/// A few lines for a terminal: what fired, the first refusals and notes of each rule, and the number of nodes.
-inline std::string summarize(const Report& report) {
+/// A few lines for a terminal: what fired, the first refusal and notes of each rule, the number of nodes, and what
+/// stayed unfused. `program` is the command whose `explain` says more.
+inline std::string summarize(const Report& report, std::string_view program = "onnx-graft") {
   constexpr size_t shown = 3;
   std::string text = report.fired.empty() ? "no rule fired\n" : "";
   for (const auto& events : detail::by_rule(report.fired))
     text += fmt::format("{}: fired {}\n", events[0]->rule, events.size());
   for (const auto& events : detail::by_rule(report.refused)) {
-    text += fmt::format("{}: refused {}\n", events[0]->rule, events.size());
-    for (size_t i = 0; i < events.size() && i < shown; ++i)
-      text += fmt::format("  {}: {}\n", events[i]->node, events[i]->reason);
-    if (events.size() > shown) text += fmt::format("  and {} more\n", events.size() - shown);
+    text +=
+        fmt::format("{}: refused {}\n  {}: {}\n", events[0]->rule, events.size(), events[0]->node, events[0]->reason);
   }
   for (const auto& events : detail::by_rule(report.notes)) {
     detail::Table<size_t> said;
@@ -36,7 +35,12 @@ inline std::string summarize(const Report& report) {
     }
     if (said.entries().size() > shown) text += fmt::format("  and {} more\n", said.entries().size() - shown);
   }
-  return text + fmt::format("nodes: {} -> {}\n", report.nodes_before, report.nodes_after);
+  text += fmt::format("nodes: {} -> {}\n", report.nodes_before, report.nodes_after);
+  for (const auto& events : detail::by_rule(report.unfused)) {
+    text += fmt::format("{} stayed unfused at {}; `{} explain` says why\n", events[0]->rule,
+                        detail::counted(events.size(), "place"), program);
+  }
+  return text;
 }
 
 }  // namespace graft

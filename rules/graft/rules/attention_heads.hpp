@@ -22,6 +22,7 @@ struct Rearrangement
 struct Operand {
   Value value;
   double scale = 1;
+  Node negated_by = nullptr;
 };
 
 /// The operand without the upcasts, and optionally the factors, that lie among its views. Splitting the heads and
@@ -33,7 +34,13 @@ Operand bare(Value operand, Builder& b) {
   Value value = found->template value<"source">();
   for (Values views = found->template values<"views">(); !views.empty();)
     value = b.copy(views.pop_back()->producer(), 0, value);
-  return {value, found->captures().factor("scale")};
+  Operand result{value, found->captures().factor("scale")};
+  for (Node step : found->nodes()) {
+    for (Value input : step->inputs()) {
+      if (input && is_float(input->type()) && input->scalar().value_or(0) < 0) result.negated_by = step;
+    }
+  }
+  return result;
 }
 
 inline bool has_several_heads(const Captures& captures) { return captures.dim("N").constant() > 1; }
@@ -71,10 +78,15 @@ inline Value per_head(Value value, const Shape& leading, const Sdpa& a, Builder&
 inline void require_same_split(const Sdpa& a, const Builder& b) {
   using HeadMajor = View<Any, "B S (N H) -> B N S H">;
   using LaneMajor = View<Any, "B S (H N) -> B N S H">;
-  const auto differ = [](Value first, Value second) {
-    return match<HeadMajor>(first) && !match<HeadMajor>(second) && match<LaneMajor>(second);
+  const auto require_like = [&](Value usual, Value other, const char* usual_name, const char* other_name) {
+    const auto odd = match<HeadMajor>(usual) && !match<HeadMajor>(other) ? match<LaneMajor>(other) : std::nullopt;
+    if (!odd) return;
+    b.refuse(odd->nodes().back(),
+             "{} is split into heads in another order than {}: as (size, heads), not (heads, size)", other_name,
+             usual_name);
   };
-  b.require(!differ(a.query, a.key) && !differ(a.key, a.query), "K is split into heads in another order than Q");
+  require_like(a.query, a.key, "Q", "K");
+  require_like(a.key, a.query, "K", "Q");
 }
 
 }  // namespace graft::rules::detail::attention

@@ -61,8 +61,8 @@ struct Keys {
              Builder& b) const {
     // The operators read a scale of 0 as "the default", and tiled kernels assume that it keeps the largest logit
     // largest.
-    b.require(a.scale > 0 && std::isnormal(static_cast<float>(a.scale)), "the scale is {}, and must be positive",
-              a.scale);
+    b.require(a.scale > 0 && std::isnormal(static_cast<float>(a.scale)), a.scaled_by,
+              "the scale is {}, and must be positive", static_cast<float>(a.scale));
     attributes.push_back({"scale", a.scale});
     if (a.softcap > 0) attributes.push_back({"softcap", a.softcap});
     const Values results = b.op_with_outputs(op, inputs, is_cached() ? 3 : outputs, attributes);

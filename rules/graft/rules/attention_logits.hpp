@@ -12,6 +12,8 @@ struct Logits {
   /// The leading axes that queries and keys broadcast over.
   Shape leading;
   bool guarded = false;
+  /// A step whose factor is not a positive number.
+  Node negated_by = nullptr;
 
   /// `chain` runs from the left operand of the second product back to the result of the first.
   Logits(const Values& chain, Value result, const Builder& b) : leading(leading_axes(result)) {
@@ -19,14 +21,14 @@ struct Logits {
     for (size_t i = 0; i < chain.size(); ++i) {
       Node node = chain[i]->producer();
       b.require_unshared(chain[i], below_softmax ? "the logits" : "the probabilities");
-      b.require(holds(chain[i]->type(), result->type()) || holds(chain[i]->type(), chain.back()->type()),
-                "{} rounds to {}", node->describe(), name_of(chain[i]->type()));
+      b.require(holds(chain[i]->type(), result->type()) || holds(chain[i]->type(), chain.back()->type()), node,
+                "it rounds to {}", name_of(chain[i]->type()));
       if (is_reshape(node)) {
         regroup(chain[i], chain[i + 1], b);
       } else if (node->is("Where") && !below_softmax) {
         guarded = true;
       } else if (node->is("Tanh")) {
-        b.require(softcap == 0 && scale > 0, "{} is not a soft cap", node->describe());
+        b.require(softcap == 0 && scale > 0, scale > 0 ? node : negated_by, "{} is not a soft cap", node->describe());
         softcap = scale;  // c · tanh(x) caps c · x, so the factor stays in the scale
       } else if (!node->is("Cast") && !node->is("Softmax") && !node->is("MatMul")) {
         combine(node, chain[i + 1], b);
@@ -38,7 +40,7 @@ struct Logits {
  private:
   void regroup(Value outer, Value inner, const Builder& b) {
     b.require(inner->rank() >= 2 && outer->shape() == joined(leading, {inner->dim(-2), inner->dim(-1)}),
-              "{} does more than regroup batch and heads", outer->producer()->describe());
+              outer->producer(), "it does more than regroup batch and heads");
     leading = leading_axes(inner);
   }
 
@@ -50,18 +52,19 @@ struct Logits {
     if (node->is("Sub") && other->producer() && other->producer()->is("ReduceMax") &&
         other->producer()->input(0) == inner)
       return;
-    b.require(softcap == 0 || node->is("Mul") || node->is("Div"), "{} comes before the soft cap", node->describe());
+    b.require(softcap == 0 || node->is("Mul") || node->is("Div"), node, "it comes before the soft cap");
     if (node->is("Add") || node->is("Sub")) {
       masks.insert(masks.begin(), {node, other, leading, node->is("Sub") ? -scale : scale});
       return;
     }
     const auto uniform = uniform_number(other);
-    if (!uniform) b.refuse("{} reads {:?}, which is not one constant number", node->describe(), other->name);
+    if (!uniform) b.refuse(node, "it reads {:?}, which is not one constant number", other->name);
     const double number = *uniform;
     if (node->is("Where")) {
       masks.insert(masks.begin(), {node, node->input(0), leading, 1, number * scale, !inner_first});
     } else {
       scale = node->is("Div") ? scale / number : scale * number;
+      if (number <= 0 || !std::isfinite(number)) negated_by = node;
     }
   }
 };

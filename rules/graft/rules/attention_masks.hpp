@@ -48,8 +48,8 @@ inline void add_masks(const List<Mask>& masks, ElementType type, Sdpa& a, Builde
       a.bias = a.bias ? b.op("Add", {a.bias, term}) : term;
       continue;
     }
-    b.require(mask.fill <= hiding_bias(a.precision), "{} puts {} in place of a logit, which no bias can do",
-              mask.node->describe(), mask.fill);
+    b.require(mask.fill <= hiding_bias(a.precision), mask.node, "it puts {} in place of a logit, which no bias can do",
+              mask.fill);
     // Adding equals replacing, even in a row that is all hidden, for a number that swallows the logit. float16 has
     // none.
     const bool half = type == ElementType::Float16;

@@ -8,7 +8,9 @@ namespace graft::rules::detail::attention {
 /// A plain matrix is a layer's weight: Linear, Softmax, Linear is no attention. An unknown rank is left to the rule.
 inline bool is_batched(Value value) { return !value->has_shape() || value->rank() >= 3; }
 
-struct Scores : Op<"MatMul", Var<"q", Where<Any, is_batched>>, Var<"k", Where<Any, is_batched>>> {};
+struct Matrices : Where<Any, is_batched, "a batch of matrices, of rank 3 or more"> {};
+
+struct Scores : Op<"MatMul", Var<"q", Matrices>, Var<"k", Matrices>> {};
 
 /// Softmax gives the same without it.
 struct MinusMaximum
@@ -21,21 +23,21 @@ struct LogitStep
 
 struct Softmax
     : Op<"Softmax", Maybe<Each<"chain", MinusMaximum>, Repeat<Each<"chain", LogitStep>, Each<"chain", Scores>, 0, 16>>,
-         Attr<"axis", -1>> {};
+         Because<Attr<"axis", -1>, "over the queries, or any axis but the keys, it is not attention">> {};
 
 struct NanGuard : Op<"Where", Op<"IsNaN", Var<"unguarded">>, Scalar<0>, Var<"unguarded", Inner>> {};
 
 struct Probabilities : Repeat<Each<"chain", Either<FloatCastStep, ReshapeStep, NanGuard>>, Each<"chain", Softmax>> {};
 
-struct V : Var<"v", Where<Any, is_batched>> {};
+struct V : Var<"v", Matrices> {};
 
 inline bool swaps_last_axes(Value result) {
   return result->rank() >= 2 && permutation_of(result->producer()) == last_axes_swapped(result->rank());
 }
 
 /// With channels first, as in the original Stable Diffusion VAE, the second product is written transposed.
-struct Spelled : Either<Op<"MatMul", Probabilities, V>,
-                        Op<"MatMul", V, Var<"flipped", Where<Op<"Transpose", Probabilities>, swaps_last_axes>>>> {};
+struct Flipped : Where<Op<"Transpose", Probabilities>, swaps_last_axes, "the last two axes swapped"> {};
+struct Spelled : Either<Op<"MatMul", Probabilities, V>, Op<"MatMul", V, Var<"flipped", Flipped>>> {};
 
 inline Sdpa read_spelled(const Match<Spelled>& m, Builder& b) {
   using ScaleOrView = Either<ScaleStep<"scale">, Rearrangement>;
@@ -58,6 +60,8 @@ inline Sdpa read_spelled(const Match<Spelled>& m, Builder& b) {
   if (flipped) a.value = b.transpose(a.value, last_axes_swapped(4));
   require_same_split(a, b);
   a.scale = q.scale * k.scale * logits.scale;
+  a.scaled_by = logits.negated_by ? logits.negated_by : q.negated_by ? q.negated_by : k.negated_by;
+  a.masked_by = logits.masks.empty() ? nullptr : logits.masks.back().node;
   a.softcap = logits.softcap;
   a.guarded = logits.guarded;
   a.result = m.root();

@@ -20,23 +20,37 @@ inline Polynomial multiplied(const Polynomial& a, const Polynomial& b) {
 }
 
 /// `value` as a polynomial in `x`, however it is grouped. Throws if it is none.
-inline Polynomial polynomial(Value value, Value x, int depth = 0) {
+inline Polynomial polynomial(Value value, Value x, Node reader, int depth = 0) {
   constexpr int deepest = 6;
   if (value == x) return {0, 1};
   if (const auto number = value->scalar()) return {*number};
   Node node = value->producer();
-  if (!node || node->inputs().size() != 2 || !node->input(0) || !node->input(1) || depth == deepest)
-    throw Error("not a polynomial");
-  Polynomial a = polynomial(node->input(0), x, depth + 1);
-  const Polynomial b = polynomial(node->input(1), x, depth + 1);
+  const auto none = [&] {
+    return NodeError(node ? node : reader, "{:?} is no polynomial in {:?}, as gelu needs", value->name, x->name);
+  };
+  if (!node || node->inputs().size() != 2 || !node->input(0) || !node->input(1) || depth == deepest) throw none();
+  Polynomial a = polynomial(node->input(0), x, node, depth + 1);
+  const Polynomial b = polynomial(node->input(1), x, node, depth + 1);
   if (node->is("Mul")) return multiplied(a, b);
   if (node->is("Div") && b.size() == 1) return multiplied(a, {1 / b[0]});
   if (node->is("Pow") && b == Polynomial{2}) return multiplied(a, a);
   if (node->is("Pow") && b == Polynomial{3}) return multiplied(a, multiplied(a, a));
-  if (!node->is("Add")) throw Error("not a polynomial");
+  if (!node->is("Add")) throw none();
   a.resize(std::max(a.size(), b.size()));
   for (size_t i = 0; i < b.size(); ++i) a[i] += b[i];
   return a;
+}
+
+inline std::string to_text(const Polynomial& polynomial) {
+  std::string text;
+  for (size_t power = 0; power < polynomial.size(); ++power) {
+    if (polynomial[power] == 0) continue;
+    text += fmt::format("{}{:.7g}{}", text.empty() ? "" : " + ", polynomial[power],
+                        power == 0   ? ""
+                        : power == 1 ? " x"
+                                     : fmt::format(" x^{}", power));
+  }
+  return text.empty() ? "0" : text;
 }
 
 /// The exporter rounds each constant to the model's type, and up to two of them make a coefficient.
@@ -44,18 +58,22 @@ inline bool has_gelu_argument(const Captures& found) {
   Value x = found.value("x");
   const double tolerance = bits_of(x->type()) > 16 ? 1e-6 : x->type() == ElementType::Float16 ? 0x1p-10 : 0x1p-7;
   const double slope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  const Polynomial wanted = found.node("gate")->is("Erf") ? Polynomial{0, 1 / std::numbers::sqrt2}
-                                                          : Polynomial{0, slope, 0, slope * 0.044715};
-  const Polynomial actual = polynomial(found.node("gate")->input(0), x);
-  bool equal = actual.size() == wanted.size() && found.root()->shape() == x->shape();
+  Node gate = found.node("gate");
+  const Polynomial wanted =
+      gate->is("Erf") ? Polynomial{0, 1 / std::numbers::sqrt2} : Polynomial{0, slope, 0, slope * 0.044715};
+  const Polynomial actual = polynomial(gate->input(0), x, gate);
+  bool equal = actual.size() == wanted.size();
   for (size_t i = 0; equal && i < wanted.size(); ++i) equal = std::abs(actual[i] - wanted[i]) <= tolerance * wanted[i];
-  return equal && found.value("offset")->scalar() == found.factor("gate");
+  if (!equal) throw NodeError(gate, "its argument is {}, gelu needs {}", to_text(actual), to_text(wanted));
+  if (const double offset = found.value("offset")->scalar().value_or(0); offset != found.factor("gate"))
+    throw NodeError(found.node("sum"), "it adds {:.7g}, gelu needs {:.7g}", offset, found.factor("gate"));
+  return found.root()->shape() == x->shape();
 }
 
-struct Gate : Op<"Add", Scaled<"gate", Var<"gate", Either<Op<"Erf", Any>, Op<"Tanh", Any>>>>, Var<"offset", Scalar<>>> {
-};
-struct Spelled
-    : Where<Scaled<"factor", Op<"Mul", Scaled<"factor", Var<"x">>, Scaled<"factor", Gate>>>, has_gelu_argument> {};
+struct Gate : Op<"Add", Scaled<"gate", Var<"gate", Either<Op<"Erf", Any>, Op<"Tanh", Any>>>>, Var<"offset", Scalar<>>,
+                 As<"sum">> {};
+struct Spelled : Where<Scaled<"factor", Op<"Mul", Scaled<"factor", Var<"x">>, Scaled<"factor", Gate>>>,
+                       has_gelu_argument, "the shape of its input"> {};
 
 struct Biased : Var<"sum", Op<"Add", Var<"x">, Shaped<Const<"bias">, "C">>> {};
 struct Fused : Either<Op<"com.microsoft::Gelu", Biased>, Op<"com.microsoft::FastGelu", Biased>, Op<"Gelu", Biased>> {};

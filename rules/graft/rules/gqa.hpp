@@ -39,9 +39,10 @@ struct Gqa : Rule<"gqa", detail::attention::Pattern> {
 
     b.require(self || a.key->type() == a.precision, "it is computed in {}, and its cache is {}", name_of(a.precision),
               name_of(a.key->type()));
-    b.require(self, "the keys are not provably a past of shape [batch, heads, length, size] and one for each query");
-    b.require(a.mask.causal, "the mask does not provably hide every later key");
-    b.require(!a.mask.may_hide_all, "a query may see no key, and then averages over the later ones too");
+    b.require(self, keys.key.fresh->producer(),
+              "the keys are not provably a past of shape [batch, heads, length, size] and one for each query");
+    b.require(a.mask.causal, a.masked_by, "the mask does not provably hide every later key");
+    b.require(!a.mask.may_hide_all, a.masked_by, "a query may see no key, and then averages over the later ones too");
     b.require(a.value->dim(3) == a.head_size(), "the values differ from the keys in size");
     b.require(!a.bias || a.mask.rest != MaskMeaning::Rest::Other || holds(a.precision, a.bias->type()),
               "the bias is more precise than the keys");

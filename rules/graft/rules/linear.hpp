@@ -25,10 +25,11 @@ struct LinearLayer {
   LinearLayer(Node node, const Builder& b) : bias(node->input(2)) {
     struct Step : Each<"steps", Either<FloatCastStep, Op<"Transpose", Inner>>> {};
     const auto found = match<Repeat<Step, Var<"weight">>>(node->input(1));
-    if (!found) b.refuse("{} has no weight", node->describe());
+    if (!found) b.refuse(node, "it has no weight");
     weight = found->value<"weight">();
-    b.require(!weight->is_input(), "{:?} is a graph input, so the caller can change it", weight->name);
-    b.require(weight->constant() && weight->constant()->is_readable() && is_float(weight->type()),
+    b.require(!weight->is_input(), node, "{:?} is {}a graph input, so the caller can change it", weight->name,
+              weight->tensor ? "an initializer and also " : "");
+    b.require(weight->constant() && weight->constant()->is_readable() && is_float(weight->type()), node,
               "{:?} is not a float constant", weight->name);
     stored = *weight->constant();
     for (Values steps = found->values<"steps">(); !steps.empty();) {

@@ -38,7 +38,7 @@ inline void require_aligned(const Match<Pattern>& m, bool transposed_input, cons
     const ElementType type = node->output()->type();
     b.require(!node->is("Cast") || holds(type, base.back()->type()) || holds(type, m.value<"down">()->type()) ||
                   holds(type, m.value<"up">()->type()),
-              "{} rounds to {}", node->describe(), name_of(type));
+              node, "it rounds to {}", name_of(type));
   }
   if (!regrouped) return;
   bool aligned = !transposed_input && m.value<"branch">()->shape() == base[0]->shape();
@@ -69,12 +69,15 @@ struct MergeLora : Rule<"lora-merge", detail::lora::Pattern> {
   static constexpr std::string_view summary = "Merges a constant LoRA branch into its base weight";
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
-    for (Value gate : m.values<"gates">()) b.refuse("the scale {:?} is not a constant scalar", gate->name);
+    for (Node node : m.nodes()) {
+      for (Value gate : m.values<"gates">())
+        b.require(!node->inputs().contains(gate), node, "the scale {:?} is not a constant scalar", gate->name);
+    }
     Values steps = m.values<"base">();
     const LinearLayer base(steps.back()->producer(), b);
     const LinearLayer down(m.node<"down">(), b);
     const LinearLayer up(m.node<"up">(), b);
-    b.require(!down.bias, "the down projection has a bias");
+    b.require(!down.bias, m.node<"down">(), "the down projection has a bias");
     for (Value step : steps) b.require_unshared(step, "the result without the adapter");
     b.require(base.transposes_input == down.transposes_input && !up.transposes_input,
               "the branch transposes differently");

@@ -8,7 +8,8 @@ namespace graft::rules {
 namespace detail::norms {
 
 template <class Input>
-struct Mean : Op<"ReduceMean", Input, Attr<"axes", -1>, Attr<"keepdims", 1>> {};
+struct Mean : Op<"ReduceMean", Input, Attr<"axes", -1>,
+                 Because<Attr<"keepdims", 1>, "without that axis, the mean broadcasts along rows">> {};
 
 template <class Input>
 struct Variance : Maybe<Op<"Add", Inner, Var<"epsilon", Scalar<>>>,
@@ -46,9 +47,10 @@ struct Centered : Op<"Sub", Source, Mean<Source>> {};
 /// As TensorFlow writes it.
 struct Expanded : Op<"Add", Op<"Mul", Source, Var<"gain", Gain<Centered>>>,
                      Op<"Sub", Var<"beta">, Op<"Mul", Mean<Source>, Var<"gain">>>> {};
-struct Layer : Where<Either<Maybe<Op<"Add", Inner, Var<"beta">>, Gained<Centered>>, Expanded>, are_per_lane> {};
+struct Layer : Where<Either<Maybe<Op<"Add", Inner, Var<"beta">>, Gained<Centered>>, Expanded>, are_per_lane,
+                     "the shape of its input"> {};
 
-struct SpelledRms : Where<Gained<Source>, are_per_lane> {};
+struct SpelledRms : Where<Gained<Source>, are_per_lane, "the shape of its input"> {};
 struct Rms : Either<SpelledRms, Op<"RMSNormalization", Var<"x">, Var<"gamma">, Attr<"axis", -1>>> {};
 
 /// The operator has float32 statistics whatever its type, so Casts that only guard them can go.
@@ -59,7 +61,7 @@ inline Value emit(const Captures& found, const std::string& op, const std::strin
   for (Value cast : found.values("casts")) {
     b.require(holds(cast->type(), x->type()) ||
                   (cast->producer()->input(0) != x && holds(cast->type(), found.root()->type())),
-              "{} rounds to {}", cast->producer()->describe(), name_of(cast->type()));
+              cast->producer(), "it rounds to {}", name_of(cast->type()));
   }
   b.require_target(form, type);
   b.require(epsilon >= 0, "epsilon is {}", epsilon);

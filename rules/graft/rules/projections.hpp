@@ -19,8 +19,8 @@ struct Part {
 
   Part(const Values& chain, const Builder& b)
       : layer(chain.back()->producer(), b), scope(chain.back()->producer()->provenance.scope) {
-    b.require(layer.alpha == 1 && layer.beta == 1 && !layer.transposes_input, "{} is scaled or transposed",
-              chain.back()->producer()->describe());
+    b.require(layer.alpha == 1 && layer.beta == 1 && !layer.transposes_input, chain.back()->producer(),
+              "it is scaled or transposed");
     for (Value step : chain) b.require_unshared(step, "the projection");
     if (layer.bias) add(layer.bias, chain.back(), b);
     for (size_t i = 0; i + 1 < chain.size(); ++i) {

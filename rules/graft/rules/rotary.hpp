@@ -30,7 +30,8 @@ inline bool mixes_lanes_in_place(const Captures& found) {
 }
 
 /// Only the outline: two products of one value's lanes. The rule works out where each lane goes.
-struct Spelled : Where<Repeat<Either<ReshapeStep, Op<"Concat", Inner, Rest<>>>, Sum, 0, 4>, mixes_lanes_in_place> {};
+struct Spelled : Where<Repeat<Either<ReshapeStep, Op<"Concat", Inner, Rest<>>>, Sum, 0, 4>, mixes_lanes_in_place,
+                       "the lanes of one value, swapped in place"> {};
 
 struct Pattern : Either<Spelled, Op<"RotaryEmbedding", Rest<>>> {};
 

@@ -1,0 +1,283 @@
+#pragma once
+// Places that match a pattern but for a few faults. Unlike the deepest dead end, such a match shows that the rest of
+// the pattern is there, and so tells a place that was meant to match from one that merely starts alike.
+
+#include <graft/match/find.hpp>
+#include <graft/match/mismatch.hpp>
+
+namespace graft::detail {
+
+struct ApproximateMatch {
+  Value root = nullptr;
+  /// From the root on, with those that are at fault.
+  List<Node> nodes;
+  /// Those of them that the pattern cannot do without, and that have the right operator.
+  List<Node> required;
+  List<Mismatch> faults;
+  /// How unlikely it is that so much is right by chance.
+  int evidence = 0;
+};
+
+/// Any stretch of any model has some of these.
+inline bool is_commonplace(Node node) {
+  for (const char* op : {"Add", "Sub", "Mul", "Div", "Cast", "Gather", "Shape"}) {
+    if (node->is(op)) return true;
+  }
+  return is_view(node);
+}
+
+inline bool is_product(Node node) { return node->is("MatMul") || node->is("Gemm"); }
+
+/// How much it says that a node has the operator which a pattern requires, or allows as one of a Repeat's steps.
+inline int operator_evidence(Node node, bool required) {
+  if (is_commonplace(node)) return required ? 1 : 0;
+  return required && !is_product(node) ? 4 : 2;
+}
+
+inline bool has_operators(const Term& term) {
+  bool found = term.is_node() || term.kind == Term::Kind::Inner;
+  for (const Term* part : term.parts) found = found || has_operators(*part);
+  return found;
+}
+
+/// The operators with which `term` can start. `loop` is where an Inner leads.
+inline void first_operators(const Term& term, const Loop* loop, List<std::string>& names) {
+  using enum Term::Kind;
+  if (term.is_node()) {
+    if (!names.contains(std::string(term.name))) names.push_back(std::string(term.name));
+  } else if (term.kind == Inner && loop) {
+    if (loop->done + 1 < loop->repeat->high) first_operators(*loop->repeat->parts[0], nullptr, names);
+    first_operators(*loop->repeat->parts[1], loop->outer, names);
+  } else {
+    for (size_t index = 0; index < term.parts.size(); ++index)
+      first_operators(*term.parts[index], term.kind == Repeat && index == 0 ? nullptr : loop, names);
+  }
+}
+
+/// At a dead end, it notes a fault and goes on: through a node with another operator, past a node that the pattern has
+/// no place for, or as if a condition held.
+class ApproximateMatcher : Watcher {
+ public:
+  static constexpr size_t most_faults = 3;
+
+  /// The way to match with the fewest faults that has enough evidence for their number. `root` must not be a match.
+  static std::optional<ApproximateMatch> run(const Term& pattern, Value root, size_t faults = most_faults) {
+    for (size_t budget = 1; budget <= faults; ++budget) {
+      ApproximateMatcher search(budget);
+      try {
+        Matcher::run(pattern, root, [&](const Captures& captures) { return search.consider(captures); }, &search);
+      } catch (const SearchLimit&) {  // NOLINT(bugprone-empty-catch): the best so far stands
+      }
+      if (search.best_.root) return std::move(search.best_);
+      if (!search.wants_more_) break;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  using Kind = Term::Kind;
+  static constexpr size_t most_repairs = 2'000;
+  /// A match needs this much evidence in all, and this much for each fault.
+  static constexpr int least_evidence = 8;
+  static constexpr int evidence_for_a_fault = 6;
+  /// The search takes on a further fault only with this much for each that it has.
+  static constexpr int evidence_to_go_on = 4;
+
+  enum class Repair : uint8_t { Condition, Substitute, Skip };
+  struct Fault {
+    const Goal* goal;
+    Repair repair;
+    /// The length of the trail that led to it.
+    size_t met;
+    /// False for one that an earlier fault accounts for.
+    bool counts;
+  };
+
+  explicit ApproximateMatcher(size_t budget) : budget_(budget) {
+    at_dead_end = [](Watcher& self, const Goal& goal, Matcher& matcher) {
+      return static_cast<ApproximateMatcher&>(self).go_on(goal, matcher);
+    };
+  }
+
+  bool go_on(const Goal& goal, Matcher& matcher) {
+    const Captures& captures = matcher.captures();
+    if (!goal.term && !faults_.empty()) return consider(captures);  // the fault may have left the size open
+    if (!goal.term || goal.stage == Goal::at_end)
+      return with_fault(goal, Repair::Condition, [&] { return consider(captures); });
+    const auto as_if_met = [&] {
+      return with_fault(goal, Repair::Condition, [&] { return matcher.resume(goal.next); });
+    };
+    const Term& term = *goal.term;
+    Value value = goal.value;
+    if (!value) return !has_operators(term) && as_if_met();
+    if (term.kind == Kind::Shaped || term.kind == Kind::View) return with_any_shape(goal, matcher);
+    if (goal.stage > 0) return as_if_met();
+    Node node = value->producer();
+    const bool is_here = node && node->graph() == captures.root()->graph();
+    const bool may_skip = is_here && value != captures.root() && (term.is_node() || term.kind == Kind::Var);
+    if (may_skip && with_fault(goal, Repair::Skip, [&] { return skip(goal, matcher); })) return true;
+    if (!term.is_node()) return as_if_met();
+    // An optional step with another operator is a node too many, which skipping has covered.
+    if (goal.loop && has_inner(term, false)) return false;
+    if (is_here) return with_fault(goal, Repair::Substitute, [&] { return substitute(goal, matcher); });
+    return node && node->is(term.name) && as_if_met();  // it lies in an outer graph
+  }
+
+  bool with_any_shape(const Goal& goal, Matcher& matcher) {
+    const Values chain = goal.term->kind == Kind::View ? view_chain(goal.value, goal.value->graph()) : Values{};
+    if (goal.stage != 0 && goal.stage != chain.size()) return false;
+    const Goal inner{goal.term->parts[0], chain.empty() ? goal.value : chain.back(), goal.loop, goal.next};
+    return with_fault(goal, Repair::Condition, [&] { return matcher.resume(&inner); });
+  }
+
+  static bool skip(const Goal& goal, Matcher& matcher) {
+    for (Value input : goal.value->producer()->inputs()) {
+      const Goal beyond{goal.term, input, goal.loop, goal.next};
+      if (input && !input->constant() && matcher.resume(&beyond)) return true;
+    }
+    return false;
+  }
+
+  static bool substitute(const Goal& goal, Matcher& matcher) {
+    const Term& term = *goal.term;
+    Node node = goal.value->producer();
+    List<Goal> inputs;
+    for (size_t index = term.kind == Kind::Parent ? static_cast<size_t>(std::max<int64_t>(term.low, 0)) : 0;
+         const Term* part : input_terms(term)) {
+      Value input = node->input(index++);
+      if (input && part->kind != Kind::Rest) inputs.push_back({part, input, goal.loop});
+      if (!input && has_operators(*part)) return false;
+    }
+    const Goal* first = goal.next;
+    for (size_t index = inputs.size(); index-- > 0;) inputs[index].next = std::exchange(first, &inputs[index]);
+    if (matcher.resume(first)) return true;
+    if (inputs.size() != 2 || (term.name != "Add" && term.name != "Mul")) return false;
+    std::swap(inputs[0].value, inputs[1].value);
+    return matcher.resume(first);
+  }
+
+  /// A pattern may come to one node twice, and one condition may fail for all of an operator's computed inputs.
+  static bool is_same(const Fault& earlier, const Goal& goal, Repair repair) {
+    const Goal& other = *earlier.goal;
+    if (earlier.repair != repair || !other.value || !goal.value) return false;
+    if (other.value == goal.value) return other.term->kind == goal.term->kind;
+    return other.term == goal.term && goal.term->tests_a_leaf() && !other.value->constant() && !goal.value->constant();
+  }
+
+  template <class Rest>
+  bool with_fault(const Goal& goal, Repair repair, const Rest& rest) {
+    bool counts = true;
+    for (const Fault& earlier : faults_) counts = counts && !is_same(earlier, goal, repair);
+    if (counts && spent_ > 0) {
+      const auto promising = [&] { return evidence() >= evidence_to_go_on * static_cast<int>(spent_); };
+      if (spent_ == budget_) wants_more_ = wants_more_ || promising();
+      if (spent_ == budget_ || !promising()) return false;
+    }
+    if (++repairs_ > most_repairs) return true;
+    faults_.push_back({&goal, repair, trail.size(), counts});
+    spent_ += counts ? 1 : 0;
+    overlooks_a_fault = true;
+    const bool stop = rest();
+    spent_ -= counts ? 1 : 0;
+    faults_.pop_back();
+    overlooks_a_fault = !faults_.empty();
+    return stop;
+  }
+
+  /// What speaks against the match: a cycle that does not close, or a weight where a condition wants something else.
+  static int doubt(const Fault& fault) {
+    const Goal& goal = *fault.goal;
+    if (!fault.counts || fault.repair != Repair::Condition || !goal.term || !goal.value) return 0;
+    if (goal.term->kind == Kind::Var) return 4;
+    return goal.term->tests_a_leaf() && goal.value->constant() ? 2 : 0;
+  }
+
+  /// Beside its operators: 1 for a single number, 2 for the right one or a condition that holds, and 4 for a capture
+  /// that is the same value twice, which closes a cycle in the graph.
+  int evidence(List<Node>* required = nullptr) const {
+    List<const void*> seen;
+    List<std::string_view> steps;
+    List<std::string_view> names;
+    List<std::string_view> joined;
+    int points = 0;
+    for (const Goal* met : trail) {
+      const Term& term = *met->term;
+      if (!met->value) continue;
+      if (term.kind == Kind::Var && !has_operators(term) && term.parts[0]->kind != Kind::Scalar) {
+        if (names.contains(term.name) && !joined.contains(term.name)) joined.push_back(term.name);
+        names.push_back(term.name);
+      } else if (term.is_node() && !seen.contains(met->value->producer())) {
+        Node node = met->value->producer();
+        seen.push_back(node);
+        if (met->loop && steps.contains(term.name)) continue;
+        points += operator_evidence(node, !met->loop);
+        if (met->loop) steps.push_back(term.name);
+        if (!met->loop && required) required->push_back(node);
+      } else if (term.kind == Kind::Scalar || term.kind == Kind::Factor || (term.tests_a_leaf() && met->stage == 1)) {
+        const bool is_exact = !term.literals.empty() || term.tests_a_leaf();
+        if (!seen.contains(met->value) || term.tests_a_leaf()) points += is_exact ? 2 : 1;
+        seen.push_back(met->value);
+      }
+    }
+    for (const Fault& fault : faults_) points -= doubt(fault);
+    return points + 4 * static_cast<int>(joined.size());
+  }
+
+  /// Hears of each complete match, and asks for the next.
+  bool consider(const Captures& captures) {
+    ApproximateMatch found{captures.root(), captures.nodes(), {}, {}};
+    found.evidence = evidence(&found.required);
+    if (faults_.empty() || found.evidence < std::max(least_evidence, evidence_for_a_fault * static_cast<int>(spent_)))
+      return false;
+    for (const Fault& fault : faults_) {
+      Node node = fault.repair == Repair::Condition ? nullptr : fault.goal->value->producer();
+      if (node && !found.nodes.contains(node)) found.nodes.push_back(node);
+    }
+    // A needless fault, which only hides a false predicate, has fewer nodes right.
+    const std::pair rank{found.evidence, captures.nodes().size()};
+    const std::pair best{best_.evidence, best_nodes_right_};
+    if (rank < best) return false;
+    for (const Fault& fault : faults_) {
+      if (fault.counts) found.faults.push_back(in_words(fault, captures));
+    }
+    if (rank > best) {
+      best_ = std::move(found);
+      best_nodes_right_ = rank.second;
+      return false;
+    }
+    for (size_t index = 0; index < std::min(found.faults.size(), best_.faults.size()); ++index)
+      best_.faults[index].offer(found.faults[index]);
+    return false;
+  }
+
+  Mismatch in_words(const Fault& fault, const Captures& captures) const {
+    const Goal& goal = *fault.goal;
+    const List<const Goal*> way(trail.begin(), trail.begin() + fault.met);
+    const DeadEnd dead_end(goal, way, captures);
+    if (fault.repair == Repair::Condition || has_operator(goal, captures)) return dead_end.mismatch();
+    Node node = goal.value->producer();
+    if (fault.repair == Repair::Substitute)
+      return {node, "the operator", escaped(node->op), {std::string(goal.term->name)}};
+
+    const Goal* outermost = &goal;
+    for (size_t index = way.size(); index-- > 0 && way[index]->value == goal.value && !way[index]->term->is_node();)
+      outermost = way[index];
+    Node reader = dead_end.reader().node;
+    Mismatch mismatch{
+        node, reader ? "the operator before " + reader->describe() : "the operator", escaped(node->op), {}};
+    first_operators(*outermost->term, outermost->loop, mismatch.expected);
+    // With the operator among these, it is the wrong input or one step too many.
+    if (goal.term->kind == Kind::Var || mismatch.expected.contains(node->op)) mismatch.expected = {"none there"};
+    return mismatch;
+  }
+
+  size_t budget_;
+  size_t spent_ = 0;
+  size_t repairs_ = 0;
+  bool wants_more_ = false;
+  List<Fault> faults_;
+  ApproximateMatch best_;
+  size_t best_nodes_right_ = 0;
+};
+
+}  // namespace graft::detail

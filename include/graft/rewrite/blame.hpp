@@ -1,0 +1,66 @@
+#pragma once
+// The entry of a report for one match, and the node that a refusal is laid at.
+
+#include <graft/rewrite/report.hpp>
+#include <graft/rewrite/staging.hpp>
+
+namespace graft::detail {
+
+inline void lay_at(Node node, Report::Event& event) {
+  event.node = node->describe();
+  event.at_fault = node->provenance.sources;
+  event.at_fault.truncate(32);  // a node that stands for the duplicates of all layers has many
+}
+
+inline Report::Event event_for(std::string_view rule, Value root, const List<Node>& matched) {
+  Report::Event event{std::string(rule), root->producer()->describe(), scope_of(matched), {}};
+  for (Node node : matched) {
+    if (!node->provenance.sources.empty()) event.matched.push_back(node->provenance.sources[0]);
+  }
+  return event;
+}
+
+/// The first value on the way to `value` whose shape is unknown.
+inline Value where_shapes_end(Value value) {
+  constexpr size_t farthest = 10'000;
+  for (size_t steps = 0; value->producer() && steps < farthest; ++steps) {
+    Value earlier = nullptr;
+    for (Value input : value->producer()->inputs())
+      earlier = !earlier && input && !input->has_shape() ? input : earlier;
+    if (!earlier) break;
+    value = earlier;
+  }
+  return value;
+}
+
+inline std::string why_shapeless(Value value) {
+  Node node = value->producer();
+  if (!node) return fmt::format("the input {:?} has no declared shape", value->name);
+  if (!node->domain().empty() || !find_operator(node)) return "no shape is known or declared for its result";
+  List<std::string> inputs;
+  for (Value input : node->inputs()) {
+    if (!input || !input->has_shape()) continue;
+    Node from = input->producer();
+    inputs.push_back(fmt::format("{} from {}", to_string(input->shape()),
+                                 from ? from->describe() : fmt::format("{:?}", input->name)));
+  }
+  return "no shape follows for its result from " + listed(inputs, "and");
+}
+
+/// Sets the event's reason, and its node if the error tells of one.
+inline void blame(const std::exception& error, const Staging* staging, Report::Event& event) {
+  event.reason = dynamic_cast<const Error*>(&error) ? error.what() : fmt::format("the rule threw {:?}", error.what());
+  Node node = nullptr;
+  if (const auto* laid = dynamic_cast<const NodeError*>(&error)) node = laid->node;
+  if (const auto* unknown = dynamic_cast<const UnknownShape*>(&error)) {
+    Value first = where_shapes_end(unknown->value);
+    node = first->producer();
+    event.reason = fmt::format("{}, and {} needs shapes", why_shapeless(first), event.rule);
+  }
+  // What the rule made itself is not in the user's file, unless it is a copy.
+  while (node && staging && node->written_as.empty() && node->output() && staging->is_staged(node->output()))
+    node = node->input(0) ? node->input(0)->producer() : nullptr;
+  if (node) lay_at(node, event);
+}
+
+}  // namespace graft::detail

@@ -1,0 +1,47 @@
+#pragma once
+// Why a fusion did not fire, and what is left to fuse.
+
+#include <graft/tool/explain/contradiction.hpp>
+#include <graft/tool/explain/coverage.hpp>
+#include <graft/tool/explain/dot.hpp>
+#include <graft/tool/explain/lifts.hpp>
+#include <graft/tool/explain/narrowing.hpp>
+#include <graft/tool/explain/suggestion.hpp>
+#include <graft/tool/explain/text.hpp>
+
+namespace graft {
+
+/// Optimizes a copy of the model, and tells what came of it. Throws if the options name a rule or node that is not
+/// there.
+inline Explanation explain(const Model& model, const RuleSet& rules, const ExplainOptions& options = {}) {
+  if (!options.rule.empty()) select_rules(rules, {options.rule}, {});
+  const detail::Trace trace(model, rules, options.target, options.assumptions);
+  const detail::Focus focus(model, trace, rules, options);
+  Explanation explanation;
+  explanation.target = options.target.name;
+  explanation.is_narrowed = !options.rule.empty() || !options.node.empty();
+  for (const Report::Event& event : trace.report().fired) {
+    const List<Node> matched = trace.originals(event.matched);
+    const Site site{event.rule, event.scope, matched.empty() ? nullptr : matched[0], matched};
+    if (focus.covers(site)) explanation.fired.push_back(site);
+  }
+
+  List<detail::Lead> leads = detail::find_leads(trace, rules, options.target);
+  if (explanation.is_narrowed) leads = focus.narrowed(leads, !explanation.fired.empty());
+  detail::LiftFinder finder(trace, rules, options);
+  for (detail::Lead& lead : leads) {
+    if (lead.finding.kind == Finding::Kind::Refusal) lead.finding.lifted_by = finder.lifts(lead);
+  }
+  explanation.findings = detail::ranked_findings(leads, rules);
+  explanation.remarks = focus.remarks(explanation);
+  if (auto contradiction = detail::find_contradiction(model, trace))
+    explanation.findings.insert(explanation.findings.begin(), *std::move(contradiction));
+  if (!explanation.is_narrowed) explanation.coverage = detail::coverage_of(trace);
+
+  Report report = trace.report();
+  find_unfused(trace.optimized(), rules, options.target, report);
+  explanation.report = trace.named(std::move(report));
+  return explanation;
+}
+
+}  // namespace graft

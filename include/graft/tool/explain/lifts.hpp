@@ -1,0 +1,52 @@
+#pragma once
+// The flags that lift a refusal. They are found by trying them, so a rule need not know, and cannot be wrong.
+
+#include <graft/tool/explain/findings.hpp>
+
+namespace graft::detail {
+
+class LiftFinder {
+ public:
+  LiftFinder(const Trace& trace, const RuleSet& rules, const ExplainOptions& options)
+      : trace_(&trace), rules_(&rules), options_(&options) {}
+
+  /// A change of one flag, or failing that of both.
+  List<std::string> lifts(const Lead& lead) {
+    std::string assumption;
+    for (const AnyRule& rule : *rules_) {
+      if (rule.name == lead.finding.rule) assumption = rule.assumption;
+    }
+    if (options_->assumptions.contains(assumption)) assumption.clear();
+    List<std::string> flags;
+    if (!assumption.empty()) attempt(lead, options_->target, assumption, flags);
+    for (const Target& target : options_->targets) {
+      if (target.name != options_->target.name) attempt(lead, target, "", flags);
+    }
+    if (!flags.empty() || assumption.empty()) return flags;
+    for (const Target& target : options_->targets) attempt(lead, target, assumption, flags);
+    return flags;
+  }
+
+ private:
+  void attempt(const Lead& lead, const Target& target, const std::string& assumption, List<std::string>& flags) {
+    std::string flag = target.name == options_->target.name ? "" : "--target " + target.name;
+    if (!assumption.empty()) flag += fmt::format("{}--assume {}", flag.empty() ? "" : " ", assumption);
+    if (!fired_with_.find(flag)) {
+      List<std::string> assumptions = options_->assumptions;
+      if (!assumption.empty()) assumptions.push_back(assumption);
+      Model model = copy_of(trace_->canonical());
+      Table<size_t>& fired = fired_with_[flag];
+      for (const Report::Event& event : optimize(model, *rules_, target, assumptions).fired) {
+        if (!event.matched.empty()) fired.add(event.rule + ' ' + event.matched[0]);
+      }
+    }
+    if (fired_with_[flag].find(lead.finding.rule + ' ' + lead.root)) flags.push_back(flag);
+  }
+
+  const Trace* trace_;
+  const RuleSet* rules_;
+  const ExplainOptions* options_;
+  Table<Table<size_t>> fired_with_;  // by flag, the rules and roots
+};
+
+}  // namespace graft::detail

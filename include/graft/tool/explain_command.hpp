@@ -1,0 +1,62 @@
+#pragma once
+
+#include <ostream>
+
+#include <graft/io/load.hpp>
+#include <graft/tool/explain.hpp>
+#include <graft/tool/explain/json.hpp>
+#include <graft/tool/rule_arguments.hpp>
+
+namespace graft::detail {
+
+struct ExplainCommand {
+  RuleArguments choice;
+  std::string input{};
+  std::string rule{};
+  std::string node{};
+  std::string report_path{};
+  std::string dot_path{};
+  std::optional<std::string> scope{};
+  bool json = false;
+  bool all = false;
+
+  void declare(CLI::App& app) {
+    app.add_option("IN", input, "The model to read")->required();
+    choice.declare(app);
+    const List<CLI::Option*> others{
+        app.add_option("--rule", rule, "Only what concerns this rule")->type_name("R"),
+        app.add_option("--node", node, "Only what concerns the node with this name or output")->type_name("NAME"),
+        app.add_flag("--all", all, "Show every finding, place and sequence"),
+        app.add_flag("--json", json, "Print JSON in place of the text"),
+        app.add_option("--report", report_path, "Write that JSON")->type_name("FILE"),
+        app.add_option("--dot", dot_path, "Draw the first finding, or else the first match, for Graphviz")
+            ->type_name("FILE")};
+    CLI::Option* suggest = app.add_option("--suggest", scope, "Print a C++ pattern for what is left of this group");
+    for (CLI::Option* other : others) suggest->type_name("SCOPE")->excludes(other);
+  }
+
+  int run(std::ostream& out) const {
+    const ExplainOptions options{choice.target(), choice.assumptions(), choice.all_targets(), rule, node};
+    const RuleSet rules = choice.rules();
+    if (!rule.empty()) choice.chosen_rule(rule);
+    if (!dot_path.empty() && !report_path.empty() && same_file(dot_path, report_path))
+      throw Error("--dot and --report name the same file");
+    const Model model = load(input);
+    if (scope) {
+      out << suggest_pattern(model, rules, *scope, options);
+      return 0;
+    }
+    SideFile report_file(report_path, model);
+    SideFile dot_file(dot_path, model);
+    const Explanation explanation = explain(model, rules, options);
+    const std::string report_text = json || !report_path.empty() ? to_json(explanation) : "";
+    report_file.prepare(report_text);
+    dot_file.prepare(to_dot(explanation));
+    report_file.commit();
+    dot_file.commit();
+    out << (json ? report_text : summarize(explanation, all));
+    return 0;
+  }
+};
+
+}  // namespace graft::detail

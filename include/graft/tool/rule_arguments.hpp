@@ -1,0 +1,99 @@
+#pragma once
+// What the commands that apply rules share: the flags that choose them, and files that are written beside a model.
+
+#include <CLI/CLI.hpp>
+
+#include <graft/io/save.hpp>
+#include <graft/tool/optimize.hpp>
+
+namespace graft::detail {
+
+/// A flag that takes `A,B`, and may be repeated.
+inline CLI::Option* add_list(CLI::App& app, const std::string& flag, std::vector<std::string>& list,
+                             const std::string& help) {
+  return app.add_option(flag, list, help)->delimiter(',')->allow_extra_args(false)->type_name("A,B");
+}
+
+class RuleArguments {
+ public:
+  RuleArguments(const RuleSet& rules, const List<Target>& targets)
+      : rules_(&rules), targets_(&targets), target_(targets.at(0).name) {}
+
+  void declare(CLI::App& app) {
+    List<std::string> names;
+    for (const Target& target : *targets_) names.push_back(target.name);
+    app.add_option("--target", target_, "Where it will run: " + comma_separated(names))->capture_default_str();
+    add_list(app, "--rules", only_, "Only these rules");
+    add_list(app, "--skip", skip_, "All rules but these");
+    add_list(app, "--assume", assume_, "Promise this about the inputs: " + comma_separated(known_assumptions()));
+  }
+
+  const List<Target>& all_targets() const { return *targets_; }
+
+  // Each of these throws on a name that is not known.
+
+  Target target() const { return find_target(target_, *targets_); }
+  RuleSet rules() const { return select_rules(*rules_, {only_.begin(), only_.end()}, {skip_.begin(), skip_.end()}); }
+
+  List<std::string> assumptions() const {
+    const List<std::string> known = known_assumptions();
+    for (const std::string& name : assume_) {
+      if (!known.contains(name))
+        throw Error("there is no assumption {:?}; choose from {}", name, comma_separated(known));
+    }
+    return {assume_.begin(), assume_.end()};
+  }
+
+  /// For another flag that names a rule.
+  AnyRule chosen_rule(const std::string& name) const {
+    const AnyRule rule = select_rules(*rules_, {name}, {})[0];
+    for (const AnyRule& chosen : rules()) {
+      if (chosen.name == name) return rule;
+    }
+    throw Error("--rules or --skip leaves the rule {} out", name);
+  }
+
+ private:
+  List<std::string> known_assumptions() const {
+    List<std::string> names;
+    for (const AnyRule& rule : *rules_) {
+      if (const std::string name(rule.assumption); !name.empty() && !names.contains(name)) names.push_back(name);
+    }
+    return names;
+  }
+
+  const RuleSet* rules_;
+  const List<Target>* targets_;
+  std::string target_;
+  std::vector<std::string> only_;
+  std::vector<std::string> skip_;
+  std::vector<std::string> assume_;
+};
+
+/// A report or picture; nothing if its path is empty. It is opened before the work, so that a bad path leaves no other
+/// output behind.
+class SideFile {
+ public:
+  /// `outputs` are the files of the model that is about to be written.
+  SideFile(const std::string& path, const Model& model, const List<std::string>& outputs = {}) {
+    if (path.empty()) return;
+    bool clashes = reads_file(model, path);
+    for (const std::string& output : outputs) clashes = clashes || same_file(path, output);
+    if (clashes) throw Error("cannot write {:?}: that is a file of the model", path);
+    file_.emplace(path);
+  }
+
+  void prepare(const std::string& text) {
+    if (!file_) return;
+    file_->write(text);
+    file_->finish();
+  }
+  void commit() {
+    if (file_) file_->commit();
+  }
+
+ private:
+  std::optional<OutputFile> file_;
+};
+
+}  // namespace graft::detail
