@@ -73,8 +73,8 @@ TEST_CASE("a merged weight and its layer remember their names") {
 TEST_CASE("a branch that is not constant, or not LoRA, stays") {
   const auto [text, reason] = GENERATE(table<std::string, std::string>({
       {edited(layer(plain), "12] x)", "12] x, float s)"), R"(the scale "s" is not a constant scalar)"},
-      {edited(layer(plain), "12] x)", "12] x, float[12,2] a)"), R"("a" is a graph input)"},
-      {edited(layer(plain), "12] x)", "12] x, float[12,12] w)"), R"("w" is a graph input)"},
+      {edited(layer(plain), "12] x)", "12] x, float[12,2] a)"), R"("a" is an initializer and also a graph input)"},
+      {edited(layer(plain), "12] x)", "12] x, float[12,12] w)"), R"("w" is an initializer and also a graph input)"},
       {edited(layer(plain), "?] y)", "?] y, float[?,?] base)"), "the result without the adapter"},
       {layer(edited(plain, "Mul(u, s)", "Mul(u, bias)")), "not a constant scalar"},
       {layer(edited(plain, "MatMul(h, b)", "MatMul(h, column)")), "do not fit the weight"},

@@ -335,7 +335,7 @@ TEST_CASE("a rule does not pass unless a rewrite was compared") {
   CHECK_THAT(failure_of<NoNumbers>(few), ContainsSubstring("no rewrite was compared") && ContainsSubstring("all NaN"));
   CHECK_THAT(failure_of<NeedsExample>(few), ContainsSubstring("does not meet the condition"));
   CHECK_THAT(failure_of<rules::Gelu>({.graphs = 1}),
-             ContainsSubstring("not matched: ") && ContainsSubstring("is false, expected true"));
+             ContainsSubstring("not matched: ") && ContainsSubstring("gelu needs"));
   CHECK_THAT(failure_of<rules::PackQkv>({.targets = {find_target("onnx")}}), ContainsSubstring("no target has"));
   CHECK_THAT(failure_of<Unrunnable>(few), ContainsSubstring("does not support the operator"));
   CHECK_THAT(failure_of<Throws>(few), ContainsSubstring("the rule threw"));

@@ -133,10 +133,10 @@ TEST_CASE("a model's own text stays text") {
   const TemporaryFolder folder;
   Model model = model_of(
       R"((float[2,2] x, float[2,2] w) => (y) { a = MatMul(x, w) h = MatMul(x, w) b = MatMul(h, w) y = Add(a, b) })");
-  model.graph().edit(first_node(model, "Add")).name = "/\x1b[31m\"\xff/\n";
+  model.graph().edit(first_node(model, "MatMul")).name = "/\x1b[31m\"\xff/\n";
   write_file(folder / "in.onnx", to_bytes(model));
   const Outcome outcome = run_optimize(folder / "in.onnx", folder / "out.onnx", {"--report", folder / "report.json"});
-  CHECK_THAT(outcome.out, ContainsSubstring(R"(Add "/\x1b[31m\"\xff/\n")"));
+  CHECK_THAT(outcome.out, ContainsSubstring(R"(MatMul "/\x1b[31m\"\xff/\n")"));
   CHECK(nlohmann::json::parse(read_file(folder / "report.json"))["refused"].size() == 1);
 }
 

@@ -34,14 +34,32 @@ struct Facts {
   }
 };
 
+/// Input `index` of `node`.
+struct Use {
+  Node node;
+  size_t index;
+};
+
+/// What a refusal blames: a node, or one of its inputs. For an input that the clean-up folded into a constant,
+/// `explain` names the node that computed it.
+struct Culprit {
+  Node node = nullptr;
+  std::optional<size_t> input;
+
+  // NOLINTBEGIN(google-explicit-constructor): either stands for it
+  Culprit(Node at_fault = nullptr) : node(at_fault) {}
+  Culprit(const Use& use) : node(use.node), input(use.index) {}
+  // NOLINTEND(google-explicit-constructor)
+};
+
 /// An Error that one node is to blame for. The message does not name it: a report puts the node in front.
 class NodeError : public Error {
  public:
   template <class... Args>
-  NodeError(Node at_fault, fmt::format_string<Args...> message, Args&&... args)
-      : Error(message, std::forward<Args>(args)...), node(at_fault) {}
+  NodeError(const Culprit& at_fault, fmt::format_string<Args...> message, Args&&... args)
+      : Error(message, std::forward<Args>(args)...), culprit(at_fault) {}
 
-  Node node;
+  Culprit culprit;
 };
 
 namespace detail {
@@ -55,12 +73,6 @@ class UnknownShape : public Error {
 };
 
 }  // namespace detail
-
-/// Input `index` of `node`.
-struct Use {
-  Node node;
-  size_t index;
-};
 
 class ValueData {
  public:

@@ -184,10 +184,13 @@ class ApproximateMatcher : Watcher {
     return stop;
   }
 
-  /// What speaks against the match: a cycle that does not close, or a weight where a condition wants something else.
+  /// What speaks against the match: a cycle that does not close, a weight where a condition wants something else, or a
+  /// whole layer in between.
   static int doubt(const Fault& fault) {
     const Goal& goal = *fault.goal;
-    if (!fault.counts || fault.repair != Repair::Condition || !goal.term || !goal.value) return 0;
+    if (!fault.counts || fault.repair == Repair::Substitute || !goal.term || !goal.value) return 0;
+    if (fault.repair == Repair::Skip)
+      return is_product(goal.value->producer()) || goal.value->producer()->is("Conv") ? 4 : 0;
     if (goal.term->kind == Kind::Var) return 4;
     return goal.term->tests_a_leaf() && goal.value->constant() ? 2 : 0;
   }

@@ -150,7 +150,7 @@ class DeadEnd {
     try {
       where.on_value ? where.on_value(value) : where.on_captures(*captures_);
     } catch (const NodeError& error) {
-      return {error.node, {}, {}, {}, error.what()};
+      return {error.culprit.node, {}, {}, {}, error.what()};
     } catch (const Error& error) {
       if (where.name.empty()) return {place(), {}, {}, {}, error.what()};
     }

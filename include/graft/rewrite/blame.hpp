@@ -51,7 +51,8 @@ inline std::string why_shapeless(Value value) {
 inline void blame(const std::exception& error, const Staging* staging, Report::Event& event) {
   event.reason = dynamic_cast<const Error*>(&error) ? error.what() : fmt::format("the rule threw {:?}", error.what());
   Node node = nullptr;
-  if (const auto* laid = dynamic_cast<const NodeError*>(&error)) node = laid->node;
+  const auto* laid = dynamic_cast<const NodeError*>(&error);
+  if (laid) node = laid->culprit.node;
   if (const auto* unknown = dynamic_cast<const UnknownShape*>(&error)) {
     Value first = where_shapes_end(unknown->value);
     node = first->producer();
@@ -61,6 +62,7 @@ inline void blame(const std::exception& error, const Staging* staging, Report::E
   while (node && staging && node->written_as.empty() && node->output() && staging->is_staged(node->output()))
     node = node->input(0) ? node->input(0)->producer() : nullptr;
   if (node) lay_at(node, event);
+  if (laid && node == laid->culprit.node) event.input_at_fault = laid->culprit.input;
 }
 
 }  // namespace graft::detail

@@ -31,11 +31,11 @@ class Builder {
   }
   /// The same, with the node that is to blame. The report names it in front of the reason.
   template <class... Args>
-  [[noreturn]] void refuse(Node at_fault, fmt::format_string<Args...> reason, Args&&... args) const {
+  [[noreturn]] void refuse(const Culprit& at_fault, fmt::format_string<Args...> reason, Args&&... args) const {
     throw NodeError(at_fault, reason, std::forward<Args>(args)...);
   }
   template <class... Args>
-  void require(bool condition, Node at_fault, fmt::format_string<Args...> reason, Args&&... args) const {
+  void require(bool condition, const Culprit& at_fault, fmt::format_string<Args...> reason, Args&&... args) const {
     if (!condition) refuse(at_fault, reason, std::forward<Args>(args)...);
   }
   /// Leaves this place alone and reports nothing, for what turns out to be none of the rule's business.

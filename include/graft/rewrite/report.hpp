@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include <graft/ir/list.hpp>
@@ -25,6 +26,8 @@ struct Report {
     /// Nodes that have no name are left out.
     List<std::string> matched{};
     List<std::string> at_fault{};
+    /// The input of `node` that the reason is about, if it is about one.
+    std::optional<size_t> input_at_fault{};
   };
 
   /// In the order in which they happened.

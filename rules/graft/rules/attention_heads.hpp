@@ -22,7 +22,7 @@ struct Rearrangement
 struct Operand {
   Value value;
   double scale = 1;
-  Node negated_by = nullptr;
+  Culprit negated_by{};
 };
 
 /// The operand without the upcasts, and optionally the factors, that lie among its views. Splitting the heads and
@@ -36,8 +36,8 @@ Operand bare(Value operand, Builder& b) {
     value = b.copy(views.pop_back()->producer(), 0, value);
   Operand result{value, found->captures().factor("scale")};
   for (Node step : found->nodes()) {
-    for (Value input : step->inputs()) {
-      if (input && is_float(input->type()) && input->scalar().value_or(0) < 0) result.negated_by = step;
+    for (size_t index = 0; index < 2 && (step->is("Mul") || step->is("Div")); ++index) {
+      if (step->input(index)->scalar().value_or(0) < 0) result.negated_by = Use{step, index};
     }
   }
   return result;

@@ -12,8 +12,8 @@ struct Logits {
   /// The leading axes that queries and keys broadcast over.
   Shape leading;
   bool guarded = false;
-  /// A step whose factor is not a positive number.
-  Node negated_by = nullptr;
+  /// A factor that is not a positive number.
+  Culprit negated_by;
 
   /// `chain` runs from the left operand of the second product back to the result of the first.
   Logits(const Values& chain, Value result, const Builder& b) : leading(leading_axes(result)) {
@@ -28,7 +28,8 @@ struct Logits {
       } else if (node->is("Where") && !below_softmax) {
         guarded = true;
       } else if (node->is("Tanh")) {
-        b.require(softcap == 0 && scale > 0, scale > 0 ? node : negated_by, "{} is not a soft cap", node->describe());
+        b.require(softcap == 0 && scale > 0, scale > 0 ? Culprit(node) : negated_by, "{} is not a soft cap",
+                  node->describe());
         softcap = scale;  // c · tanh(x) caps c · x, so the factor stays in the scale
       } else if (!node->is("Cast") && !node->is("Softmax") && !node->is("MatMul")) {
         combine(node, chain[i + 1], b);
@@ -64,7 +65,7 @@ struct Logits {
       masks.insert(masks.begin(), {node, node->input(0), leading, 1, number * scale, !inner_first});
     } else {
       scale = node->is("Div") ? scale / number : scale * number;
-      if (number <= 0 || !std::isfinite(number)) negated_by = node;
+      if (number <= 0 || !std::isfinite(number)) negated_by = Use{node, inner_first ? 1U : 0U};
     }
   }
 };

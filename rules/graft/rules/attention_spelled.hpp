@@ -60,7 +60,7 @@ inline Sdpa read_spelled(const Match<Spelled>& m, Builder& b) {
   if (flipped) a.value = b.transpose(a.value, last_axes_swapped(4));
   require_same_split(a, b);
   a.scale = q.scale * k.scale * logits.scale;
-  a.scaled_by = logits.negated_by ? logits.negated_by : q.negated_by ? q.negated_by : k.negated_by;
+  a.scaled_by = logits.negated_by.node ? logits.negated_by : q.negated_by.node ? q.negated_by : k.negated_by;
   a.masked_by = logits.masks.empty() ? nullptr : logits.masks.back().node;
   a.softcap = logits.softcap;
   a.guarded = logits.guarded;

@@ -29,8 +29,8 @@ struct Sdpa {
   /// What it computes: `[batch, queries, heads, value size]`, transposed by `result_order` and then reshaped.
   Value result = nullptr;
   Ints result_order{0, 2, 1, 3};
-  /// The nodes that a refusal of the scale or the mask names; or null.
-  Node scaled_by = nullptr;
+  /// What a refusal of the scale or the mask names, if anything.
+  Culprit scaled_by;
   Node masked_by = nullptr;
 
   const Dim& keys() const { return value->dim(2); }

@@ -95,11 +95,11 @@ bool runs(const std::string& bytes, const Feed& feed) try {
   return false;
 }
 
-bool has_fused(const nlohmann::json& explanation) {
-  for (const auto& rewrite : explanation["fired"]) {
-    if (rewrite["rule"] == "attention" || rewrite["rule"] == "gqa") return true;
-  }
-  return false;
+bool fuses(const TemporaryFolder& folder) {
+  const std::string summary =
+      run_program("onnx-graft", {"optimize", folder / "broken.onnx", "-o", folder / "out.onnx"}).out;
+  std::filesystem::remove(folder / "out.onnx");
+  return summary.find("attention: fired") != std::string::npos || summary.find("gqa: fired") != std::string::npos;
 }
 
 }  // namespace
@@ -124,10 +124,10 @@ TEST_CASE("where one break stops a fusion, the first reason names the broken nod
     const std::string name = apply_break(change, model.graph(), random);
     const std::string bytes = to_bytes(model);
     write_file(folder / "broken.onnx", bytes);
+    if (fuses(folder) || !runs(bytes, blocks[change.block].feed)) continue;
     const Outcome outcome = run_program("onnx-graft", {"explain", folder / "broken.onnx", "--json"});
     REQUIRE(outcome.status == 0);
     const auto explanation = nlohmann::json::parse(outcome.out);
-    if (has_fused(explanation) || !runs(bytes, blocks[change.block].feed)) continue;
     const auto& findings = explanation["findings"];
     const bool right = !findings.empty() && findings[0]["faults"][0]["node"]["name"] == name;
     named += right ? 1 : 0;
@@ -136,7 +136,7 @@ TEST_CASE("where one break stops a fusion, the first reason names the broken nod
                            findings.empty() ? "nothing" : findings[0]["text"].dump());
     if (++stopped == 100) break;
   }
-  INFO(wrong);
+  INFO(named << " of " << stopped << " named; the others:\n" << wrong);
   CHECK(stopped == 100);
   CHECK(named >= 95);
 }

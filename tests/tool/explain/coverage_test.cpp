@@ -97,7 +97,7 @@ TEST_CASE("without modules, layers and what lies between them are groups") {
 )");
 }
 
-TEST_CASE("what a rule leaves of its group is listed, and --all cuts nothing") {
+TEST_CASE("what a rule leaves of its group is listed, and the whole text cuts nothing") {
   CHECK(coverage_in(named_model(plain_attention, "/attn/")) ==
         R"(coverage: 1 group by module, 1 matched by a rule, 0 by none
 left over in matched groups:

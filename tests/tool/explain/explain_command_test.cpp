@@ -39,7 +39,7 @@ TEST_CASE("optimize tells of attention that stayed unfused, in words and as JSON
   CHECK_THAT(folder.run("optimize", {"--skip", "attention"}).out, !ContainsSubstring("unfused"));
 }
 
-TEST_CASE("--require makes a miss fail, and then only the report is written") {
+TEST_CASE("a miss fails --require, and then only the report is written") {
   const BrokenAttention folder;
   const Outcome missed = folder.run("optimize", {"--require", "attention", "--report", folder / "report.json"});
   CHECK(missed.status == 1);

@@ -110,9 +110,10 @@ TEST_CASE("nodes are named as the file has them, whatever the clean-up made of t
       edited(plain_attention, "scores = MatMul(q, k)", R"(scores = Einsum<equation = "bnsh,bnht->bnst">(q, k))");
   CHECK(first_line(with_edit(einsum, "=> (y)", "=> (y, scores)")) ==
         R"( 1. Einsum "scores": the logits ("scores") must be kept as a graph output)");
-  CHECK(with_edit(plain_attention, "scaled = Div(scores, two)", "minus = Neg(two) scaled = Div(scores, minus)") ==
-        R"( 1. Div "scaled": the scale is -0.5, and must be positive
-    it stands for these too: Neg "minus"
+  CHECK(with_edit(plain_attention, "scaled = Div(scores, two)",
+                  "plus = Abs(two) minus = Neg(plus) scaled = Div(scores, minus)") ==
+        R"( 1. Neg "minus": it computes input 1 of Div "scaled", so that the scale is -0.5, and must be positive
+    it stands for these too: Abs "plus"
     attention matched and refused
 )");
   CHECK_THAT(findings_in(model_of(edited(plain_attention, "Softmax", "Hardmax"))),

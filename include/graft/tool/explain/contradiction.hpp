@@ -47,7 +47,7 @@ inline std::string shape_source(Value value) {
 }
 
 /// Empty if nothing is provably wrong.
-inline std::string contradiction_at(Node node) {
+inline std::string contradiction_at(Node node) try {
   Value a = node->input(0);
   Value b = node->input(1);
   if (!a || !b || !a->has_shape() || !b->has_shape() || node->graph()->opset() < 7) return {};
@@ -66,6 +66,8 @@ inline std::string contradiction_at(Node node) {
       fits = fits && (other == axis || other == axis + rank || !are_unequal(a->dim(other), b->dim(other)));
   }
   return fits ? "" : fmt::format("{} and {} do not fit", shape_source(a), shape_source(b));
+} catch (const Error&) {
+  return {};  // an attribute is not known
 }
 
 /// The first in the main graph. A branch may well have shapes that fit only when it is not taken.

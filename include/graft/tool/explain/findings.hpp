@@ -53,6 +53,16 @@ inline Fault fault_at(const std::string& description, const List<std::string>& t
   return fault;
 }
 
+/// Moves a fault that concerns a folded input to the node that computed that input.
+inline void follow_input(size_t input, const Trace& trace, Fault& fault) {
+  const List<Node> folded = folded_into(fault.node, trace);
+  Node source = fault.node->input(input) ? fault.node->input(input)->producer() : nullptr;
+  while (folded.contains(source) && (is_view(source) || source->is("Cast"))) source = source->input(0)->producer();
+  if (!folded.contains(source)) return;
+  fault = {source, fmt::format("it computes input {} of {}, so that {}", input, fault.node->describe(), fault.reason)};
+  fault.behind = folded_into(source, trace);
+}
+
 inline Lead lead_from(const Report::Event& refusal, const Trace& trace) {
   const std::string root = refusal.matched.empty() ? "" : refusal.matched[0];
   Finding finding{Finding::Kind::Refusal, refusal.rule};
@@ -63,6 +73,7 @@ inline Lead lead_from(const Report::Event& refusal, const Trace& trace) {
     fault.reason.erase(0, not_used.size());
     if (const Report::Event* taker = trace.taken_by(root)) finding.taken_by = taker->rule;
   }
+  if (fault.node && refusal.input_at_fault) follow_input(*refusal.input_at_fault, trace, fault);
   const Site& site =
       finding.sites.push_back({refusal.rule, refusal.scope, fault.node, trace.originals(refusal.matched)});
   finding.nodes_right = finding.nodes_in_all = site.matched.size();
