@@ -263,8 +263,9 @@ class ApproximateMatcher : Watcher {
       return {node, "the operator", escaped(node->op), {std::string(goal.term->name)}};
 
     const Goal* outermost = &goal;
-    for (size_t index = way.size(); index-- > 0 && way[index]->value == goal.value && !way[index]->term->is_node();)
-      outermost = way[index];
+    for (size_t count = way.size();
+         count > 0 && way[count - 1]->value == goal.value && !way[count - 1]->term->is_node(); --count)
+      outermost = way[count - 1];
     Node reader = dead_end.reader().node;
     Mismatch mismatch{
         node, reader ? "the operator before " + reader->describe() : "the operator", escaped(node->op), {}};

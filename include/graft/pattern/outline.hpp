@@ -29,23 +29,23 @@ class Outline {
   static constexpr size_t longest_repeated = 24;
 
   /// Looks through what the outline leaves out.
-  static const Term& bare(const Term& term) {
-    const bool wraps =
-        term.kind == Kind::Where || term.kind == Kind::Shaped || term.kind == Kind::Each ||
-        (term.kind == Kind::Var && bare(*term.parts[0]).kind != Kind::Any && bare(*term.parts[0]).kind != Kind::Scalar);
-    return wraps ? bare(*term.parts[0]) : term;
+  static const Term* bare(const Term* term) {
+    const Kind inner = term->kind == Kind::Var ? bare(term->parts[0])->kind : Kind::Any;
+    const bool wraps = term->kind == Kind::Where || term->kind == Kind::Shaped || term->kind == Kind::Each ||
+                       (inner != Kind::Any && inner != Kind::Scalar);
+    return wraps ? bare(term->parts[0]) : term;
   }
 
   static void flatten(const Term& term, List<const Term*>& alternatives) {
-    if (bare(term).kind != Kind::Either) {
-      alternatives.push_back(&bare(term));
+    if (bare(&term)->kind != Kind::Either) {
+      alternatives.push_back(bare(&term));
       return;
     }
-    for (const Term* part : bare(term).parts) flatten(*part, alternatives);
+    for (const Term* part : bare(&term)->parts) flatten(*part, alternatives);
   }
 
   void count(const Term& wrapped) {
-    const Term& term = bare(wrapped);
+    const Term& term = *bare(&wrapped);
     if (++uses_[address_key(&term)] > 1) return;
     for (const Term* part : term.kind == Kind::Repeat ? term.parts.subspan(1) : term.parts) count(*part);
   }
@@ -65,7 +65,7 @@ class Outline {
   }
 
   std::string text(const Term& wrapped) {
-    const Term& term = bare(wrapped);
+    const Term& term = *bare(&wrapped);
     if (const std::string* name = names_.find(address_key(&term))) return *name;
     std::string spelled = spell(term);
     if (uses_[address_key(&term)] < 2 || spelled.size() <= longest_repeated) return spelled;
