@@ -185,6 +185,43 @@ Model decoder(const std::string& masked) {
                   masked + " y = MatMul(p, value) }");
 }
 
+List<Example> diffusion_examples_for(std::string_view rule) {
+  const auto tokens = [](int width, const std::string& body) {
+    return model_of(
+        fmt::format(R"((float[1,2,{0}] x, float[1,2,{0}] skip) => (y) <float[{0}] bias = random, int64[1] start = {{0}},
+        int64[1] half = {{1280}}, int64[1] end = {{2560}}, int64[1] lanes = {{2}}> {{ s = Add(x, bias) {1} }})",
+                    width, body));
+  };
+  const auto image = [](const std::string& body, int opset = 17) {
+    return model_of(R"((float[2,8,3,4] x, float[2,3,4,8] last, float[2,3,4,8] skip, float[2,1,1,8] time) => (y)
+        <int64[3] groups = {0, 2, -1}, int64[4] shape = {2, 8, 3, 4}, float[2] s = random, float[2] b = random,
+         float[8,1,1] gamma = random, float[8,1,1] beta = random, float[8] gain = random, float[8] offset = random,
+         float[4,8,2,2] w = random, float[4] twice = {1, 1, 2, 3}, int64[8] pads = {0, 0, 0, 1, 0, 0, 1, 2}> {)" +
+                        body + "}",
+                    opset);
+  };
+  const std::string gate = " g = com.microsoft.Gelu(b) y = Mul(a, g)";
+  if (rule == "bias-split-gelu")
+    return {tokens(2560, "a, b = Split<axis = 2>(s)" + gate), tokens(5120, "a, b = Split<axis = -1>(s)" + gate),
+            tokens(6144, "a, b = Split<axis = 2>(s) g = com.microsoft.Gelu(b) y = Mul(g, a)"),
+            tokens(2560, "a = Slice(s, start, half, lanes) b = Slice(s, half, end, lanes)" + gate)};
+  if (rule == "bias-add")
+    return {tokens(320, "y = Add(s, skip)"), tokens(640, "y = Add(skip, s)"), tokens(1280, "y = Add(s, x)")};
+  const std::string spelled = "g = Reshape(x, groups) i = InstanceNormalization(g, s, b) r = Reshape(i, shape) ";
+  const std::string affine = spelled + "m = Mul(r, gamma) n = Add(m, beta) ";
+  if (rule == "group-norm")
+    return {image(affine + "t = Sigmoid(n) y = Mul(n, t)"),
+            image(spelled + "y = com.microsoft.QuickGelu<alpha = 1.0>(r)"),
+            image("y = GroupNormalization<num_groups = 2>(x, gain, offset)", 21)};
+  const std::string first = "f = Transpose<perm = [0, 3, 1, 2]>(last) ";
+  if (rule == "nhwc-conv")
+    return {image(first + "y = Conv(f, w)"), image(first + "y = Resize(f, , twice)"), image(first + "y = Pad(f, pads)"),
+            image(first + "y = Concat<axis = 1>(f, f)")};
+  const std::string norm = " y = com.microsoft.GroupNorm<groups = 2, activation = 1>(a, gain, offset)";
+  if (rule == "skip-group-norm") return {image("a = Add(last, skip)" + norm), image("a = Add(time, last)" + norm)};
+  return {};
+}
+
 /// For the parts of a pattern that are outlines, which a predicate or the rule's body then looks into.
 List<Example> examples_for(std::string_view rule) {
   if (rule == "gelu") {
@@ -235,7 +272,7 @@ List<Example> examples_for(std::string_view rule) {
     return {cut("q, k, v = Split<axis = 2>(x, sizes)"),
             cut("q = Slice(x, i0, i16, lanes) k = Slice(x, i16, i24, lanes) v = Slice(x, i24, i32, lanes)")};
   }
-  if (rule != "cache-length") return {};
+  if (rule != "cache-length") return diffusion_examples_for(rule);
   return {
       model_of(R"((float[B,S,16] q, float[B,S,8] k, float[B,S,8] v, float[B,1,P,8] past_key, float[B,1,P,8] past_value,
       int64[B,T] attention_mask) => (y, key, value) <int64 i1 = {1}, int64 i2 = {2}, int32 one = {1}, int64[1] second = {1}> {
@@ -260,23 +297,14 @@ TEST_CASE("silu is exact") { CHECK(check_rule<FuseSilu>()); }
 TEST_CASE("every shipped rule passes check_rule") {
   // The rules with no generated graph fire only on their examples. `gqa` has the pattern of `attention`.
   const auto [name, generated, not_reached] = GENERATE(table<std::string_view, size_t, size_t>({
-      {"lora-merge", 24, 3},
-      {"layer-norm", 24, 0},
-      {"rms-norm", 24, 0},
-      {"gelu", 0, 0},
-      {"rotary", 24, 1},
-      {"gqa", 12, 12},
-      {"attention", 24, 1},
-      {"pack-qkv", 24, 2},
-      {"pack-kv", 24, 2},
-      {"pack-gqa", 24, 2},
-      {"cache-length", 0, 0},
-      {"skip-norm", 24, 0},
-      {"bias-gelu", 24, 0},
-      {"quick-gelu", 24, 0},
+      {"lora-merge", 24, 3}, {"layer-norm", 24, 0}, {"rms-norm", 24, 0},       {"gelu", 0, 0},
+      {"rotary", 24, 1},     {"gqa", 12, 12},       {"attention", 24, 1},      {"pack-qkv", 24, 2},
+      {"pack-kv", 24, 2},    {"pack-gqa", 24, 2},   {"cache-length", 0, 0},    {"skip-norm", 24, 0},
+      {"bias-gelu", 24, 0},  {"quick-gelu", 24, 0}, {"bias-split-gelu", 0, 0}, {"bias-add", 0, 0},
+      {"group-norm", 0, 0},  {"nhwc-conv", 12, 0},  {"skip-group-norm", 0, 0},
   }));
   const RuleSet shipped = rules::all();
-  REQUIRE(shipped.size() == 14);
+  REQUIRE(shipped.size() == 19);
   const AnyRule* rule = std::find_if(shipped.begin(), shipped.end(), [&](const AnyRule& r) { return r.name == name; });
   REQUIRE(rule != shipped.end());
   const RuleCheck check = check_rule(*rule, {.examples = examples_for(name), .mutants_of_example = 8});

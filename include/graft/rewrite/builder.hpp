@@ -40,10 +40,10 @@ class Builder {
   }
   /// Leaves this place alone and reports nothing, for what turns out to be none of the rule's business.
   [[noreturn]] static void decline() { throw detail::Declined(); }
-  void require_target(std::string_view form, ElementType type, const Dim& head_size = 0) const {
+  void require_target(std::string_view form, ElementType type, const Dim& size = 0,
+                      std::string_view what = "heads of size") const {
     require(target().runs(form, type), "target {} has no {} for {}", target().name, form, name_of(type));
-    require(target().runs(form, type, head_size), "target {} has no {} for heads of size {}", target().name, form,
-            head_size.text());
+    require(target().runs(form, type, size), "target {} has no {} for {} {}", target().name, form, what, size.text());
   }
   /// Refuses when something outside the match reads the contents of `value`. The driver would keep it for that reader,
   /// so this is for rules that are not worth computing it twice.

@@ -14,9 +14,11 @@ struct Target {
     /// An operator, or one way to call it, such as `MultiHeadAttention/packed-qkv`. A standard one ends in its opset.
     std::string name;
     List<ElementType> types;
-    /// The head size must be a multiple of the one, and at most the other.
-    int64_t head_multiple = 1;
-    int64_t largest_head = INT64_MAX;
+    /// The size that the kernel is built for, such as that of a head, must be a multiple of the first, at most the
+    /// second, and among the third unless that is empty.
+    int64_t size_multiple = 1;
+    int64_t largest_size = INT64_MAX;
+    List<int64_t> sizes{};
   };
 
   std::string name;
@@ -25,12 +27,13 @@ struct Target {
   int64_t highest_opset = 0;
 
   bool runs(std::string_view form) const { return find(form) != nullptr; }
-  bool runs(std::string_view form, ElementType type, const Dim& head_size = 0) const {
+  bool runs(std::string_view form, ElementType type, const Dim& size = 0) const {
     const Form* row = find(form);
     if (!row || !row->types.contains(type)) return false;
-    const auto size = head_size.constant();
-    if (!size) return row->head_multiple == 1 && row->largest_head == INT64_MAX;
-    return *size % std::max<int64_t>(row->head_multiple, 1) == 0 && *size <= row->largest_head;
+    const auto known = size.constant();
+    if (!known) return row->size_multiple == 1 && row->largest_size == INT64_MAX && row->sizes.empty();
+    return *known % std::max<int64_t>(row->size_multiple, 1) == 0 && *known <= row->largest_size &&
+           (*known == 0 || row->sizes.empty() || row->sizes.contains(*known));
   }
 
  private:
@@ -89,11 +92,18 @@ inline List<Target> builtin_targets() {
                        {"SkipSimplifiedLayerNormalization", single},
                        {"SkipSimplifiedLayerNormalization/bias", floats},
                        {"Gelu", all},
-                       {"FastGelu", all}}),
+                       {"FastGelu", all},
+                       {"GroupNorm", floats, 2, 512},
+                       {"SkipGroupNorm", floats},
+                       {"NhwcConv", floats},
+                       {"BiasSplitGelu", floats, 1, INT64_MAX, {2560, 5120, 6144, 10240, 12288}},
+                       {"BiasAdd", floats, 1, INT64_MAX, {320, 640, 1280}}}),
       ort("ort-webgpu", {{"MultiHeadAttention", floats, 1, 256},
                          {"GroupQueryAttention", floats, 8, 256},
                          {"GroupQueryAttention/bias", floats},
-                         {"QuickGelu", single}}),
+                         {"QuickGelu", single},
+                         {"BiasSplitGelu", single, 1, INT64_MAX, {2560, 5120, 10240}},
+                         {"BiasAdd", floats, 1, INT64_MAX, {320, 640, 1280}}}),
       {"onnx",
        {{"Attention-23", all},
         {"RotaryEmbedding-23", all},

@@ -13,6 +13,15 @@ inline void infer_skip_norm(ShapeContext& c) {
   if (c.outputs.size() > 3) c.outputs[3] = c.out();
 }
 
+inline void infer_skip_group_norm(ShapeContext& c) {
+  for (Facts& output : c.outputs) output = {c.in(0)->type(), c.in(0)->facts.shape};
+}
+
+inline void infer_bias_split_gelu(ShapeContext& c) {
+  c.out().type = c.in(0)->type();
+  if (c.in(0)->rank() == 3) c.out().shape = Shape{c.in(0)->dim(0), c.in(0)->dim(1), divide(c.in(0)->dim(2), 2)};
+}
+
 /// Outputs 1 and 2 are inputs `past` and `past + 1` at another length.
 inline void extend_cache(ShapeContext& c, size_t past, const Dim& length) {
   for (size_t part = 0; part < 2 && part + 1 < c.outputs.size(); ++part) {

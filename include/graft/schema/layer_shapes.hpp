@@ -81,7 +81,7 @@ inline void infer_einsum(ShapeContext& c) {
 }
 
 /// Fills in the spatial axes of a convolution or pooling.
-inline void slide_window(ShapeContext& c, Shape& shape, const Shape& kernel) {
+inline void slide_window(ShapeContext& c, const Shape& input, Shape& shape, const Shape& kernel) {
   const size_t spatial = kernel.size();
   const Ints strides = ints_attribute(c.node, "strides", Ints(spatial, 1));
   const Ints dilations = ints_attribute(c.node, "dilations", Ints(spatial, 1));
@@ -93,7 +93,7 @@ inline void slide_window(ShapeContext& c, Shape& shape, const Shape& kernel) {
     return;
   }
   for (size_t i = 0; i < spatial && strides[i] > 0; ++i) {
-    const Dim& size = c.in(0)->shape()[i + 2];
+    const Dim& size = input[i + 2];
     const Dim window = (kernel[i] - 1) * dilations[i] + 1 - pads[i] - pads[i + spatial];
     const bool same = padding.starts_with("SAME");
     Dim result;
@@ -103,7 +103,10 @@ inline void slide_window(ShapeContext& c, Shape& shape, const Shape& kernel) {
       result = (size - 1) * strides[i] + extra[i] + window;
     } else {
       const Dim room = same ? size + strides[i] - 1 : size - window;
-      result = floor_polynomial(room, strides[i]).value_or(divide(room, strides[i])) + (same ? 0 : 1);
+      const auto exact = floor_polynomial(room, strides[i]);
+      result = exact.value_or(divide(room, strides[i])) + (same ? 0 : 1);
+      // A Reshape takes only what is provably no negative number for a size.
+      if (!exact && !result.is_constant()) result = larger(result, 0);
     }
     if (result.constant().value_or(0) >= 0) shape[i + 2] = result;
   }
@@ -117,7 +120,17 @@ inline void infer_conv(ShapeContext& c) {
   Shape& shape = c.out().shape.emplace(unknown_shape(weight->rank()));
   shape[1] = channels;
   shape[0] = c.in(0)->dim(0);
-  if (c.in(0)->rank() == shape.size()) slide_window(c, shape, sub_shape(weight->shape(), 2));
+  if (c.in(0)->rank() == shape.size()) slide_window(c, c.in(0)->shape(), shape, sub_shape(weight->shape(), 2));
+}
+
+inline void infer_nhwc_conv(ShapeContext& c) {
+  c.out().type = c.in(1)->type();
+  const Shape& x = c.in(0)->shape();
+  const Shape& weight = c.in(1)->shape();
+  if (x.size() != 4 || weight.size() != 4) return;
+  Shape shape = unknown_shape(4);
+  slide_window(c, {x[0], x[3], x[1], x[2]}, shape, {weight[1], weight[2]});
+  c.out().shape = Shape{x[0], shape[2], shape[3], weight[0]};
 }
 
 inline void infer_pool(ShapeContext& c) {
@@ -127,7 +140,7 @@ inline void infer_pool(ShapeContext& c) {
   const size_t spatial = c.in(0)->rank() - 2;
   Shape& shape = c.out().shape.emplace(
       joined(sub_shape(c.in(0)->shape(), 0, 2), global ? Shape(spatial, 1) : unknown_shape(spatial)));
-  if (!global) slide_window(c, shape, to_shape(required_attribute(c.node, "kernel_shape").as_ints()));
+  if (!global) slide_window(c, c.in(0)->shape(), shape, to_shape(required_attribute(c.node, "kernel_shape").as_ints()));
   if (c.outputs.size() > 1) c.outputs[1] = {ElementType::Int64, shape};
 }
 

@@ -16,6 +16,7 @@ inline constexpr auto contrib_attribute_rows = std::to_array<AttributeRow>({
     {"com.microsoft::MultiHeadAttention", "mask_filter_value", 1, 1, Attribute::Kind::Float, "-10000"},
     {"com.microsoft::MultiHeadAttention", "scale", 1, 1, Attribute::Kind::Float, "0"},
     {"com.microsoft::MultiHeadAttention", "unidirectional", 1, 1, Attribute::Kind::Int, "0"},
+    {"com.microsoft::NhwcConv", "auto_pad", 1, 1, Attribute::Kind::String, "NOTSET"},
     {"com.microsoft::QuickGelu", "alpha", 1, 1, Attribute::Kind::Float, "1.702"},
     {"com.microsoft::SkipLayerNormalization", "epsilon", 1, 1, Attribute::Kind::Float, "1e-12"},
 });

@@ -21,7 +21,7 @@ inline constexpr auto shape_rule_rows = std::to_array<ShapeRuleRow>({
      "RotaryEmbedding Round Scatter ScatterElements ScatterND Selu Shrink Sigmoid Sign Sin Sinh Softmax Softplus "
      "Softsign Sqrt Swish Tan Tanh ThresholdedRelu Trilu com.microsoft::BiasAdd com.microsoft::BiasGelu "
      "com.microsoft::FastGelu com.microsoft::Gelu com.microsoft::GroupNorm com.microsoft::QuickGelu "
-     "com.microsoft::RotaryEmbedding com.microsoft::SkipGroupNorm"},
+     "com.microsoft::RotaryEmbedding "},
     {infer_arithmetic, "Add BitShift BitwiseAnd BitwiseOr BitwiseXor Div Max Mean Min Mod Mul Pow Sub Sum"},
     {infer_comparison, "And Equal Greater GreaterOrEqual Less LessOrEqual Or Xor"},
     {infer_reduce,
@@ -34,6 +34,9 @@ inline constexpr auto shape_rule_rows = std::to_array<ShapeRuleRow>({
     {infer_multi_head_attention, "com.microsoft::MultiHeadAttention"},
     {infer_group_query_attention, "com.microsoft::GroupQueryAttention"},
     {infer_attention, "Attention"},
+    {infer_skip_group_norm, "com.microsoft::SkipGroupNorm"},
+    {infer_bias_split_gelu, "com.microsoft::BiasSplitGelu"},
+    {infer_nhwc_conv, "com.microsoft::NhwcConv"},
     {infer_mat_mul_n_bits, "com.microsoft::MatMulNBits"},
     {infer_gather_block_quantized, "com.microsoft::GatherBlockQuantized"},
     {infer_integer_mat_mul, "MatMulInteger com.microsoft::DynamicQuantizeMatMul com.microsoft::MatMulIntegerToFloat"},

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <graft/rules/biases.hpp>
 #include <graft/rules/gelu.hpp>
 #include <graft/rules/gqa.hpp>
 #include <graft/rules/gqa_buffer.hpp>
 #include <graft/rules/gqa_packing.hpp>
+#include <graft/rules/group_norm.hpp>
 #include <graft/rules/lora.hpp>
 #include <graft/rules/norms.hpp>
 #include <graft/rules/packing.hpp>
@@ -15,7 +17,7 @@ namespace graft::rules {
 /// Every shipped rule, in the order in which they run. Each takes what those before it make or leave.
 inline RuleSet all() {
   return rule_set<MergeLora, LayerNorm, RmsNorm, Gelu, Rotary, Gqa, Attention, PackQkv, PackKv, PackGqa, CacheLength,
-                  SkipNorm, BiasGelu, QuickGelu>();
+                  SkipNorm, BiasSplitGelu, BiasGelu, BiasAdd, GroupNorm, QuickGelu, NhwcConv, SkipGroupNorm>();
 }
 
 }  // namespace graft::rules

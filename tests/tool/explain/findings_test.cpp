@@ -86,6 +86,12 @@ TEST_CASE("a miss is told even where a smaller rule took a part of its place") {
 )");
 }
 
+TEST_CASE("a place that is refused at each of its optional steps is one finding") {
+  CHECK(with_edit(plain_layer_norm, "1e-5", "-0.5") ==
+        " 1. Add \"y\": epsilon is -0.5\n    layer-norm matched and refused\n"
+        " 2. Mul \"g\": epsilon is -0.5\n    rms-norm matched and refused\n");
+}
+
 TEST_CASE("the other rules name the node at fault too") {
   CHECK(first_line(with_edit(plain_layer_norm, "two = {2}", "two = {3}")) ==
         R"( 1. Pow "squares": input 1 is the constant 3, layer-norm needs 2)");

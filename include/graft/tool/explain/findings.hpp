@@ -131,13 +131,35 @@ inline std::string taken_in_part_by(const RuleMiss& miss, const Trace& trace) {
   return has_own_part && taker != miss.rule->name ? taker : "";
 }
 
+/// A pattern with optional outer steps matches at each of them, and is refused at each for the same reason.
+inline List<Report::Event> outermost_refusals(const Report& report) {
+  List<Report::Event> all = report.refused;
+  for (const Report::Event& note : report.notes) {
+    if (note.reason.starts_with(not_used)) all.push_back(note);
+  }
+  const auto key = [](const Report::Event& event, size_t node) {
+    const size_t start = event.reason.starts_with(not_used) ? not_used.size() : 0;
+    return fmt::format("{} {} {} {}", event.rule, event.matched[node], comma_separated(event.at_fault),
+                       event.reason.substr(start));
+  };
+  Table<size_t> inner;
+  for (const Report::Event& event : all) {
+    for (size_t node = 1; node < event.matched.size(); ++node) {
+      if (event.matched[node] != event.matched[0]) inner.add(key(event, node));
+    }
+  }
+  List<Report::Event> outermost;
+  for (const Report::Event& event : all) {
+    // Adding it also keeps out a second refusal of the place, after another rule has respelled its root.
+    if (event.matched.empty() || inner.add(key(event, 0))) outermost.push_back(event);
+  }
+  return outermost;
+}
+
 /// In the order of the model.
 inline List<Lead> find_leads(const Trace& trace, const RuleSet& rules, const Target& target) {
   List<Lead> leads;
-  for (const Report::Event& event : trace.report().refused) leads.push_back(lead_from(event, trace));
-  for (const Report::Event& event : trace.report().notes) {
-    if (event.reason.starts_with(not_used)) leads.push_back(lead_from(event, trace));
-  }
+  for (const Report::Event& event : outermost_refusals(trace.report())) leads.push_back(lead_from(event, trace));
   List<RuleMiss> left;
   List<RuleMiss> before;
   for (const AnyRule& rule : rules) {
