@@ -42,6 +42,16 @@ TEST_CASE("recipes compute what they say") {
   CHECK_THROWS_AS(concatenated({counting({2, 1}), counting({3, 1})}, 1), Error);
 }
 
+TEST_CASE("a transpose or slice that keeps the first axis is read a few rows at a time") {
+  const Tensor weight = counting({40, 30, 2});
+  const Tensor moved = transposed(weight, {0, 2, 1});
+  CHECK(moved.granule() == moved.byte_size() / 40);
+  CHECK(moved.values<int64_t>(89, 3) == Ints{118 % 64, 61, 63});
+  const Tensor odd_rows = strided(weight, {20, 29}, {120, 2}, 63);
+  CHECK(odd_rows.granule() == odd_rows.byte_size() / 20);
+  CHECK(odd_rows.values<int64_t>(578, 2) == Ints{2397 % 64, 2399 % 64});
+}
+
 TEST_CASE("a low-rank product is summed in float32 and rounded once") {
   const auto halves = [](const Ints& shape, const List<double>& values) {
     return Tensor::of(ElementType::Float16, shape, values);

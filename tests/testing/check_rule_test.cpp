@@ -215,7 +215,8 @@ List<Example> diffusion_examples_for(std::string_view rule) {
             image("y = GroupNormalization<num_groups = 2>(x, gain, offset)", 21)};
   const std::string first = "f = Transpose<perm = [0, 3, 1, 2]>(last) ";
   if (rule == "nhwc-conv")
-    return {image(first + "y = Conv(f, w)"), image(first + "y = Resize(f, , twice)"), image(first + "y = Pad(f, pads)"),
+    return {image(first + "y = Conv(f, w)"), image(first + "y = Conv(f, w, twice)"),
+            image(first + "y = Resize(f, , twice)"), image(first + "y = Pad(f, pads)"),
             image(first + "y = Concat<axis = 1>(f, f)")};
   const std::string norm = " y = com.microsoft.GroupNorm<groups = 2, activation = 1>(a, gain, offset)";
   if (rule == "skip-group-norm") return {image("a = Add(last, skip)" + norm), image("a = Add(time, last)" + norm)};

@@ -51,7 +51,9 @@ struct ByteSource {
 
   void release(size_t first, size_t size) const {
     if (!mapped) return;
-    const size_t begin = first - first % static_cast<size_t>(::sysconf(_SC_PAGESIZE));
+    // A fault also maps the pages around it, up to a huge page, which an earlier read may have given back.
+    constexpr size_t huge_page = size_t{2} << 20U;
+    const size_t begin = first - first % huge_page;
     // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the pages are only dropped, not written
     ::madvise(const_cast<std::byte*>(bytes.data()) + begin, first + size - begin, MADV_DONTNEED);
   }

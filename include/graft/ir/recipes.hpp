@@ -15,21 +15,39 @@ inline Ints strides_of(const Ints& shape) {
 
 /// Element `index` of the result is element `start + index · strides` of the input: a transpose, slice or broadcast.
 inline Tensor strided(const Tensor& input, const Ints& shape, const Ints& strides, int64_t start = 0) {
-  return Tensor::computed(input.type(), shape, {input}, 0, [=](size_t, size_t size, std::byte* out) {
-    const size_t width = bits_of(input.type()) / 8;
-    const Bytes bytes = input.read();
-    Ints index(shape.size());
-    int64_t from = start;
-    for (size_t done = 0; done < size; done += width) {
-      std::memcpy(out + done, bytes.data() + static_cast<size_t>(from) * width, width);
-      for (size_t axis = shape.size(); axis-- > 0;) {
-        from += strides[axis];
-        if (++index[axis] < shape[axis]) break;
-        from -= strides[axis] * shape[axis];
-        index[axis] = 0;
-      }
-    }
-  });
+  const size_t width = bits_of(input.type()) / 8;
+  // Where each row of the result comes from a stretch of its own, as with a convolution's weight, rows are read apart.
+  bool by_rows = shape.size() > 1;
+  size_t row = width;
+  int64_t stretch = 1;
+  for (size_t axis = 1; axis < shape.size(); ++axis) {
+    by_rows = by_rows && strides[axis] >= 0;
+    row *= static_cast<size_t>(shape[axis]);
+    stretch += (shape[axis] - 1) * strides[axis];
+  }
+  by_rows = by_rows && row > 0 && stretch <= strides[0];
+  return Tensor::computed(
+      input.type(), shape, {input}, by_rows ? row : 0, [=](size_t offset, size_t size, std::byte* out) {
+        if (size == 0) return;
+        const auto source_of = [&](size_t byte) {
+          return static_cast<size_t>(start + static_cast<int64_t>(byte / row) * strides[0]) * width;
+        };
+        const size_t first = by_rows ? source_of(offset) : 0;
+        const Bytes bytes =
+            by_rows ? input.read(first, source_of(offset + size - 1) - first + static_cast<size_t>(stretch) * width)
+                    : input.read();
+        Ints index(shape.size());
+        int64_t from = by_rows ? 0 : start;
+        for (size_t done = 0; done < size; done += width) {
+          std::memcpy(out + done, bytes.data() + static_cast<size_t>(from) * width, width);
+          for (size_t axis = shape.size(); axis-- > 0;) {
+            from += strides[axis];
+            if (++index[axis] < shape[axis]) break;
+            from -= strides[axis] * shape[axis];
+            index[axis] = 0;
+          }
+        }
+      });
 }
 
 inline Tensor transposed(const Tensor& input, const Ints& permutation = {1, 0}) {

@@ -52,6 +52,8 @@ TEST_CASE("a broken attention block is told in the user's terms") {
        R"(Mul "kept": the operator before MatMul "o" is Mul, attention needs Cast, Reshape, Squeeze, Unsqueeze, Flatten, Where or Softmax)"},
       {"o = MatMul(p, v)", "whole = Cast<to = 7>(p) back = Cast<to = 1>(whole) o = MatMul(back, v)",
        R"(Cast "whole": its result is int64[B,2,S,S], attention needs a Cast between float types)"},
+      {"p = Softmax<axis = -1>(logits)", "gate = Sigmoid(logits) p = Mul(logits, gate)",
+       R"(Mul "p": quick-gelu makes it a QuickGelu: the operator is com.microsoft::QuickGelu, attention needs Softmax)"},
       {"=> (y)", "=> (y, p)", R"(Softmax "p": the probabilities ("p") must be kept as a graph output)"},
       {"two = {2}", "two = {-2}", R"(Div "scaled": the scale is -0.5, and must be positive)"},
       {"Div(scores, two)", "Div(scores, mask)", R"(Div "scaled": it reads "mask", which is not one constant number)"},

@@ -90,7 +90,7 @@ inline Lead lead_from(const ApproximateMatch& miss, std::string_view rule, const
     Fault& fault = finding.faults.push_back(fault_at(node->describe(), node->provenance.sources, trace));
     const Report::Event* maker = trace.taken_by(Trace::tag_of(node));
     const bool is_new = maker && fault.node && fault.node->op != node->op;
-    fault.reason = (is_new ? fmt::format("{} makes it a {}, whose ", maker->rule, escaped(node->op_type())) : "") +
+    fault.reason = (is_new ? fmt::format("{} makes it a {}: ", maker->rule, escaped(node->op_type())) : "") +
                    mismatch.reason(rule);
     fault.subject = mismatch.subject;
     fault.found = mismatch.found;
@@ -111,8 +111,10 @@ inline Lead lead_from(const NearMiss& miss, std::string_view rule, const Trace& 
   return lead;
 }
 
-/// A node that a rule made or took is nothing that the user could change.
+/// A node that a rule made or took is nothing that the user could change. What `optimize` counts as unfused is told
+/// anyway.
 inline bool blames_a_rewrite(const RuleMiss& miss, const Trace& trace) {
+  if (miss.rule->is_essential) return false;
   for (const Mismatch& fault : miss.faults) {
     if (fault.node && (Trace::tag_of(fault.node).empty() || trace.taken_by(Trace::tag_of(fault.node)))) return true;
   }
