@@ -68,11 +68,6 @@ Target strict_cuda() {
   return target;
 }
 
-std::string without_spaces(std::string text) {
-  std::erase_if(text, [](char letter) { return letter == ' ' || letter == '\n'; });
-  return text;
-}
-
 List<Tensor> run_once(const Model& model, const Tensor& x) {
   Device device = open_device("cpu");
   device.define("local::Twice",

@@ -32,6 +32,9 @@ Value value_named(Model& model, std::string_view name);
 /// `text` with `from` replaced everywhere; it must occur.
 std::string edited(std::string text, const std::string& from, const std::string& to);
 
+/// For comparing code whatever its layout.
+std::string without_spaces(std::string text);
+
 std::string read_file(const std::filesystem::path& path);
 void write_file(const std::filesystem::path& path, const std::string& bytes);
 std::filesystem::path fixture(const std::string& name);

@@ -16,6 +16,9 @@ inline Dim compound(Atom::Kind kind, std::string_view name, List<Dim> operands, 
   return Dim::from_atom({kind, std::move(key), minimum, std::move(operands)});
 }
 
+/// Provably so; `!=` only says that they are not provably equal.
+inline bool are_unequal(const Dim& a, const Dim& b) { return (a - b).constant().value_or(0) != 0; }
+
 /// The atom that `dim` consists of, if it is just one.
 inline AtomPtr only_atom(const Dim& dim) {
   const Polynomial terms = dim.terms();

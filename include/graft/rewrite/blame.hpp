@@ -33,16 +33,19 @@ inline Value where_shapes_end(Value value) {
   return value;
 }
 
+/// `[2,4] from Transpose "t"`
+inline std::string shape_and_origin(Value value) {
+  return fmt::format("{} from {}", to_string(value->shape()),
+                     value->producer() ? value->producer()->describe() : fmt::format("{:?}", value->name));
+}
+
 inline std::string why_shapeless(Value value) {
   Node node = value->producer();
   if (!node) return fmt::format("the input {:?} has no declared shape", value->name);
-  if (!node->domain().empty() || !find_operator(node)) return "no shape is known or declared for its result";
+  if (!find_operator(node)) return "no shape is known or declared for its result";
   List<std::string> inputs;
   for (Value input : node->inputs()) {
-    if (!input || !input->has_shape()) continue;
-    Node from = input->producer();
-    inputs.push_back(fmt::format("{} from {}", to_string(input->shape()),
-                                 from ? from->describe() : fmt::format("{:?}", input->name)));
+    if (input && input->has_shape()) inputs.push_back(shape_and_origin(input));
   }
   return "no shape follows for its result from " + listed(inputs, "and");
 }

@@ -161,7 +161,7 @@ class Builder {
     if (value->shape() == shape) return value;
     Shape sizes = padded_to(value->shape(), shape.size());
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      const bool clashes = sizes[axis].at_least(2) && (sizes[axis] - shape[axis]).constant().value_or(0) != 0;
+      const bool clashes = sizes[axis].at_least(2) && detail::are_unequal(sizes[axis], shape[axis]);
       if (clashes || value->rank() > shape.size())
         refuse("{} does not broadcast to {}", to_string(value->shape()), to_string(shape));
       sizes[axis] = sizes[axis] == shape[axis] ? 1 : shape[axis];

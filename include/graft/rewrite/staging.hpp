@@ -165,7 +165,7 @@ class Staging final : public NodeSink {
     if (!old_facts.shape || !new_facts.shape) return;
     bool fits = old_facts.shape->size() == new_facts.shape->size();
     for (size_t axis = 0; fits && axis < old_facts.shape->size(); ++axis) {
-      fits = ((*old_facts.shape)[axis] - (*new_facts.shape)[axis]).constant().value_or(0) == 0;
+      fits = !are_unequal((*old_facts.shape)[axis], (*new_facts.shape)[axis]);
     }
     if (!fits)
       throw Error("the replacement has shape {}, not {}", to_string(*new_facts.shape), to_string(*old_facts.shape));

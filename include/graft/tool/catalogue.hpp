@@ -17,13 +17,13 @@ inline List<std::string> targets_of(const AnyRule& rule, const List<Target>& tar
 }
 
 /// Each line of the outline, broken at spaces.
-inline std::string outline_text(const AnyRule& rule, std::string_view indent) {
+inline std::string outline_text(const AnyRule& rule) {
   constexpr size_t width = 110;
   std::string text;
   for (std::string_view rest : Outline::of(*rule.pattern)) {
     for (bool first = true; !rest.empty(); first = false) {
       const size_t end = std::min(rest.size() <= width ? rest.size() : rest.rfind(' ', width), rest.size());
-      text += fmt::format("{}{}{}\n", indent, first ? "" : "    ", rest.substr(0, end));
+      text += fmt::format("    {}{}\n", first ? "" : "    ", rest.substr(0, end));
       rest.remove_prefix(std::min(end + 1, rest.size()));
     }
   }
@@ -37,7 +37,7 @@ inline std::string catalogue_text(const RuleSet& rules, const List<Target>& targ
   for (const AnyRule& rule : rules) {
     text += fmt::format("{}{}{}{} [{}]\n{}\n", rule.name, rule.summary.empty() ? "" : ": ", rule.summary,
                         rule.assumption.empty() ? "" : fmt::format("; uses --assume {}", rule.assumption),
-                        detail::comma_separated(detail::targets_of(rule, targets)), detail::outline_text(rule, "    "));
+                        detail::comma_separated(detail::targets_of(rule, targets)), detail::outline_text(rule));
   }
   return text +
          "(a | b) is either, [Op] p is p with or without that step, {Op Op} p is p under any run of those steps\n";
@@ -51,7 +51,7 @@ inline std::string catalogue_markdown(const RuleSet& rules, const List<Target>& 
     const List<std::string> names = detail::targets_of(rule, targets);
     table += fmt::format("| `{}` | {} | {} | {} |\n", rule.name, rule.summary,
                          names.size() == targets.size() ? "all" : detail::comma_separated(names), rule.assumption);
-    patterns += fmt::format("{}\n{}", rule.name, detail::outline_text(rule, "    "));
+    patterns += fmt::format("{}\n{}", rule.name, detail::outline_text(rule));
   }
   return fmt::format("{}\n```text\n{}```\n", table, patterns);
 }

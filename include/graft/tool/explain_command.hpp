@@ -51,7 +51,7 @@ struct ExplainCommand {
     const Explanation explanation = explain(model, rules, options);
     const std::string report_text = json || !report_path.empty() ? to_json(explanation) : "";
     report_file.prepare(report_text);
-    dot_file.prepare(to_dot(explanation));
+    if (!dot_path.empty()) dot_file.prepare(to_dot(explanation));
     report_file.commit();
     dot_file.commit();
     out << (json ? report_text : summarize(explanation, all));

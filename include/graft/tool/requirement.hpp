@@ -1,8 +1,6 @@
 #pragma once
 
-#include <charconv>
-
-#include <graft/ir/error.hpp>
+#include <graft/io/provenance_metadata.hpp>
 #include <graft/rewrite/report.hpp>
 
 namespace graft {
@@ -15,13 +13,9 @@ struct Requirement {
   /// From `RULE` or `RULE=N`.
   static Requirement parse(std::string_view text) {
     const size_t sign = text.find('=');
-    Requirement requirement{std::string(text.substr(0, sign))};
-    if (sign == std::string_view::npos) return requirement;
-    const char* last = std::to_address(text.end());
-    const auto [end, error] = std::from_chars(std::to_address(text.begin()) + sign + 1, last, requirement.least);
-    if (error != std::errc() || end != last || requirement.least == 0)
-      throw Error("a requirement is RULE or RULE=N with N of 1 or more, not {:?}", text);
-    return requirement;
+    const int64_t least = sign == std::string_view::npos ? 1 : detail::parse_integer(text.substr(sign + 1)).value_or(0);
+    if (least < 1) throw Error("a requirement is RULE or RULE=N with N of 1 or more, not {:?}", text);
+    return {std::string(text.substr(0, sign)), static_cast<size_t>(least)};
   }
 
   bool is_met(const Report& report) const { return report.count(rule) >= least; }

@@ -129,12 +129,8 @@ TEST_CASE("a suggestion with shared values and several outputs compiles and matc
       R"((float[4,8] x) => (y, z) { e = Exp(x) a, b = Split<axis = 1>(e) s = Sub(a, b) y = Cos(s) z = Sin(s) })",
       "/m/");
   const std::string source = suggestion(model, "m");
-  const auto squeezed = [](std::string text) {
-    std::erase_if(text, [](char letter) { return letter == ' ' || letter == '\n'; });
-    return text;
-  };
-  CHECK_THAT(squeezed(read_file(GRAFT_SOURCE_DIR "/tests/tool/explain/coverage_test.cpp")),
-             ContainsSubstring(squeezed(source)));
+  CHECK_THAT(without_spaces(read_file(GRAFT_SOURCE_DIR "/tests/tool/explain/coverage_test.cpp")),
+             ContainsSubstring(without_spaces(source)));
   optimize(model, rules::all());
   REQUIRE(find_all<MPattern>(model).size() == 1);
   CHECK(find_all<MPattern>(model)[0].nodes().size() == 5);

@@ -2,12 +2,11 @@
 // Shapes that prove a model unable to run. They confuse every rule downstream, so they are the cause to tell first.
 
 #include <graft/analysis/layout.hpp>
+#include <graft/rewrite/blame.hpp>
 #include <graft/tool/explain/explanation.hpp>
 #include <graft/tool/explain/trace.hpp>
 
 namespace graft::detail {
-
-inline bool are_unequal(const Dim& a, const Dim& b) { return (a - b).constant().value_or(0) != 0; }
 
 inline bool can_broadcast(const Shape& a, const Shape& b) {
   for (size_t back = 1; back <= std::min(a.size(), b.size()); ++back) {
@@ -41,9 +40,7 @@ inline std::string shape_source(Value value) {
     if (!earlier || !earlier->producer() || earlier->facts.shape != value->facts.shape) break;
     steps.insert(steps.begin(), std::exchange(origin, earlier)->producer()->describe());
   }
-  return fmt::format("{} from {}{}{}", to_string(value->shape()),
-                     origin->producer() ? origin->producer()->describe() : fmt::format("{:?}", origin->name),
-                     steps.empty() ? "" : " through ", comma_separated(steps));
+  return shape_and_origin(origin) + (steps.empty() ? "" : " through ") + comma_separated(steps);
 }
 
 /// Empty if nothing is provably wrong.

@@ -47,7 +47,7 @@ inline List<size_t> structural_groups(const List<Node>& nodes) {
       }
     }
     bool joins = groups.size() == 1 && (closed[groups[0]] == 0 || is_weight(node->output()));
-    if (joins && (is_layer(node) || (has_weight(node) && !is_weight(node->output()))))
+    if (joins && has_weight(node) && !is_weight(node->output()))
       joins = reader->is("Add") && has_weight(reader) && nodes[groups[0]] == reader;
     last[index] = joins ? groups[0] : index;
     if (is_layer(node)) closed[last[index]] = 1;
