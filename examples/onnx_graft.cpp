@@ -1,6 +1,5 @@
-// The onnx-graft command. For a command of your own, add your rules to the set.
+// The onnx-graft command. For a command of your own, pass a set with your rules too.
 
-#include <graft/rules/all.hpp>
-#include <graft/tool/command_line.hpp>
+#include <graft/rules/command.hpp>
 
-int main(int argc, char** argv) { return graft::Command{"onnx-graft", graft::rules::all()}.run(argc, argv); }
+int main(int argc, char** argv) { return graft::rules::command("onnx-graft").run(argc, argv); }

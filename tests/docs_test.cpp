@@ -4,6 +4,7 @@
 #include <graft/graft.hpp>
 #include <graft/io/text.hpp>
 #include <graft/rules/all.hpp>
+#include <graft/rules/diffusion/clip_skip.hpp>
 #include <graft/runner/open_device.hpp>
 #include <graft/testing/rule_matchers.hpp>
 #include <graft/tool/catalogue.hpp>
@@ -18,6 +19,13 @@ using namespace graft::test;
 using namespace graft::testing;
 
 namespace {
+
+Report prepare_text_encoder(Model& model) {
+  rules::add_hidden_states(model, 0);                // --clip-skip 0
+  keep_outputs(model, {{"hidden_states", "text"}});  // --keep-outputs hidden_states=text
+  fix_dimensions(model, {{"T", 77}});                // --dim T=77
+  return optimize(model, rules::all(), {.target = find_target("ort-cuda"), .float16 = Float16Options{}});
+}
 
 // A sequence of operators, from a root towards the inputs. Each index is the input to follow next.
 struct ValuePath : Path<Parent<"MatMul", 1>, Parent<"Transpose", 0>, Parent<"Reshape", 0>, Parent<"MatMul", 0>> {};
@@ -156,6 +164,13 @@ TEST_CASE("the docs' models are run and verified") {
   Model model = from_bytes(read_file(fixture("bert")));
   CHECK(optimize_if_exact(model));
   CHECK(count_ops(model, "Softmax") == 0);
+}
+
+TEST_CASE("the docs' text encoder is prepared") {
+  Model model = from_bytes(read_file(fixture("clip_sdpa")));
+  CHECK(prepare_text_encoder(model).count("attention") == 1);
+  CHECK(model.graph().output_slots.size() == 1);
+  CHECK(model.graph().outputs()[0]->shape() == Shape{Dim::named("B"), 77, 24});
 }
 
 TEST_CASE("each C++ block of the docs is compiled") {

@@ -102,3 +102,28 @@ TEST_CASE("a GEGLU and a residual take their bias, at the widths that the kernel
   CHECK(on_cuda(edited(residual, "320", "768")).ops() == "Add Add");
   CHECK(on_cuda(edited(residual, "float[B,2,320] skip", "float[1,2,320] skip")).ops() == "Add Add");
 }
+
+TEST_CASE("a GroupNorm is fused on the sum of two images whose sizes may differ") {
+  const Optimized result = on_cuda(R"((float[B,4,H,W] x, float[B,4,P,Q] z) => (y)
+      <int64[3] groups = {0, 2, -1}, float[2] s = random, float[2] b = random> {
+      h = Add(x, z) g = Reshape(h, groups) i = InstanceNormalization(g, s, b) image = Shape(h) y = Reshape(i, image) })");
+  CHECK(result.report.count("group-norm") == 1);
+}
+
+TEST_CASE("a GroupNorm with statistics in float32 is fused in float32, and a refusal is told once") {
+  const std::string text = R"((float16[B,8,4,6] x) => (y)
+      <int64[3] groups = {0, 2, -1}, int64[4] image = {0, 8, 4, 6}, float[2] s = random, float[2] b = random> {
+      g = Reshape(x, groups) f = Cast<to = 1>(g) i = InstanceNormalization(f, s, b) h = Cast<to = 10>(i)
+      r = Reshape(h, image) t = Sigmoid(r) y = Mul(r, t) })";
+  const Setting half{.target = "ort-cuda", .tolerance = float16_tolerance};
+  Optimized result = Optimized::from_text(text, half);
+  CHECK(first_node(result.model, "GroupNorm")->output()->type() == ElementType::Float32);
+  CHECK(Optimized::from_text(edited(edited(text, "B,8,", "B,6,"), "0, 8,", "0, 6,"), half).report.refused.size() == 1);
+}
+
+TEST_CASE("CLIP's biases go into its attention, and its positions are a slice of their table") {
+  Optimized result = Optimized::from_bytes(read_file(fixture(GENERATE("clip_sdpa", "clip_eager"))));
+  CHECK(result.ops().starts_with(
+      "Shape Gather Gather Slice Add LayerNormalization MatMul MatMul MatMul MultiHeadAttention"));
+  CHECK(first_node(result.model, "MultiHeadAttention")->input(3)->provenance.slices.at(2).offset == 48);
+}

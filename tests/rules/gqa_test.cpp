@@ -222,7 +222,7 @@ TEST_CASE("a soft cap needs a target whose operator has one") {
 TEST_CASE("each target gets the best operator that is exact there") {
   const auto [target, padded, unpadded, note] = GENERATE(table<std::string, std::string, std::string, std::string>({
       {"ort-cuda", "multi-head", "multi-head",
-       "it takes no float32 (export the model in float16); it takes no mask (--assume"},
+       "it takes no float32 (--fp16 converts the model); it takes no mask (--assume"},
       {"ort-webgpu", "4/2 packed bias", "4/2 packed", "chunked prefill"},
       {"onnx", "standard", "standard", "the opset is raised from 13 to 23"},
   }));

@@ -21,14 +21,14 @@ Optimized Optimized::from_text(const std::string& text, const Setting& setting) 
 }
 
 Optimized Optimized::from_bytes(const std::string& original, const Setting& setting) {
-  const auto run = [&](const std::string& input) {
+  const auto run = [&](const std::string& input, const std::optional<Float16Options>& float16) {
     Model model = test::from_bytes(input);
     const RuleSet chosen = setting.with_rules ? select_rules(rules::all(), {}, setting.skip) : RuleSet{};
-    Report report = optimize(model, chosen, find_target(setting.target), setting.assume);
+    Report report = optimize(model, chosen, OptimizeOptions{find_target(setting.target), setting.assume, float16});
     const std::string bytes = to_bytes(model);
     return Optimized{test::from_bytes(bytes), std::move(report), bytes};
   };
-  Optimized result = run(original);
+  Optimized result = run(original, setting.float16);
   INFO("became " << result.ops());
   CHECK_NOTHROW(check_with_onnx(result.bytes));
   // ONNX Runtime's CPU provider runs the original in any case, and our runner a result that only a GPU takes.
@@ -42,9 +42,9 @@ Optimized Optimized::from_bytes(const std::string& original, const Setting& sett
         gpu_only > 0 ? runner_error(original, result.bytes, inputs) : difference(original, result.bytes, inputs);
     CHECK(error <= setting.tolerance);
   }
-  const bool is_deterministic = run(original).bytes == result.bytes;
+  const bool is_deterministic = run(original, setting.float16).bytes == result.bytes;
   CHECK(is_deterministic);
-  const bool is_final = run(result.bytes).bytes == result.bytes;
+  const bool is_final = run(result.bytes, {}).bytes == result.bytes;
   CHECK(is_final);
   return result;
 }

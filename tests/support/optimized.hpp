@@ -1,5 +1,7 @@
 #pragma once
 
+#include <graft/passes/float16/options.hpp>
+
 #include "support/models.hpp"
 #include "support/runtime.hpp"
 
@@ -13,6 +15,7 @@ struct Setting {
   bool with_rules = true;
   List<std::string> skip{};
   List<std::string> assume{};
+  std::optional<Float16Options> float16{};
 };
 
 /// A model after `optimize` with the shipped rules, saved and loaded again. Making one checks what must always hold:

@@ -200,6 +200,16 @@ List<Example> diffusion_examples_for(std::string_view rule) {
                         body + "}",
                     opset);
   };
+  const auto biased = [&](const std::string& inputs) {
+    return tokens(8,
+                  "t = Add(bias, skip) n = Neg(x) y = com.microsoft.MultiHeadAttention<num_heads = 2>(" + inputs + ")");
+  };
+  if (rule == "attention-bias") return {biased("s, t, n"), biased("n, x, t")};
+  if (rule == "position-table") {
+    return {model_of(
+        R"((float[B,3] x) => (y) <float[5,4] table = random, int64[1,5] all = {0, 1, 2, 3, 4}, int64[1] zero = {0},
+        int64[1] one = {1}> { n = Shape<start = 1>(x) p = Slice(all, zero, n, one) y = Gather(table, p) })")};
+  }
   const std::string gate = " g = com.microsoft.Gelu(b) y = Mul(a, g)";
   if (rule == "bias-split-gelu")
     return {tokens(2560, "a, b = Split<axis = 2>(s)" + gate), tokens(5120, "a, b = Split<axis = -1>(s)" + gate),
@@ -298,14 +308,15 @@ TEST_CASE("silu is exact") { CHECK(check_rule<FuseSilu>()); }
 TEST_CASE("every shipped rule passes check_rule") {
   // The rules with no generated graph fire only on their examples. `gqa` has the pattern of `attention`.
   const auto [name, generated, not_reached] = GENERATE(table<std::string_view, size_t, size_t>({
-      {"lora-merge", 24, 3}, {"layer-norm", 24, 0}, {"rms-norm", 24, 0},       {"gelu", 0, 0},
-      {"rotary", 24, 1},     {"gqa", 12, 12},       {"attention", 24, 1},      {"pack-qkv", 24, 2},
-      {"pack-kv", 24, 2},    {"pack-gqa", 24, 2},   {"cache-length", 0, 0},    {"skip-norm", 24, 0},
-      {"bias-gelu", 24, 0},  {"quick-gelu", 24, 0}, {"bias-split-gelu", 0, 0}, {"bias-add", 0, 0},
-      {"group-norm", 0, 0},  {"nhwc-conv", 12, 0},  {"skip-group-norm", 0, 0},
+      {"lora-merge", 24, 3},    {"layer-norm", 24, 0},    {"rms-norm", 24, 0},       {"gelu", 0, 0},
+      {"rotary", 24, 1},        {"gqa", 12, 12},          {"attention", 24, 1},      {"pack-qkv", 24, 2},
+      {"pack-kv", 24, 2},       {"pack-gqa", 24, 2},      {"cache-length", 0, 0},    {"skip-norm", 24, 0},
+      {"bias-gelu", 24, 0},     {"quick-gelu", 24, 0},    {"bias-split-gelu", 0, 0}, {"bias-add", 0, 0},
+      {"group-norm", 0, 2},     {"nhwc-conv", 12, 0},     {"skip-group-norm", 0, 0}, {"plain-attention", 24, 2},
+      {"attention-bias", 0, 0}, {"position-table", 0, 0},
   }));
   const RuleSet shipped = rules::all();
-  REQUIRE(shipped.size() == 19);
+  REQUIRE(shipped.size() == 22);
   const AnyRule* rule = std::find_if(shipped.begin(), shipped.end(), [&](const AnyRule& r) { return r.name == name; });
   REQUIRE(rule != shipped.end());
   const RuleCheck check = check_rule(*rule, {.examples = examples_for(name), .mutants_of_example = 8});

@@ -118,7 +118,7 @@ TEST_CASE("bad usage gets a clear error and status 2, and nothing is written") {
     CHECK(folder.listing() == "in.onnx");
   };
   fails_with(run_optimize(folder / "missing.onnx", output), "No such file");
-  fails_with(run_optimize(folder / ".", output), "not a regular file");
+  fails_with(run_optimize("/dev/null", output), "not a regular file");
   fails_with(run_optimize(input, folder / "."), "not a regular file");
   fails_with(run_optimize(input, folder / "missing/out.onnx", {"--report", folder / "report.json"}), "cannot write");
   fails_with(run_optimize(input, output, {"--report", folder / "missing/report.json"}), "cannot write");

@@ -157,5 +157,5 @@ TEST_CASE("optimize --verify writes nothing when a check fails") {
   CHECK(outcome.status == 1);
   CHECK_THAT(outcome.err, ContainsSubstring("is not written: rule lora-merge at Add \"/model/"));
   CHECK(folder.listing().empty());
-  CHECK(command({"optimize", fixture("unet_lora"), "-o", folder / "out.onnx", "--dim", "B=1"}).status == 2);
+  CHECK(command({"optimize", fixture("unet_lora"), "-o", folder / "out.onnx", "--sample-dim", "B=1"}).status == 2);
 }

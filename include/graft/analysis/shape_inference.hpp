@@ -147,10 +147,30 @@ class ShapeInference {
         equalities_.learn(context.equalities[i].first, context.equalities[i].second);
       }
       outputs = std::move(context.outputs);
+      if (&graph == main_ && !outputs.empty()) follow_broadcasts(node, outputs[0]);
     }
     outputs.resize(node->outputs().size());
     for (size_t index = 0; index < outputs.size(); ++index) {
       if (Value output = node->output(index)) graph.edit(output).facts = or_declared(std::move(outputs[index]), output);
+    }
+  }
+
+  /// The clean-up computes a broadcast size as `a == 1 ? b : a`. That is the same size again only if the two fit
+  /// together, which an earlier node that broadcasts them proves.
+  void follow_broadcasts(Node node, Facts& result) {
+    for (size_t axis = 0; result.shape && axis < result.shape->size(); ++axis) {
+      const Dim& size = (*result.shape)[axis];
+      const AtomPtr atom = size.is_constant() ? nullptr : only_atom(size);
+      if (atom && atom->kind == Atom::Kind::Broadcast) broadcasts_.add(atom->key, size);
+    }
+    Node test = node->is("Where") ? node->input(0)->producer() : nullptr;
+    if (!test || !test->is("Equal") || test->input(0) != node->input(2) || test->input(1)->scalar() != 1.0) return;
+    const Shape a = node->input(2)->facts.elements.value_or(Shape{});
+    const Shape b = node->input(1)->facts.elements.value_or(Shape{});
+    for (const Dim& whole : a.size() == 1 && b.size() == 1 ? broadcasts_.entries() : Shape{}) {
+      if (broadcast(whole, a[0]) == whole && broadcast(whole, b[0]) == whole && !a[0].is_constant() &&
+          !b[0].is_constant())
+        result.elements = Shape{broadcast(a[0], b[0])};
     }
   }
 
@@ -273,6 +293,7 @@ class ShapeInference {
   Graph* main_ = nullptr;
   Equalities equalities_;
   Table<size_t> input_sizes_;
+  Table<Dim> broadcasts_;
   Table<Calls> calls_;
   Stage stage_ = Stage::Main;
   size_t depth_ = 0;

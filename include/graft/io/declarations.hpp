@@ -3,6 +3,7 @@
 
 #include <graft/io/fields.hpp>
 #include <graft/io/wire.hpp>
+#include <graft/ir/dim_math.hpp>
 #include <graft/ir/node.hpp>
 
 namespace graft::detail {
@@ -35,11 +36,8 @@ inline Declaration read_declaration(std::string_view bytes) {
   return declaration;
 }
 
-/// `facts` stand in where the value was not read from a file.
-inline MessageWriter write_declaration(const std::string& name, const std::string& rest, const Facts& facts) {
-  MessageWriter info;
-  info.text(field::ValueInfo::name, name).raw(rest);
-  if (!rest.empty() || facts.type == ElementType::Unknown) return info;
+/// A TypeProto.
+inline std::string write_type(const Facts& facts) {
   MessageWriter type;
   type.integer(field::TensorType::elem_type, static_cast<int64_t>(facts.type));
   if (facts.shape) {
@@ -47,11 +45,23 @@ inline MessageWriter write_declaration(const std::string& name, const std::strin
     for (const Dim& dim : *facts.shape) {
       MessageWriter entry;
       if (const auto size = dim.constant()) entry.integer(field::Dimension::dim_value, *size);
+      if (const std::string name = name_of_size(dim); !name.empty()) entry.text(field::Dimension::dim_param, name);
       shape.message(field::TensorShape::dim, entry);
     }
     type.message(field::TensorType::shape, shape);
   }
-  return info.message(field::ValueInfo::type, MessageWriter().message(field::Type::tensor_type, type));
+  return MessageWriter().message(field::Type::tensor_type, type).pieces()[0].bytes;
+}
+
+/// `rest` is the declaration in the file, if there was one. It stays as it is, unless `facts` say something else.
+inline MessageWriter write_declaration(const std::string& name, const std::string& rest, const Facts& facts) {
+  MessageWriter info;
+  info.text(field::ValueInfo::name, name);
+  const std::string type = write_type(facts);
+  if (facts.type == ElementType::Unknown || type == write_type(read_declaration(rest).facts)) return info.raw(rest);
+  Message others(rest);
+  others.all(field::ValueInfo::type);
+  return info.text(field::ValueInfo::type, type).raw(others.rest());
 }
 
 }  // namespace graft::detail

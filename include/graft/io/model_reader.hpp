@@ -84,7 +84,7 @@ class ModelReader {
     if (!value) throw Error("nothing produces the output {:?}", output.name);
     if (value->graph() == &graph && !value->is_input() && !output.rest.empty())
       graph.edit(value).declared = output.facts;
-    graph.add_output(value, {output.name, output.rest});
+    graph.add_output(value, {output.name, output.rest, output.facts});
   }
 
   void read_initializers(Message& proto, Graph& graph, Scope& scope) {

@@ -92,9 +92,10 @@ class ModelWriter {
       proto.message(Field::input, write_declaration(names.of(input), input->declaration, input->declared));
     }
     for (size_t index = 0; index < graph.outputs().size(); ++index) {
-      const std::string& declaration = graph.output_slots[index].declaration;
-      proto.message(Field::output,
-                    write_declaration(names.of_output(index), declaration, graph.outputs()[index]->facts));
+      const Graph::OutputSlot& slot = graph.output_slots[index];
+      const bool is_declared = !slot.declaration.empty() || slot.declared.type != ElementType::Unknown;
+      proto.message(Field::output, write_declaration(names.of_output(index), slot.declaration,
+                                                     is_declared ? slot.declared : graph.outputs()[index]->facts));
     }
     write_value_info(graph, described, names, Field::value_info, proto);
     return proto.raw(graph.passthrough);
@@ -132,8 +133,9 @@ class ModelWriter {
                                MessageWriter& proto) {
     for (Node node : graph.nodes()) values.append(node->outputs());
     for (Value value : values) {
-      if (value && !value->declaration.empty())
-        proto.message(number, write_declaration(names.of(value), value->declaration, {}));
+      if (value &&
+          (!value->declaration.empty() || (value->declared.type != ElementType::Unknown && !value->is_output())))
+        proto.message(number, write_declaration(names.of(value), value->declaration, value->declared));
     }
   }
 

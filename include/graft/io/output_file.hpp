@@ -6,6 +6,11 @@
 
 namespace graft::detail {
 
+inline std::filesystem::path temporary_beside(const std::filesystem::path& path) {
+  static std::atomic<unsigned> counter = 0;
+  return path.parent_path() / fmt::format(".graft-{}-{}.partial", ::getpid(), ++counter);
+}
+
 /// A file that appears whole, on `commit`, or not at all.
 class OutputFile {
  public:
@@ -53,11 +58,6 @@ class OutputFile {
 
  private:
   static constexpr size_t buffer_size = size_t{1} << 18U;
-
-  static std::filesystem::path temporary_beside(const std::filesystem::path& path) {
-    static std::atomic<unsigned> counter = 0;
-    return path.parent_path() / fmt::format(".graft-{}-{}.partial", ::getpid(), ++counter);
-  }
 
   int create() const {
     struct stat status{};

@@ -8,6 +8,8 @@ namespace graft {
 struct SaveOptions {
   /// Put the weights in `<path>.data`. A model over 2 GB is always saved that way.
   bool external_data = false;
+  /// Another name for that file, in the same folder.
+  std::string data_name{};
 };
 
 namespace detail {
@@ -27,15 +29,19 @@ inline bool reads_file(const Model& model, const std::filesystem::path& path) {
 }
 
 /// Never a file of the input.
-inline std::filesystem::path data_path_for(const Model& model, const std::filesystem::path& path) {
-  std::string data_path = path.string() + ".data";
+inline std::filesystem::path data_path_for(const Model& model, const std::filesystem::path& path,
+                                           const SaveOptions& options) {
+  const std::filesystem::path name = options.data_name;
+  if (name.has_parent_path() || (!name.empty() && name == path.filename()))
+    throw Error("the weights cannot go to {:?}", options.data_name);
+  std::string data_path = name.empty() ? path.string() + ".data" : (path.parent_path() / name).string();
   for (int i = 1; reads_file(model, data_path); ++i) data_path = fmt::format("{}.{}.data", path.string(), i);
   return data_path;
 }
 
-inline void save_with_external_data(const Model& model, const std::filesystem::path& path) {
+inline void save_with_external_data(const Model& model, const std::filesystem::path& path, const SaveOptions& options) {
   constexpr size_t smallest_external = 1024;  // ONNX Runtime needs shapes and such inline
-  const std::filesystem::path data_path = data_path_for(model, path);
+  const std::filesystem::path data_path = data_path_for(model, path, options);
   OutputFile file(path);
   OutputFile data(data_path);
   size_t end = 0;
@@ -80,7 +86,7 @@ inline void save(Model& model, const std::filesystem::path& path, const SaveOpti
   }
   const detail::MessageWriter message = detail::with_inline_weights(model);
   if (options.external_data || message.size() >= detail::largest_message) {
-    detail::save_with_external_data(model, path);
+    detail::save_with_external_data(model, path, options);
     return;
   }
   detail::OutputFile file(path);

@@ -76,6 +76,7 @@ struct Atom {
   std::string key;  // its identity
   std::optional<int64_t> minimum;
   List<Dim> operands{};
+  std::string name{};  // of a Named one, as the file has it
 };
 
 inline bool atom_before(const AtomPtr& a, const AtomPtr& b) { return a != b && a->key < b->key; }
@@ -93,7 +94,8 @@ inline int compare_powers(const Monomial& a, const Monomial& b) {
 
 inline Dim Dim::named(std::string_view name) {
   const bool plain = name.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_") == name.npos;
-  return from_atom({detail::Atom::Kind::Named, plain ? std::string(name) : fmt::format("{:?}", name), 0});
+  return from_atom(
+      {detail::Atom::Kind::Named, plain ? std::string(name) : fmt::format("{:?}", name), 0, {}, std::string(name)});
 }
 
 inline Dim Dim::fresh(std::optional<int64_t> minimum) {

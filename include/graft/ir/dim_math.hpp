@@ -77,6 +77,12 @@ inline Dim symmetric(Atom::Kind kind, std::string_view name, const Dim& a, const
 
 }  // namespace detail
 
+/// As the file has it; empty unless `dim` is just a name.
+inline std::string name_of_size(const Dim& dim) {
+  const detail::AtomPtr atom = detail::only_atom(dim);
+  return atom ? atom->name : "";
+}
+
 /// The polynomial `q` with `q * b == a`, if there is one.
 inline std::optional<Dim> divide_exactly(const Dim& a, const Dim& b) {
   constexpr int most_steps = 64;

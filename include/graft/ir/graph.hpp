@@ -17,6 +17,8 @@ class Graph {
   struct OutputSlot {
     std::string name;
     std::string declaration;
+    /// Without a type, it is saved with the facts of its value.
+    Facts declared{};
   };
 
   std::string name;
@@ -75,6 +77,7 @@ class Graph {
   Value add_input(Value initializer);
   Value add_input(std::string input_name, Facts declared);
   void add_output(Value value, OutputSlot slot);
+  void clear_outputs();
   /// An empty graph for an attribute of `owner`.
   std::shared_ptr<Graph> new_subgraph(Node owner) const;
 
@@ -182,6 +185,12 @@ inline Value Graph::add_input(std::string input_name, Facts declared) {
 inline void Graph::add_output(Value value, OutputSlot slot) {
   set_input(&exit_, output_slots.size(), value);
   output_slots.push_back(std::move(slot));
+}
+
+inline void Graph::clear_outputs() {
+  for (size_t index = 0; index < output_slots.size(); ++index) unlink(exit_, index);
+  exit_.inputs_ = {};
+  output_slots = {};
 }
 
 inline std::shared_ptr<Graph> Graph::new_subgraph(Node owner) const {

@@ -79,7 +79,7 @@ class ValueData {
   std::string name;
   /// Inferred; see `infer_shapes`.
   Facts facts;
-  /// What the file claims.
+  /// What the file claims, and will claim when it is saved.
   Facts declared;
   /// The file's ValueInfoProto, serialised without its name.
   std::string declaration;
@@ -206,6 +206,12 @@ class NodeData {
 };
 
 namespace detail {
+
+/// `[2,4] from Transpose "t"`
+inline std::string shape_and_origin(Value value) {
+  return fmt::format("{} from {}", to_string(value->shape()),
+                     value->producer() ? value->producer()->describe() : fmt::format("{:?}", value->name));
+}
 
 /// Whether `operand` is a one-element constant that leaves the shape of `value` as it is; a higher rank would not.
 inline bool is_scalar_for(Value value, Value operand) {

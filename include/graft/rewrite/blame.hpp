@@ -33,12 +33,6 @@ inline Value where_shapes_end(Value value) {
   return value;
 }
 
-/// `[2,4] from Transpose "t"`
-inline std::string shape_and_origin(Value value) {
-  return fmt::format("{} from {}", to_string(value->shape()),
-                     value->producer() ? value->producer()->describe() : fmt::format("{:?}", value->name));
-}
-
 inline std::string why_shapeless(Value value) {
   Node node = value->producer();
   if (!node) return fmt::format("the input {:?} has no declared shape", value->name);

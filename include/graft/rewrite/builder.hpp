@@ -56,7 +56,8 @@ class Builder {
     }
   }
 
-  /// Whether all that is computed from `value` ends in the match, a few nodes on. `value` itself may be an output.
+  /// Whether all that is computed from `value` ends in the match, a few nodes on. `value`, or its Cast, may be an
+  /// output.
   bool ends_in_match(Value value) const { return !value || ends_in(staging_->match().nodes(), value, 0); }
 
   /// Whether the user allows this assumption about the inputs.
@@ -189,7 +190,7 @@ class Builder {
       if (matched.contains(use.node) || use.node->is("Shape") || (use.node->is_exit() && depth == 0)) continue;
       if (use.node->is_exit() || depth == deepest) return false;
       for (Value output : use.node->outputs()) {
-        if (output && !ends_in(matched, output, depth + 1)) return false;
+        if (output && !ends_in(matched, output, depth == 0 && use.node->is("Cast") ? 0 : depth + 1)) return false;
       }
     }
     return true;

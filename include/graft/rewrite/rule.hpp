@@ -5,9 +5,10 @@
 namespace graft {
 
 /// The base of a rule, which adds `static Value rewrite(const Match<Pattern>&, Builder&)`; with Roots it returns
-/// Values. It may also have a one-line `summary`; `needs`, the form that a target must run for the rule to be tried;
-/// `assumption`, the name that it passes to `Builder::assume`; and `is_essential`, if users should hear of its misses
-/// without asking, and before those of other rules.
+/// Values. It may also have a one-line `summary`; `needs`, the form that a target must run for the rule to be tried,
+/// or several, as `A or B`; `assumption`, the name that it passes to `Builder::assume`; `is_essential`, if users should
+/// hear of its misses without asking, and before those of other rules; and `precedes_float16`, if it should see the
+/// numbers before a conversion to float16 rounds them.
 template <Name rule_name, class RulePattern>
 struct Rule {
   static_assert(!rule_name.view().empty(), "graft: a rule needs a name");
@@ -17,6 +18,7 @@ struct Rule {
   static constexpr std::string_view needs{};
   static constexpr std::string_view assumption{};
   static constexpr bool is_essential = false;
+  static constexpr bool precedes_float16 = false;
 };
 
 /// A rule without its type, as the driver and the command take it.
@@ -28,8 +30,17 @@ struct AnyRule {
   const detail::Term* pattern = nullptr;
   Values (*rewrite)(const Captures&, Builder&) = nullptr;
   bool is_essential = false;
+  bool precedes_float16 = false;
 
-  bool is_for(const Target& target) const { return needs.empty() || target.runs(needs); }
+  bool is_for(const Target& target) const {
+    constexpr std::string_view separator = " or ";
+    std::string_view rest = needs;
+    for (size_t end = rest.find(separator); end != std::string_view::npos; end = rest.find(separator)) {
+      if (target.runs(rest.substr(0, end))) return true;
+      rest.remove_prefix(end + separator.size());
+    }
+    return rest.empty() || target.runs(rest);
+  }
 };
 
 using RuleSet = List<AnyRule>;
@@ -53,8 +64,8 @@ Values apply_rule(const Captures& captures, Builder& builder) {
 template <class... Rules>
 RuleSet rule_set() {
   return {AnyRule{Rules::name, Rules::summary, Rules::needs, Rules::assumption,
-                  &detail::checked_pattern<typename Rules::Pattern>(), detail::apply_rule<Rules>,
-                  Rules::is_essential}...};
+                  &detail::checked_pattern<typename Rules::Pattern>(), detail::apply_rule<Rules>, Rules::is_essential,
+                  Rules::precedes_float16}...};
 }
 
 }  // namespace graft

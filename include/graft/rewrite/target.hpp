@@ -25,6 +25,8 @@ struct Target {
   List<Form> forms;
   /// A model's opset is raised up to this, when a rule needs a standard operator that it lacks.
   int64_t highest_opset = 0;
+  /// It has no operators but the standard's, so the report names any others that the model came with.
+  bool is_standard = false;
 
   bool runs(std::string_view form) const { return find(form) != nullptr; }
   bool runs(std::string_view form, ElementType type, const Dim& size = 0) const {
@@ -76,7 +78,8 @@ inline List<Target> builtin_targets() {
     return target;
   };
   return {
-      ort("ort-cpu", {{"GroupQueryAttention/bias", floats},
+      ort("ort-cpu", {{"MultiHeadAttention/bias", floats},
+                      {"GroupQueryAttention/bias", floats},
                       {"GroupQueryAttention/softcap", floats},
                       {"GroupQueryAttention/uneven-rows", floats},
                       {"SkipSimplifiedLayerNormalization/bias", floats}}),
@@ -110,7 +113,9 @@ inline List<Target> builtin_targets() {
         {"LayerNormalization-17", all},
         {"RMSNormalization-23", all},
         {"Gelu-20", all}},
-       23},
+       23,
+       true},
+      {"tensorrt", {{"Attention/plain", all}, {"LayerNormalization-17", all}}, 17, true},
   };
 }
 

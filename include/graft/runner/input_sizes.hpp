@@ -1,16 +1,11 @@
 #pragma once
 // Sizes for the open axes of a model's inputs. The text of a dimension's name is never read.
 
+#include <graft/ir/named_sizes.hpp>
 #include <graft/ir/table.hpp>
 #include <graft/runner/input_roles.hpp>
 
 namespace graft {
-
-/// The size of the axes that the model's inputs declare by this name.
-struct NamedSize {
-  std::string name;
-  int64_t size = 0;
-};
 
 namespace detail {
 
@@ -129,23 +124,6 @@ class InputSizes {
   const List<NamedSize>* fixed_;
   Table<int64_t> sizes_;
 };
-
-inline void check_named_sizes(const Graph& graph, const List<NamedSize>& sizes) {
-  Shape open;
-  List<std::string> names;
-  for (Value input : graph.inputs()) {
-    for (const Dim& size : input->declared.shape.value_or(Shape{})) {
-      const AtomPtr atom = only_atom(size);
-      if (atom && atom->kind == Atom::Kind::Named && !open.contains(size)) names.push_back(open.push_back(size).text());
-    }
-  }
-  for (const NamedSize& size : sizes) {
-    if (!open.contains(Dim::named(size.name)))
-      throw Error("no input has a dimension {:?}; {}", size.name,
-                  names.empty() ? "none has a name" : "choose from " + comma_separated(names));
-    if (size.size < 0) throw Error("the dimension {:?} cannot have the size {}", size.name, size.size);
-  }
-}
 
 }  // namespace detail
 

@@ -32,6 +32,8 @@ class Interpreter {
 
   /// Random nodes with the same stream give the same numbers.
   std::unordered_map<Node, uint64_t> streams;
+  /// Sees each value that a node computes.
+  std::function<void(Value, const Array&)> observe;
 
   /// With `kept`, no value is freed, and it gets the first few frames of each graph, the main one first.
   Arrays run(Arrays inputs, Frames* kept = nullptr) {
@@ -92,6 +94,7 @@ class Interpreter {
       if (!output) continue;
       const Array& result = frame->values[output] = outputs[output->output_index()];
       require(result || output->uses().empty(), "its output {} is not supported", output->output_index());
+      if (observe && result) observe(output, result);
     }
   } catch (const std::bad_alloc&) {
     throw Error("{}: out of memory", node->describe());

@@ -32,13 +32,14 @@ class Reference {
  public:
   /// Throws unless the model runs, and gives numbers, on some input.
   Reference(const Model& model, const Device& device, const VerifyOptions& options,
-            const List<std::string>& assumptions)
+            const List<std::string>& assumptions, const Observer& observer = {})
       : interface_(model.graph()) {
     require(options.tolerance.value_or(0) >= 0 && std::isfinite(options.tolerance.value_or(0)),
             "the tolerance must be a number from 0 up");
     require(options.inputs.empty() || options.sizes.empty(), "inputs that are given have their own sizes");
     check_named_sizes(model.graph(), options.sizes);
     Runner runner(model, device, options.seed);
+    if (observer) runner.observe(observer);
     for (const NamedTensors& feed : options.inputs) {
       const std::string name =
           options.inputs.size() == 1 ? "the given inputs" : fmt::format("given inputs {}", samples.size() + 1);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <graft/ir/named_tensors.hpp>
+#include <graft/ir/recipes.hpp>
 #include <graft/runner/interpreter.hpp>
 
 namespace graft {
@@ -62,6 +63,17 @@ inline Arrays upload_feed(const Graph& graph, const NamedTensors& feed, Backend&
   return arrays;
 }
 
+/// Converts the floats, for a graph that takes them in another precision.
+inline NamedTensors in_precision_of(const Graph& graph, NamedTensors feed) {
+  for (Value input : graph.inputs()) {
+    for (NamedTensor& given : feed) {
+      if (given.name == input->name && is_float(input->type()) && is_float(given.tensor.type()))
+        given.tensor = converted(given.tensor, input->type());
+    }
+  }
+  return feed;
+}
+
 inline List<Tensor> download_outputs(const Graph& graph, const Arrays& arrays) {
   List<Tensor> tensors;
   for (const Array& array : arrays) {
@@ -74,6 +86,9 @@ inline List<Tensor> download_outputs(const Graph& graph, const Arrays& arrays) {
 
 }  // namespace detail
 
+/// Sees each tensor that a node computes, in nested graphs and functions too.
+using Observer = std::function<void(Value, const Tensor&)>;
+
 /// Runs a model. The model and the device must outlive it, and the model must not change meanwhile.
 class Runner {
  public:
@@ -84,6 +99,12 @@ class Runner {
     detail::require_supported(model, device);
   }
   Runner(const Model& model, const Device&& device, uint64_t seed = 0) = delete;
+
+  void observe(Observer observer) {
+    interpreter_.observe = [observer = std::move(observer)](Value value, const detail::Array& array) {
+      if (!array.is_sequence()) observer(value, array.tensor());
+    };
+  }
 
   /// The outputs, in the graph's order. An error names the input or node at fault.
   List<Tensor> run(const NamedTensors& feed) {

@@ -25,6 +25,22 @@ inline void share_streams(const Model& original, const Model& rewritten, Interpr
   }
 }
 
+/// Adds the sizes that the original leaves open and the other model has fixed.
+inline VerifyOptions with_fixed_sizes(VerifyOptions options, const Graph& original, const Graph& rewritten) {
+  for (Value open : options.inputs.empty() ? original.inputs() : Values{}) {
+    for (Value fixed : rewritten.inputs()) {
+      if (open->name != fixed->name) continue;
+      const Shape names = open->declared.shape.value_or(Shape{});
+      const Shape sizes = fixed->declared.shape.value_or(Shape{});
+      for (size_t axis = 0; axis < std::min(names.size(), sizes.size()); ++axis) {
+        const std::string name = name_of_size(names[axis]);
+        if (const auto size = sizes[axis].constant(); size && !name.empty()) options.sizes.push_back({name, *size});
+      }
+    }
+  }
+  return options;
+}
+
 class Comparison {
  public:
   Comparison(const Model& original, const Model& rewritten, const Device& device, const VerifyOptions& options)
@@ -70,15 +86,8 @@ class Comparison {
     }
   }
 
-  /// Floats are converted for a model in another precision.
-  Arrays inputs_for_rewritten(NamedTensors feed) const {
-    for (Value input : rewritten_->graph().inputs()) {
-      for (NamedTensor& given : feed) {
-        if (given.name == input->name && is_float(input->type()) && is_float(given.tensor.type()))
-          given.tensor = converted(given.tensor, input->type());
-      }
-    }
-    return upload_feed(rewritten_->graph(), feed, device_->backend());
+  Arrays inputs_for_rewritten(const NamedTensors& feed) const {
+    return upload_feed(rewritten_->graph(), in_precision_of(rewritten_->graph(), feed), device_->backend());
   }
 
   Difference difference(const Sample& sample, Value value, const Tensor& expected, const Tensor& actual) const {
@@ -145,15 +154,16 @@ class Comparison {
 
 }  // namespace detail
 
-/// Runs both models on the same inputs and compares the original's outputs. Made-up inputs honour the assumptions that
-/// either model records. Throws when there can be no comparison: an operator is not supported, or the original runs on
-/// none of the inputs.
+/// Runs both models on the same inputs and compares the original's outputs. Made-up inputs honour the assumptions and
+/// fixed sizes of either model. Throws when there can be no comparison: an operator is not supported, or the original
+/// runs on none of the inputs.
 inline Verification verify(const Model& original, const Model& rewritten, const Device& device,
                            const VerifyOptions& options = {}) {
   detail::Comparison comparison(original, rewritten, device, options);
   List<std::string> assumptions = original.assumptions;
   assumptions.append(rewritten.assumptions);
-  return comparison.run(detail::Reference(original, device, options, assumptions));
+  const VerifyOptions sized = detail::with_fixed_sizes(options, original.graph(), rewritten.graph());
+  return comparison.run(detail::Reference(original, device, sized, assumptions));
 }
 
 }  // namespace graft

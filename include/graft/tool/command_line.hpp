@@ -11,7 +11,7 @@
 
 namespace graft {
 
-/// The command line of `onnx-graft`, over any rules and targets.
+/// A command line over any rules and targets. `rules::command` adds what `onnx-graft` knows of particular models.
 struct Command {
   std::string name;
   RuleSet rules;
@@ -19,6 +19,8 @@ struct Command {
   List<Target> targets = builtin_targets();
   /// Wrap it to define operators of your own.
   std::function<Device(std::string_view)> open = open_device;
+  /// Each makes what adds further flags and subcommands.
+  List<std::function<std::unique_ptr<Extension>()>> extensions{};
 
   /// Returns the exit status: 0 for success, 1 for a failed check, 2 for bad usage or bad input.
   int run(int argc, const char* const* argv, std::ostream& out = std::cout, std::ostream& err = std::cerr) const;
@@ -41,6 +43,8 @@ inline int Command::run(int argc, const char* const* argv, std::ostream& out, st
     detail::VerifyCommand verify_command;
     CLI::App& verify_app = *app.add_subcommand("verify", "Check that two models give the same answers");
     verify_command.declare(verify_app);
+    Extensions added;
+    for (const auto& make : extensions) added.push_back(make())->declare(app, optimize_app);
     bool markdown = false;
     app.add_subcommand("rules", "List the rules with their patterns and targets")
         ->add_flag("--markdown", markdown, "As a table for docs");
@@ -49,10 +53,13 @@ inline int Command::run(int argc, const char* const* argv, std::ostream& out, st
     } catch (const CLI::ParseError& error) {
       return app.exit(error, out, err) == 0 ? 0 : bad_input;
     }
-    if (optimize_app.parsed()) return optimize_command.run(open, out, err);
+    if (optimize_app.parsed()) return optimize_command.run(open, added, out, err);
     if (explain_app.parsed()) return explain_command.run(out);
     if (run_app.parsed()) return run_command.run(open, out);
     if (verify_app.parsed()) return verify_command.run(open, out);
+    for (const auto& extension : added) {
+      if (const auto status = extension->run(out)) return *status;
+    }
     out << (markdown ? catalogue_markdown(rules, targets) : catalogue_text(rules, targets));
     return 0;
   } catch (const std::exception& error) {

@@ -15,7 +15,7 @@ namespace graft {
 /// there.
 inline Explanation explain(const Model& model, const RuleSet& rules, const ExplainOptions& options = {}) {
   if (!options.rule.empty()) select_rules(rules, {options.rule}, {});
-  const detail::Trace trace(model, rules, options.target, options.assumptions);
+  const detail::Trace trace(model, rules, options);
   const detail::Focus focus(model, trace, rules, options);
   Explanation explanation;
   explanation.target = options.target.name;

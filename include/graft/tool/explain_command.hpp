@@ -5,12 +5,13 @@
 #include <graft/io/load.hpp>
 #include <graft/tool/explain.hpp>
 #include <graft/tool/explain/json.hpp>
-#include <graft/tool/rule_arguments.hpp>
+#include <graft/tool/model_arguments.hpp>
 
 namespace graft::detail {
 
 struct ExplainCommand {
   RuleArguments choice;
+  ModelArguments changes{};
   std::string input{};
   std::string rule{};
   std::string node{};
@@ -21,7 +22,7 @@ struct ExplainCommand {
   bool all = false;
 
   void declare(CLI::App& app) {
-    app.add_option("IN", input, "The model to read")->required();
+    changes.declare(app, input);
     choice.declare(app);
     const List<CLI::Option*> others{
         app.add_option("--rule", rule, "Only what concerns this rule")->type_name("R"),
@@ -35,13 +36,18 @@ struct ExplainCommand {
     for (CLI::Option* other : others) suggest->type_name("SCOPE")->excludes(other);
   }
 
-  int run(std::ostream& out) const {
-    const ExplainOptions options{choice.target(), choice.assumptions(), choice.all_targets(), rule, node};
+  int run(std::ostream& out) {
+    changes.settle(input);
+    if (changes.measures_overflows()) throw Error("explain runs no model, so it takes --fp16 without auto");
+    ExplainOptions options{choice.target(), choice.assumptions(), choice.all_targets(), rule, node};
     const RuleSet rules = choice.rules();
     if (!rule.empty()) choice.chosen_rule(rule);
     if (!dot_path.empty() && !report_path.empty() && same_file(dot_path, report_path))
       throw Error("--dot and --report name the same file");
-    const Model model = load(input);
+    Model model = load(input);
+    List<Job> jobs{{&model, {.float16 = changes.float16()}}};
+    changes.apply(jobs);
+    options.float16 = jobs[0].options.float16;
     if (scope) {
       out << suggest_pattern(model, rules, *scope, options);
       return 0;

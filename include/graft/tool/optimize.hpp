@@ -1,21 +1,12 @@
 #pragma once
 
-#include <graft/passes/canonicalize.hpp>
+#include <graft/ir/copy.hpp>
+#include <graft/passes/declare_shapes.hpp>
+#include <graft/passes/float16.hpp>
 #include <graft/passes/raise_opset.hpp>
 #include <graft/rewrite/driver.hpp>
 
 namespace graft {
-
-namespace detail {
-
-inline bool knows_more_than_declared(const Graph& graph) {
-  for (Value input : graph.inputs()) {
-    if (input->facts.shape != input->declared.shape) return true;
-  }
-  return false;
-}
-
-}  // namespace detail
 
 /// The rules named in `only` (all, if it is empty) that are not in `skip`, in their own order. Throws on an unknown
 /// name.
@@ -35,24 +26,109 @@ inline RuleSet select_rules(const RuleSet& rules, const List<std::string>& only,
   return selected;
 }
 
+struct OptimizeOptions {
+  Target target = builtin_targets()[0];
+  /// What rules may take for granted about the model's inputs.
+  List<std::string> assumptions{};
+  /// Converts the model before any operator is chosen by its type.
+  std::optional<Float16Options> float16{};
+  /// Sees each rewrite before it is made.
+  std::function<void(const Proposal&)> check{};
+};
+
+namespace detail {
+
+inline bool knows_more_than_declared(const Graph& graph) {
+  for (Value input : graph.inputs()) {
+    if (input->facts.shape != input->declared.shape) return true;
+  }
+  return false;
+}
+
+/// Rewrites, and adds what happened to the report of the steps before.
+inline bool rewrite_further(Model& model, const RuleSet& rules, const OptimizeOptions& options, Report& report) {
+  const Report more =
+      rewrite(model, rules, {options.target, canonicalize, raise_opset, options.assumptions, options.check});
+  report.nodes_after = more.nodes_after;
+  report.refused = more.refused;
+  report.fired.append(more.fired);
+  report.notes.append(more.notes);
+  return !more.fired.empty();
+}
+
+/// The nodes that would become one of the operators that are to stay in float32. A trial on a copy shows them.
+inline List<Node> parts_of_float32_ops(const Model& model, const RuleSet& rules, const OptimizeOptions& options,
+                                       Float16Options float16) {
+  List<Node> originals;
+  for (const Graph* graph : model.graphs()) originals.append(graph->nodes());
+  Model trial = copy_of(model);
+  for (size_t index = 0; Graph* graph : trial.graphs()) {
+    for (Node node : graph->nodes()) graph->edit(node).provenance.sources = {std::to_string(index++)};
+  }
+  float16.overflows = {};
+  convert_canonical(trial, float16);
+  Report ignored;
+  rewrite_further(trial, rules, {options.target, options.assumptions}, ignored);
+  List<Node> parts;
+  for (const Graph* graph : trial.graphs()) {
+    for (Node node : graph->nodes()) {
+      if (!float16.float32_ops.contains(std::string(node->op_type()))) continue;
+      for (const std::string& tag : node->provenance.sources) parts.push_back(originals.at(std::stoul(tag)));
+    }
+  }
+  return parts;
+}
+
+inline void convert_for_target(Model& model, const RuleSet& rules, const OptimizeOptions& options,
+                               Float16Options float16, Report& report) {
+  check_names(model, float16);
+  RuleSet early;
+  for (const AnyRule& rule : rules) {
+    if (rule.precedes_float16) early.push_back(rule);
+  }
+  rewrite_further(model, early, options, report);
+  const List<Node> parts =
+      float16.float32_ops.empty() ? List<Node>{} : parts_of_float32_ops(model, rules, options, float16);
+  for (const Target::Form& form : options.target.forms) {
+    if (!options.target.runs(form.name, ElementType::Float16)) float16.float32_ops.push_back(form.name);
+  }
+  for (const Float16Note& note : convert_canonical(model, float16, parts))
+    report.notes.push_back({"fp16", note.node, note.scope, note.text});
+}
+
+inline void note_foreign_operators(const Model& model, const Target& target, Report& report) {
+  Table<size_t> seen;
+  for (const Graph* graph : model.graphs()) {
+    for (Node node : graph->nodes()) {
+      if (find_operator(node) || node->callee || !seen.add(node->op)) continue;
+      report.notes.push_back({target.name, node->describe(), node->provenance.scope,
+                              fmt::format("{:?} came with the model and is not standard", node->op)});
+    }
+  }
+}
+
+}  // namespace detail
+
 /// `rewrite`, with the model brought to its canonical form before and after each rule, and its opset raised where the
-/// target allows that and a rule needs it.
-inline Report optimize(Model& model, const RuleSet& rules, const Target& target = builtin_targets()[0],
-                       const List<std::string>& assumptions = {},
-                       const std::function<void(const Proposal&)>& check = {}) {
-  const RewriteOptions options{target, canonicalize, raise_opset, assumptions, check};
-  Report report = rewrite(model, rules, options);
+/// target allows that and a rule needs it. The model then declares its inferred shapes.
+inline Report optimize(Model& model, const RuleSet& rules, const OptimizeOptions& options) {
+  Report report;
+  report.nodes_before = model.count_nodes();
+  if (options.float16) detail::convert_for_target(model, rules, options, *options.float16, report);
+  detail::rewrite_further(model, rules, options, report);
   // A second run would not know what removed nodes implied about the inputs, so the end must hold without that too.
   while (detail::knows_more_than_declared(model.graph())) {
     infer_shapes(model);
-    const Report more = rewrite(model, rules, options);
-    report.nodes_after = more.nodes_after;
-    report.refused = more.refused;
-    report.fired.append(more.fired);
-    report.notes.append(more.notes);
-    if (more.fired.empty()) break;
+    if (!detail::rewrite_further(model, rules, options, report)) break;
   }
+  if (options.target.is_standard) detail::note_foreign_operators(model, options.target, report);
+  declare_shapes(model);
   return report;
+}
+
+inline Report optimize(Model& model, const RuleSet& rules, const Target& target = builtin_targets()[0],
+                       const List<std::string>& assumptions = {}) {
+  return optimize(model, rules, OptimizeOptions{target, assumptions});
 }
 
 }  // namespace graft

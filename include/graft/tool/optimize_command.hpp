@@ -1,8 +1,10 @@
 #pragma once
 
+#include <graft/runner/overflows.hpp>
+#include <graft/tool/model_arguments.hpp>
+#include <graft/tool/progress_line.hpp>
 #include <graft/tool/report_json.hpp>
 #include <graft/tool/requirement.hpp>
-#include <graft/tool/rule_arguments.hpp>
 #include <graft/tool/run_commands.hpp>
 #include <graft/tool/summary.hpp>
 #include <graft/tool/unfused.hpp>
@@ -10,78 +12,165 @@
 
 namespace graft::detail {
 
-struct OptimizeCommand {
-  std::string program;
-  RuleArguments choice;
-  std::string input{};
-  std::string output{};
-  std::string report_path{};
-  std::vector<std::string> require{};
-  SaveOptions save_options{};
-  bool json = false;
-  bool verify = false;
-  CheckArguments check{};
+class OptimizeCommand {
+ public:
+  OptimizeCommand(std::string program, RuleArguments choice)
+      : program_(std::move(program)), choice_(std::move(choice)) {}
 
   void declare(CLI::App& app) {
-    app.add_option("IN", input, "The model to read")->required();
-    app.add_option("-o,--output", output, "The model to write")->required()->type_name("OUT");
-    choice.declare(app);
-    add_list(app, "--require", require, "Fail unless the rule fires, at least N times")->type_name("RULE[=N]");
-    app.add_option("--report", report_path, "Write each rewrite, refusal and note as JSON")->type_name("FILE");
-    app.add_flag("--json", json, "Print that JSON in place of the summary");
-    app.add_flag("--external-data", save_options.external_data, "Put the weights in OUT.data, as always over 2 GB");
-    CLI::Option* flag =
-        app.add_flag("--verify", verify, "Run each rewrite and the whole model; write nothing if an answer changes");
-    for (CLI::Option* option : check.declare(app)) option->needs(flag);
+    changes_.declare(app, input_);
+    app.get_option("IN")->description("The model to read, or a folder with a pipeline");
+    app.add_option("-o,--output", output_, "The model or folder to write")->required()->type_name("OUT");
+    choice_.declare(app);
+    add_list(app, "--require", require_, "Fail unless the rule fires, at least N times")->type_name("RULE[=N]");
+    app.add_option("--report", report_path_, "Write each rewrite, refusal and note as JSON")->type_name("FILE");
+    app.add_flag("--json", json_, "Print that JSON in place of the summary");
+    app.add_flag("--external-data", save_options_.external_data, "Put the weights in OUT.data, as always over 2 GB");
+    app.add_flag("--verify", verify_, "Run each rewrite and the whole model; write nothing if an answer changes");
+    check_flags_ = check_.declare(app, "--sample-dim");
   }
 
-  int run(const OpenDevice& open, std::ostream& out, std::ostream& err) const {
-    const Target target = choice.target();
-    const RuleSet rules = choice.rules();
-    const List<std::string> assumptions = choice.assumptions();
+  int run(const OpenDevice& open, const Extensions& extensions, std::ostream& out, std::ostream& err) {
+    changes_.settle(input_);
+    const bool is_folder = std::filesystem::is_directory(input_);
+    check_usage(is_folder);
+    const OptimizeOptions options{choice_.target(), choice_.assumptions(), changes_.float16()};
+    const RuleSet rules = choice_.rules();
     List<Requirement> requirements;
-    for (const std::string& text : require) choice.chosen_rule(requirements.push_back(Requirement::parse(text)).rule);
-    Model model = load(input);
-    SideFile report_file(report_path, model, {output, data_path_for(model, output).string()});
+    for (const std::string& text : require_) choice_.chosen_rule(requirements.push_back(Requirement::parse(text)).rule);
 
-    auto [report, verification] =
-        verify ? verified_optimize(model, rules, open(check.device.name), target, assumptions, check.options_for(model))
-               : VerifiedReport{optimize(model, rules, target, assumptions), {}};
-    std::ostream& words = json ? err : out;
-    if (verify && !verification.passed()) {
-      words << summarize(verification);
-      return fail(verification.failures.at(0), err);
+    const ProgressLine line(err);
+    const Progress progress = is_folder ? Progress(std::cref(line)) : Progress();
+    ModelFolder models = is_folder ? load_folder(input_, progress) : ModelFolder{};
+    if (is_folder) require_free(models, output_);
+    if (!is_folder) models.components.push_back({{}, load(input_)});
+    Model& first = models.components[0].model;
+    SideFile report_file(report_path_, first, {output_, data_path_for(first, output_, save_options_).string()});
+    List<Job> jobs;
+    List<size_t> nodes_before;
+    for (auto& [path, model] : models.components) {
+      jobs.push_back({&model, options, models.root, path});
+      nodes_before.push_back(model.count_nodes());
     }
-    find_unfused(model, rules, target, report);
-    const std::string missed = missed_requirements(requirements, report, target);
-    const std::string report_text = json || !report_path.empty() ? to_json(report) : "";
+    const std::optional<Device> device =
+        verify_ || changes_.measures_overflows() ? std::optional(open(check_.device.name)) : std::nullopt;
+    for (size_t index = 0; device && changes_.measures_overflows() && index < jobs.size(); ++index)
+      measure_overflows(jobs[index].options.float16, *device);
+    for (const auto& extension : extensions) extension->prepare(jobs);
+    changes_.apply(jobs);
+
+    List<VerifiedReport> results;
+    for (Job& job : jobs) {
+      if (progress) progress("optimizing " + job.component.string(), results.size(), jobs.size());
+      VerifiedReport& result = results.push_back(run_job(job, rules, verify_ ? device : std::nullopt));
+      result.report.nodes_before = nodes_before[results.size() - 1];
+      if (!verify_ || result.verification.passed()) continue;
+      line.clear();
+      (json_ ? err : out) << heading(job) << summarize(result.verification);
+      return fail(result.verification.failures.at(0), err);
+    }
+    const std::string missed = missed_requirements(requirements, results, options.target);
+    const std::string report_text = json_ || !report_path_.empty() ? json_of(jobs, results) : "";
     report_file.prepare(report_text);
-    if (missed.empty()) save(model, output, save_options);
+    if (missed.empty() && is_folder) save_folder(models, output_, save_options_, progress);
+    if (missed.empty() && !is_folder) save(first, output_, save_options_);
     report_file.commit();
-    out << (json ? report_text : summarize(report, program));
-    if (verify) words << summarize(verification);
+    line.clear();
+    if (json_) out << report_text;
+    for (size_t index = 0; index < jobs.size(); ++index) {
+      if (!json_) out << heading(jobs[index]) << summarize(results[index].report, program_);
+      if (verify_) (json_ ? err << heading(jobs[index]) : out) << summarize(results[index].verification);
+    }
     return missed.empty() ? 0 : fail(missed, err);
   }
 
  private:
+  void check_usage(bool is_folder) const {
+    for (const CLI::Option* flag : check_flags_) {
+      const bool measures = changes_.measures_overflows() && flag->get_name() != "--tolerance";
+      if (flag->count() > 0 && !verify_ && !measures) throw Error("{} requires --verify", flag->get_name());
+    }
+    if (!is_folder) return;
+    if (changes_.chooses_outputs() || !check_.inputs.empty() || !check_.dims.empty())
+      throw Error("--keep-outputs, --inputs and --sample-dim are for one model, and {:?} is a folder", input_);
+    if (!report_path_.empty() && (is_within(report_path_, input_) || is_within(report_path_, output_)))
+      throw Error("cannot write {:?}: the report must lie outside both folders", report_path_);
+  }
+
+  void measure_overflows(std::optional<Float16Options>& float16, const Device& device) const {
+    if (!float16) return;
+    float16->overflows = [this, &device](const Model& model) {
+      try {
+        return find_overflows(model, device, check_.options_for(model));
+      } catch (const Error& error) {
+        throw Error("--fp16 auto cannot run the model: {}", error.what());
+      }
+    };
+  }
+
+  VerifiedReport run_job(Job& job, const RuleSet& rules, const std::optional<Device>& verifier) const try {
+    Model& model = *job.model;
+    VerifiedReport result = verifier
+                                ? verified_optimize(model, rules, *verifier, job.options, check_.options_for(model))
+                                : VerifiedReport{optimize(model, rules, job.options), {}};
+    find_unfused(model, rules, job.options.target, result.report);
+    result.report.notes.append(job.notes);
+    return result;
+  } catch (const Error& error) {
+    if (job.component.empty()) throw;
+    throw Error("{:?}: {}", job.component.string(), error.what());
+  }
+
+  static std::string heading(const Job& job) {
+    return job.component.empty() ? "" : fmt::format("== {}\n", escaped(job.component.string()));
+  }
+
+  static std::string json_of(const List<Job>& jobs, const List<VerifiedReport>& results) {
+    if (jobs[0].component.empty()) return to_json(results[0].report);
+    Json components = Json::array();
+    for (const Job& job : jobs) {
+      Json entry{{"path", job.component.generic_string()}};
+      entry.update(report_json(results[components.size()].report));
+      components.push_back(std::move(entry));
+    }
+    return json_text({{"components", components}});
+  }
+
   int fail(const std::string& reason, std::ostream& err) const {
-    err << fmt::format("{}: {:?} is not written: {}\n", program, output, reason);
+    err << fmt::format("{}: {:?} is not written: {}\n", program_, output_, reason);
     return failed_check;
   }
 
-  std::string missed_requirements(const List<Requirement>& requirements, const Report& report,
+  /// The models of a folder count together.
+  std::string missed_requirements(const List<Requirement>& requirements, const List<VerifiedReport>& results,
                                   const Target& target) const {
+    Report all;
+    for (const VerifiedReport& result : results) all.fired.append(result.report.fired);
     std::string text;
     for (const Requirement& requirement : requirements) {
-      if (requirement.is_met(report)) continue;
+      if (requirement.is_met(all)) continue;
       const std::string& rule = requirement.rule;
-      text += fmt::format("{}{} fired {} of {} required times", text.empty() ? "" : "; ", rule, report.count(rule),
+      text += fmt::format("{}{} fired {} of {} required times", text.empty() ? "" : "; ", rule, all.count(rule),
                           requirement.least);
-      text += choice.chosen_rule(rule).is_for(target) ? fmt::format(" (`{} explain --rule {}` says why)", program, rule)
-                                                      : fmt::format(" (it is not tried for {})", target.name);
+      text += choice_.chosen_rule(rule).is_for(target)
+                  ? fmt::format(" (`{} explain --rule {}` says why)", program_, rule)
+                  : fmt::format(" (it is not tried for {})", target.name);
     }
     return text;
   }
+
+  std::string program_;
+  RuleArguments choice_;
+  ModelArguments changes_;
+  CheckArguments check_;
+  List<CLI::Option*> check_flags_;
+  std::string input_;
+  std::string output_;
+  std::string report_path_;
+  std::vector<std::string> require_;
+  SaveOptions save_options_;
+  bool json_ = false;
+  bool verify_ = false;
 };
 
 }  // namespace graft::detail

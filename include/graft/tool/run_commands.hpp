@@ -7,6 +7,7 @@
 #include <graft/io/load.hpp>
 #include <graft/io/tensor_folder.hpp>
 #include <graft/runner/verify.hpp>
+#include <graft/tool/size_arguments.hpp>
 
 namespace graft::detail {
 
@@ -32,29 +33,22 @@ struct CheckArguments {
   std::vector<std::string> inputs;
   std::vector<std::string> dims;
   std::optional<double> tolerance;
+  std::string dim_flag;
 
-  List<CLI::Option*> declare(CLI::App& app) {
+  List<CLI::Option*> declare(CLI::App& app, const std::string& flag) {
+    dim_flag = flag;
     List<CLI::Option*> options = device.declare(app);
-    CLI::Option* given = app.add_option("--inputs", inputs, "Compare on the inputs in this folder; may be repeated");
+    CLI::Option* given = app.add_option("--inputs", inputs, "Run on the inputs in this folder; may be repeated");
     options.append(
         {given->allow_extra_args(false)->type_name("DIR"),
-         app.add_option("--dim", dims, "The size of a named axis of the made-up inputs; may be repeated")
-             ->allow_extra_args(false)
-             ->type_name("NAME=N")
-             ->excludes(given),
+         add_sizes(app, flag, dims, "The size of a named axis of the made-up inputs; may be repeated")->excludes(given),
          app.add_option("--tolerance", tolerance, "The largest relative error; by default it follows the types")});
     return options;
   }
 
   VerifyOptions options_for(const Model& model) const {
-    VerifyOptions options{.seed = device.seed, .tolerance = tolerance};
+    VerifyOptions options{.sizes = parse_sizes(dim_flag, dims), .seed = device.seed, .tolerance = tolerance};
     for (const std::string& folder : inputs) options.inputs.push_back(read_inputs(model, folder).feed);
-    for (const std::string& dim : dims) {
-      const size_t sign = dim.rfind('=');
-      const auto size = sign == std::string::npos ? std::nullopt : parse_integer(dim.substr(sign + 1));
-      if (!size) throw Error("--dim takes NAME=N, not {:?}", dim);
-      options.sizes.insert(options.sizes.begin(), {dim.substr(0, sign), *size});  // the last one counts
-    }
     return options;
   }
 };
@@ -96,7 +90,7 @@ struct VerifyCommand {
   void declare(CLI::App& app) {
     app.add_option("A", original, "The original model")->required();
     app.add_option("B", rewritten, "The model that must give its answers")->required();
-    check.declare(app);
+    check.declare(app, "--dim");
   }
 
   int run(const OpenDevice& open, std::ostream& out) const {

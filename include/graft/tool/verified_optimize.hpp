@@ -49,7 +49,8 @@ class RewriteChecker {
     interpreter_ = std::make_unique<Interpreter>(*model_, *device_, options_->seed);
     for (const Sample& sample : reference_->samples) {
       try {
-        interpreter_->run(upload_feed(model_->graph(), sample.feed, device_->backend()), &frames_.push_back({}));
+        const NamedTensors feed = in_precision_of(model_->graph(), sample.feed);
+        interpreter_->run(upload_feed(model_->graph(), feed, device_->backend()), &frames_.push_back({}));
       } catch (const Error& error) {
         throw FailedCheck{
             fmt::format("after the clean-up before {}, the model fails on {}: {}", place, sample.name, error.what())};
@@ -113,17 +114,17 @@ struct VerifiedReport {
 /// `optimize`, with each rewrite checked before it is made, and the whole model after. Unless that passes, the model is
 /// left as it was. Throws, as `verify` does, when there can be no comparison.
 inline VerifiedReport verified_optimize(Model& model, const RuleSet& rules, const Device& device,
-                                        const Target& target = builtin_targets()[0],
-                                        const List<std::string>& assumptions = {}, const VerifyOptions& options = {}) {
+                                        OptimizeOptions choices = {}, const VerifyOptions& options = {}) {
   List<std::string> promised = model.assumptions;
-  promised.append(assumptions);
+  promised.append(choices.assumptions);
   const detail::Reference reference(model, device, options, promised);
   Model rewritten = copy_of(model);
   VerifiedReport result;
   size_t checked = 0;
   try {
     detail::RewriteChecker checker(rewritten, device, reference, options);
-    result.report = optimize(rewritten, rules, target, assumptions, std::ref(checker));
+    choices.check = std::ref(checker);
+    result.report = optimize(rewritten, rules, choices);
     checked = checker.checked;
   } catch (const detail::FailedCheck& failure) {
     result.verification.failures.push_back(failure.reason);
@@ -133,6 +134,9 @@ inline VerifiedReport verified_optimize(Model& model, const RuleSet& rules, cons
   result.verification.rewrites = checked;
   if (result.verification.passed()) {
     model = std::move(rewritten);
+  } else if (choices.float16) {
+    result.verification.failures.push_back(
+        "each rewrite passed on its own: the likely cause is float16; try --fp16 auto, or --fp32-nodes");
   } else {
     result.verification.failures.push_back(
         "each rewrite passed on its own: the cause is the clean-up, rounding that adds up, or a model that mixes "

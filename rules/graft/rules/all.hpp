@@ -1,5 +1,7 @@
 #pragma once
 
+#include <graft/rules/attention_bias.hpp>
+#include <graft/rules/attention_plain.hpp>
 #include <graft/rules/biases.hpp>
 #include <graft/rules/gelu.hpp>
 #include <graft/rules/gqa.hpp>
@@ -9,6 +11,7 @@
 #include <graft/rules/lora.hpp>
 #include <graft/rules/norms.hpp>
 #include <graft/rules/packing.hpp>
+#include <graft/rules/position_table.hpp>
 #include <graft/rules/rotary.hpp>
 #include <graft/rules/skip_norm.hpp>
 
@@ -16,8 +19,9 @@ namespace graft::rules {
 
 /// Every shipped rule, in the order in which they run. Each takes what those before it make or leave.
 inline RuleSet all() {
-  return rule_set<MergeLora, LayerNorm, RmsNorm, Gelu, Rotary, Gqa, Attention, PackQkv, PackKv, PackGqa, CacheLength,
-                  SkipNorm, BiasSplitGelu, BiasGelu, BiasAdd, GroupNorm, QuickGelu, NhwcConv, SkipGroupNorm>();
+  return rule_set<MergeLora, LayerNorm, RmsNorm, Gelu, Rotary, Gqa, Attention, PlainAttention, PackQkv, PackKv, PackGqa,
+                  AttentionBias, CacheLength, PositionTable, SkipNorm, BiasSplitGelu, BiasGelu, BiasAdd, GroupNorm,
+                  QuickGelu, NhwcConv, SkipGroupNorm>();
 }
 
 }  // namespace graft::rules

@@ -61,6 +61,7 @@ inline Value emit_standard(Sdpa a, Builder& b) {
 ///                                                                                    V ─┘
 struct Attention : Rule<"attention", detail::attention::Pattern> {
   static constexpr std::string_view summary = "Fuses attention into MultiHeadAttention, or the standard's Attention";
+  static constexpr std::string_view needs = "MultiHeadAttention or Attention-23";
   static constexpr bool is_essential = true;
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {

@@ -85,6 +85,8 @@ struct Quick : Op<"Mul", Var<"x">, Op<"Sigmoid", Scaled<"alpha", Var<"x">>>> {};
 ///   x · (1 + erf(x / √2)) / 2   =>   Gelu          x · (1 + tanh(√(2/π) · (x + 0.044715 x³))) / 2   =>   FastGelu
 struct Gelu : Rule<"gelu", detail::gelu::Spelled> {
   static constexpr std::string_view summary = "Fuses GELU, in its exact or its tanh form";
+  static constexpr std::string_view needs = "Gelu or Gelu-20";
+  static constexpr bool precedes_float16 = true;
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     Value x = m.value<"x">();

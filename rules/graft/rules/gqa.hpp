@@ -7,10 +7,8 @@ namespace graft::rules {
 
 namespace detail::attention {
 
-inline bool is_given(Value value) { return value->is_input(); }
-
-struct AfterPast : Repeat<Either<ReshapeStep, Op<"Transpose", Inner>, Op<"Expand", Inner, Any>>,
-                          Op<"Concat", Where<Any, is_given>, Any>> {};
+struct AfterPast
+    : Repeat<Either<ReshapeStep, Op<"Transpose", Inner>, Op<"Expand", Inner, Any>>, Op<"Concat", Given, Any>> {};
 
 }  // namespace detail::attention
 

@@ -21,7 +21,11 @@ struct CacheLength : Rule<"cache-length", detail::attention::PastLength> {
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     Value past = m.value<"past">();
+    List<Use> uses = past->uses();
     for (const Use& use : past->uses()) {
+      if (use.node->is("Cast")) uses.append(use.node->output()->uses());
+    }
+    for (const Use& use : uses) {
       if (!use.node->is("com.microsoft::GroupQueryAttention") || (use.index != 3 && use.index != 4)) continue;
       Value total = use.node->input(6);
       if (!total || !total->facts.elements || m.root()->facts.elements != Shape{past->dim(2)}) continue;

@@ -6,13 +6,18 @@
 
 namespace graft::rules::detail::attention {
 
+inline bool is_input(Value value) { return value->is_input(); }
+
+/// What the caller hands in, perhaps in another float type.
+struct Given : Maybe<FloatCastStep, Where<Any, is_input>> {};
+
 /// With lengths, a short row's new entries land in other slots, so only the caller may see the cache.
 inline bool can_take_lengths(const Sdpa& a, const Keys& keys, const Builder& b) {
   Node root = a.result->producer();
   for (Value present : {keys.key.present, keys.value.present, root->output(1), root->output(2)}) {
     if (!b.ends_in_match(present)) return false;
   }
-  return a.mask.padding && (!keys.is_cached() || (keys.key.past->is_input() && keys.value.past->is_input()));
+  return a.mask.padding && (!keys.is_cached() || (match<Given>(keys.key.past) && match<Given>(keys.value.past)));
 }
 
 /// Refuses with all that stands in the way, and what would lift it.
@@ -21,7 +26,7 @@ inline void require_gqa(const Sdpa& a, bool has_bias, bool could_take_lengths, c
   std::string missing;
   if (!target.runs("GroupQueryAttention", a.precision)) {
     missing = fmt::format("; it takes no {}", name_of(a.precision));
-    if (target.runs("GroupQueryAttention", ElementType::Float16)) missing += " (export the model in float16)";
+    if (target.runs("GroupQueryAttention", ElementType::Float16)) missing += " (--fp16 converts the model)";
   }
   if (a.softcap > 0 && !target.runs("GroupQueryAttention/softcap")) missing += "; it has no soft cap";
   if (has_bias && !target.runs("GroupQueryAttention/bias"))

@@ -7,9 +7,9 @@ namespace graft::rules {
 namespace detail::images {
 
 /// PyTorch's exporters treat each group as one channel of an InstanceNormalization.
-struct Instances : Op<"InstanceNormalization", Var<"groups", Op<"Reshape", Var<"x">, Any>>, Const<"scale">,
-                      Const<"bias">, As<"norm">> {};
-struct Grouped : Var<"image", Op<"Reshape", Instances, Any>> {};
+struct Instances : Op<"InstanceNormalization", Maybe<FloatCastStep, Var<"groups", Op<"Reshape", Var<"x">, Any>>>,
+                      Const<"scale">, Const<"bias">, As<"norm">> {};
+struct Grouped : Var<"image", Op<"Reshape", Maybe<FloatCastStep, Instances>, Any>> {};
 
 struct Normalized : Either<Maybe<Op<"Add", Inner, Const<"beta">>, Maybe<Op<"Mul", Inner, Const<"gamma">>, Grouped>>,
                            Op<"GroupNormalization", Var<"x">, Const<"scale">, Const<"bias">, As<"norm">>> {};
@@ -76,13 +76,21 @@ struct GroupNorm : Rule<"group-norm", detail::images::Activated> {
     }
     b.require(product(m.value<"x">()->shape()) == product(shape), norm,
               "the sizes after it cannot be traced to those before it");
-    b.require_target(needs, m.root()->type(), channels / groups, "groups of size");
+    const ElementType type = norm->output()->type();
+    b.require(holds(type, m.value<"x">()->type()) && holds(type, m.root()->type()), norm, "it rounds to {}",
+              name_of(type));
+    // The innermost match speaks for those around it.
+    if (!b.target().runs(needs, type, channels / groups) &&
+        (m.maybe<"plain">() || m.maybe<"gamma">() || m.maybe<"beta">()))
+      Builder::decline();
+    b.require_target(needs, type, channels / groups, "groups of size");
     Value image = b.reshape(m.value<"x">(), shape.size() == 4 ? shape : joined(shape, {1}));
-    Values inputs{channels_last(image, b)};
+    Values inputs{b.cast(channels_last(image, b), type)};
     inputs.append(affine_parameters(m.captures(), channels, b));
     const Attributes attributes{
         {"groups", groups}, {"activation", m.maybe<"plain">() != nullptr}, required_attribute(norm, "epsilon")};
-    return b.reshape(channels_first(b.op("com.microsoft::GroupNorm", inputs, attributes), b), shape);
+    Value result = b.cast(b.op("com.microsoft::GroupNorm", inputs, attributes), m.root()->type());
+    return b.reshape(channels_first(result, b), shape);
   }
 };
 

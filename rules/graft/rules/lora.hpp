@@ -67,6 +67,7 @@ inline Value with_other_terms(Value sum, const LinearLayer& up, const Match<Patt
 ///       └── Linear(down) ── Linear(up) ── scale ──┘      =>
 struct MergeLora : Rule<"lora-merge", detail::lora::Pattern> {
   static constexpr std::string_view summary = "Merges a constant LoRA branch into its base weight";
+  static constexpr bool precedes_float16 = true;
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     for (Node node : m.nodes()) {

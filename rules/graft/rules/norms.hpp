@@ -84,6 +84,7 @@ inline double epsilon_of(const Captures& found) {
 ///   (x - mean(x)) / sqrt(mean((x - mean(x))²) + epsilon) · gamma + beta   =>   LayerNormalization
 struct LayerNorm : Rule<"layer-norm", detail::norms::Layer> {
   static constexpr std::string_view summary = "Fuses a spelled-out LayerNorm";
+  static constexpr bool precedes_float16 = true;
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     using namespace detail::norms;
@@ -94,6 +95,8 @@ struct LayerNorm : Rule<"layer-norm", detail::norms::Layer> {
 ///   x / sqrt(mean(x²) + epsilon) · gamma   =>   RMSNormalization, or ONNX Runtime's SimplifiedLayerNormalization
 struct RmsNorm : Rule<"rms-norm", detail::norms::Rms> {
   static constexpr std::string_view summary = "Fuses an RMSNorm";
+  static constexpr std::string_view needs = "SimplifiedLayerNormalization or RMSNormalization-23";
+  static constexpr bool precedes_float16 = true;
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     using namespace detail::norms;

@@ -174,6 +174,7 @@ inline Value emit(Rotation r, Builder& b) {
 ///      └─ swap and negate lanes ── Mul(sin) ── Add   =>   x ── RotaryEmbedding
 struct Rotary : Rule<"rotary", detail::rotary::Pattern> {
   static constexpr std::string_view summary = "Fuses a rotary position embedding into RotaryEmbedding";
+  static constexpr std::string_view needs = "RotaryEmbedding or RotaryEmbedding-23";
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     using namespace detail::rotary;

@@ -96,11 +96,11 @@ TEST_CASE("a place that is refused at each of its optional steps is one finding"
 
 TEST_CASE("a place that is refused before and after another rule respells its root is one finding") {
   const Model model =
-      named_model(R"((float[B,6,4,4] x) => (y) <int64[3] groups = {0, 2, -1}, int64[4] image = {0, 6, 4, 4},
+      named_model(R"((float[B,6,4,4] x) => (y) <int64[3] groups = {0, 2, -1}, int64[5] image = {0, 6, 4, 2, 2},
       float[2] s = random, float[2] b = random> { g = Reshape(x, groups) i = InstanceNormalization(g, s, b)
       n = Reshape(i, image) t = Sigmoid(n) y = Mul(n, t) })");
   CHECK(findings_in(model, {.target = find_target("ort-cuda")}) ==
-        " 1. Mul \"y\": target ort-cuda has no GroupNorm for groups of size 3\n    group-norm matched and refused\n");
+        " 1. InstanceNormalization \"i\": its result has 5 axes, not 3 or 4\n    group-norm matched and refused\n");
 }
 
 TEST_CASE("the other rules name the node at fault too") {

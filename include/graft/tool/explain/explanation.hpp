@@ -2,6 +2,7 @@
 // What `explain` finds out. Nodes are those of the model that was explained, and are valid until it changes.
 
 #include <graft/ir/node.hpp>
+#include <graft/passes/float16/options.hpp>
 #include <graft/rewrite/report.hpp>
 #include <graft/rewrite/target.hpp>
 
@@ -16,6 +17,8 @@ struct ExplainOptions {
   /// is.
   std::string rule{};
   std::string node{};
+  /// As for `optimize`.
+  std::optional<Float16Options> float16{};
 };
 
 /// Where a rule fired, refused or nearly matched.

@@ -36,7 +36,8 @@ class LiftFinder {
       if (!assumption.empty()) assumptions.push_back(assumption);
       Model model = copy_of(trace_->canonical());
       Table<size_t>& fired = fired_with_[flag];
-      for (const Report::Event& event : optimize(model, *rules_, target, assumptions).fired) {
+      for (const Report::Event& event :
+           optimize(model, *rules_, OptimizeOptions{target, assumptions, trace_->options().float16}).fired) {
         if (!event.matched.empty()) fired.add(event.rule + ' ' + event.matched[0]);
       }
     }

@@ -101,7 +101,7 @@ inline std::string struct_name(const Group& group) {
 inline std::string suggest_pattern(const Model& model, const RuleSet& rules, const std::string& scope,
                                    const ExplainOptions& options = {}) {
   constexpr size_t most_nodes = 200;
-  const detail::Trace trace(model, rules, options.target, options.assumptions);
+  const detail::Trace trace(model, rules, options);
   const List<detail::NodeGroup> groups = detail::Grouper(trace).run();
   const detail::NodeGroup group = detail::group_named(scope, groups, trace);
   if (group.left.size() > most_nodes)

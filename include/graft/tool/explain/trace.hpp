@@ -3,6 +3,7 @@
 
 #include <graft/io/provenance_metadata.hpp>
 #include <graft/ir/copy.hpp>
+#include <graft/tool/explain/explanation.hpp>
 #include <graft/tool/optimize.hpp>
 
 namespace graft::detail {
@@ -20,14 +21,17 @@ inline bool computes_sizes(Node node) {
 /// Names may be missing or used twice, so the copy's provenance holds a tag for each node: its index in the original.
 class Trace {
  public:
-  Trace(const Model& model, const RuleSet& rules, const Target& target, const List<std::string>& assumptions)
-      : originals_(all_nodes(model)), canonical_(copy_of(model)) {
+  Trace(const Model& model, const RuleSet& rules, const ExplainOptions& options)
+      : originals_(all_nodes(model)),
+        canonical_(copy_of(model)),
+        options_{options.target, options.assumptions, options.float16} {
     for (size_t index = 0; Graph* graph : canonical_.graphs()) {
       for (Node node : graph->nodes()) graph->edit(node).provenance.sources = {std::to_string(index++)};
     }
     canonicalize(canonical_);
+    if (options_.float16) tag_float32_nodes(model, *options_.float16);
     optimized_ = copy_of(canonical_);
-    report_ = optimize(optimized_, rules, target, assumptions);
+    report_ = optimize(optimized_, rules, options_);
     report_.nodes_before = originals_.size();
     for (size_t index = 0; index < report_.fired.size(); ++index) {
       for (const std::string& tag : report_.fired[index].matched) taken_.add(tag, index);
@@ -44,6 +48,7 @@ class Trace {
   const Model& optimized() const { return optimized_; }
   /// With tags in the place of names.
   const Report& report() const { return report_; }
+  const OptimizeOptions& options() const { return options_; }
 
   /// Empty for a node that stands for none in the file.
   static std::string tag_of(Node copy) { return copy->provenance.sources.empty() ? "" : copy->provenance.sources[0]; }
@@ -83,6 +88,15 @@ class Trace {
   }
 
  private:
+  void tag_float32_nodes(const Model& model, Float16Options& float16) const {
+    check_names(model, float16);
+    for (const std::string& name : std::exchange(float16.float32_nodes, {})) {
+      for (size_t index = 0; index < originals_.size(); ++index) {
+        const std::string tag = std::to_string(index);
+        if (is_named(originals_[index], name) && has_node(canonical_, tag)) float16.float32_nodes.push_back(tag);
+      }
+    }
+  }
   List<std::string> names_of(const List<std::string>& tags) const {
     List<std::string> names;
     for (const std::string& tag : tags) {
@@ -93,6 +107,7 @@ class Trace {
 
   List<Node> originals_;
   Model canonical_;
+  OptimizeOptions options_;
   Model optimized_;
   Report report_;
   Table<size_t> taken_;

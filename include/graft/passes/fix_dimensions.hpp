@@ -1,0 +1,69 @@
+#pragma once
+
+#include <graft/analysis/contradiction.hpp>
+#include <graft/ir/named_sizes.hpp>
+#include <graft/passes/canonicalize.hpp>
+
+namespace graft {
+
+namespace detail {
+
+inline void substitute(const List<NamedSize>& sizes, Facts& facts) {
+  if (!facts.shape) return;
+  for (Dim& dim : *facts.shape) {
+    const std::string name = name_of_size(dim);
+    for (const NamedSize& size : sizes) {
+      if (size.name == name) dim = size.size;
+    }
+  }
+}
+
+}  // namespace detail
+
+/// Folds what follows from inputs whose `declared` shapes were changed. Throws if the model provably cannot run with
+/// them.
+inline void settle_sizes(Model& model) {
+  const auto require_possible = [&] {
+    for (Node node : model.graph().nodes()) {
+      if (const std::string reason = detail::contradiction_at(node); !reason.empty())
+        throw Error("the model cannot run with these sizes: at {}, {}", node->describe(), reason);
+    }
+  };
+  remove_dead_code(model);
+  infer_shapes(model);
+  require_possible();
+  canonicalize(model);
+  require_possible();
+}
+
+/// Gives the inputs' axes with these names a fixed size, folds what follows, and declares the sizes of the outputs that
+/// become known. Of two sizes for one name the last counts. Throws on a name that no input has, with the model as it
+/// was, and on sizes that it provably cannot run with.
+inline void fix_dimensions(Model& model, const List<NamedSize>& sizes) {
+  Graph& graph = model.graph();
+  detail::check_named_sizes(graph, sizes);
+  for (Value input : graph.inputs()) {
+    Facts fixed = input->declared;
+    detail::substitute(sizes, fixed);
+    const auto shape = fixed.shape && input->tensor ? to_ints(*fixed.shape) : std::nullopt;
+    if (shape && input->tensor && *shape != input->tensor->shape())
+      throw Error("the input {:?} has a default of shape {}", input->name, detail::shape_text(input->tensor->shape()));
+  }
+  for (Value input : graph.inputs()) detail::substitute(sizes, graph.edit(input).declared);
+  for (Node node : graph.nodes()) {
+    for (Value output : node->outputs()) {
+      if (output) detail::substitute(sizes, graph.edit(output).declared);
+    }
+  }
+  settle_sizes(model);
+  for (size_t index = 0; Graph::OutputSlot& slot : graph.output_slots) {
+    const Shape known = graph.outputs()[index++]->facts.shape.value_or(Shape{});
+    detail::substitute(sizes, slot.declared);
+    std::optional<Shape>& declared = slot.declared.shape;
+    for (size_t axis = 0; declared && declared->size() == known.size() && axis < known.size(); ++axis) {
+      if (known[axis].is_constant()) (*declared)[axis] = known[axis];
+    }
+  }
+}
+
+}  // namespace graft

@@ -1,0 +1,138 @@
+#pragma once
+// The flags that change what a model takes, gives and computes in. `optimize` and `explain` share them.
+
+#include <graft/passes/fix_dimensions.hpp>
+#include <graft/passes/keep_outputs.hpp>
+#include <graft/tool/extension.hpp>
+#include <graft/tool/rule_arguments.hpp>
+#include <graft/tool/size_arguments.hpp>
+
+namespace graft::detail {
+
+class ModelArguments {
+ public:
+  /// `--fp16` and `--keep-io-types` may take a word, so one of them may take IN for that.
+  void declare(CLI::App& app, std::string& input) {
+    app.add_option("IN", input, "The model to read");
+    const auto add_optional = [&](const char* flag, std::vector<std::string>& words, const char* help) {
+      return app.add_option(flag, words, help)->expected(0, 1)->allow_extra_args(false)->take_all();
+    };
+    CLI::Option* half = add_optional("--fp16", fp16_, "Convert to float16; with auto, a run finds what would overflow");
+    half->type_name("[auto]");
+    add_optional("--keep-io-types", keep_io_, "All inputs and outputs, or these, stay float32")
+        ->type_name("[A,B]")
+        ->needs(half);
+    add_list(app, "--fp32-ops", fp32_ops_, "These operators stay float32")->needs(half);
+    add_list(app, "--fp32-nodes", fp32_nodes_, "The nodes with these names stay float32")->needs(half);
+    add_list(app, "--keep-outputs", outputs_, "Only these outputs or inner values; A=B renames")->type_name("A,B=NEW");
+    add_sizes(app, "--dim", dims_, "Fix a named axis of the inputs; may be repeated");
+  }
+
+  void settle(std::string& input) {
+    for (std::vector<std::string>* words : {&fp16_, &keep_io_}) {
+      for (std::string& word : *words) {
+        if (input.empty() && word != "auto" && (words == &fp16_ || std::filesystem::exists(word))) input.swap(word);
+      }
+    }
+    if (input.empty()) throw Error("IN is required");
+    for (const std::string& word : fp16_) {
+      if (!word.empty() && word != "auto") throw Error("--fp16 takes auto or nothing, not {:?}", word);
+    }
+  }
+
+  bool measures_overflows() const { return !fp16_.empty() && fp16_.back() == "auto"; }
+  bool chooses_outputs() const { return !outputs_.empty(); }
+
+  /// Without `overflows`.
+  std::optional<Float16Options> float16() const {
+    if (fp16_.empty()) return std::nullopt;
+    Float16Options options{false, {}, {fp32_ops_.begin(), fp32_ops_.end()}, {fp32_nodes_.begin(), fp32_nodes_.end()}};
+    for (const std::string& word : keep_io_) {
+      options.keep_io_types = options.keep_io_types || word.empty();
+      for (const std::string& name : word.empty() ? std::vector<std::string>{} : CLI::detail::split(word, ','))
+        options.float32_io.push_back(name);
+    }
+    return options;
+  }
+
+  /// Chooses the outputs and fixes the sizes. Of several models, each gets the names that it has.
+  void apply(List<Job>& jobs) const {
+    for (Job& job : jobs) choose_outputs(job);
+    const List<NamedSize> sizes = parse_sizes("--dim", dims_);
+    List<List<NamedSize>> shares(jobs.size());
+    for (const NamedSize& size : sizes) {
+      const auto has_it = [&](const Model& model) { return names_of_input_sizes(model.graph()).contains(size.name); };
+      for (const size_t index : takers(jobs, has_it, "a dimension", size.name)) shares[index].push_back(size);
+    }
+    for (size_t index = 0; index < jobs.size(); ++index) {
+      if (!shares[index].empty()) fix_dimensions(*jobs[index].model, shares[index]);
+    }
+    share(jobs, &Float16Options::float32_nodes, "a node", has_node);
+    share(jobs, &Float16Options::float32_io, "an input or output",
+          [](const Model& model, const std::string& name) { return interface_names(model.graph()).contains(name); });
+    for (Job& job : jobs) {
+      std::optional<Float16Options>& half = job.options.float16;
+      const auto& slots = job.model->graph().output_slots;
+      if (half && !slots.empty() && half->float32_io.contains(slots[0].name))
+        half->float32_io.append(job.added_outputs);
+    }
+  }
+
+ private:
+  /// A single model takes any name, so that the pass can say what it has instead.
+  static List<size_t> takers(const List<Job>& jobs, const std::function<bool(const Model&)>& has_it, const char* what,
+                             const std::string& name) {
+    List<size_t> found;
+    for (size_t index = 0; index < jobs.size(); ++index) {
+      if (jobs.size() == 1 || has_it(*jobs[index].model)) found.push_back(index);
+    }
+    if (found.empty()) throw Error("no model in the folder has {} {:?}", what, name);
+    return found;
+  }
+
+  void share(List<Job>& jobs, List<std::string> Float16Options::* list, const char* what,
+             bool (*has)(const Model&, const std::string&)) const {
+    const Float16Options all = float16().value_or(Float16Options{});
+    List<List<std::string>> shares(jobs.size());
+    for (const std::string& name : all.*list) {
+      for (const size_t index : takers(jobs, [&](const Model& model) { return has(model, name); }, what, name))
+        shares[index].push_back(name);
+    }
+    for (size_t index = 0; Job& job : jobs) {
+      if (job.options.float16) (*job.options.float16).*list = shares[index];
+      ++index;
+    }
+  }
+
+  void choose_outputs(Job& job) const {
+    if (outputs_.empty()) return;
+    const Graph& graph = job.model->graph();
+    List<KeptOutput> kept;
+    List<std::string> named;
+    for (const std::string& word : outputs_) {
+      const size_t sign = find_value(graph, word) ? std::string::npos : word.rfind('=');
+      if (sign != std::string::npos && sign + 1 == word.size())
+        throw Error("--keep-outputs {:?} lacks the new name", word);
+      named.push_back(
+          kept.push_back({word.substr(0, sign), sign == std::string::npos ? "" : word.substr(sign + 1)}).value);
+    }
+    for (const std::string& name : std::exchange(job.added_outputs, {})) {
+      if (!named.contains(name)) kept.push_back({job.added_outputs.push_back(name)});
+    }
+    keep_outputs(*job.model, kept);
+    for (Value input : graph.inputs()) {
+      if (input->uses().empty() && !input->tensor)
+        job.notes.push_back(
+            {"keep-outputs", "", "", fmt::format("nothing reads the input {:?}, which stays", input->name)});
+    }
+  }
+
+  std::vector<std::string> fp16_;
+  std::vector<std::string> keep_io_;
+  std::vector<std::string> fp32_ops_;
+  std::vector<std::string> fp32_nodes_;
+  std::vector<std::string> outputs_;
+  std::vector<std::string> dims_;
+};
+
+}  // namespace graft::detail

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <graft/rules/all.hpp>
+#include <graft/rules/diffusion/extension.hpp>
+#include <graft/tool/command_line.hpp>
+
+namespace graft::rules {
+
+/// The whole command line of `onnx-graft`, under another name or with other rules.
+inline Command command(std::string name, RuleSet rules = all()) {
+  Command result{std::move(name), std::move(rules)};
+  result.extensions.push_back([] { return std::make_unique<Diffusion>(); });
+  return result;
+}
+
+}  // namespace graft::rules

@@ -1,0 +1,211 @@
+#pragma once
+// The smallest, usual and largest shape of each input of a diffusion model, as TensorRT needs them to build an engine.
+
+#include <graft/ir/copy.hpp>
+#include <graft/passes/fix_dimensions.hpp>
+
+namespace graft::rules {
+
+struct ProfileOptions {
+  /// The usual call: images, and their pixels.
+  int64_t batch = 1;
+  int64_t height = 512;
+  int64_t width = 512;
+  /// Whether it is also the smallest and the largest.
+  bool static_batch = false;
+  bool static_shape = false;
+  int64_t min_batch = 1;
+  int64_t max_batch = 16;
+  int64_t min_size = 256;
+  int64_t max_size = 1024;
+  /// Classifier-free guidance doubles the batch of a UNet and a ControlNet.
+  bool guidance = true;
+  int64_t tokens = 77;
+  /// For named axes that are none of those.
+  List<NamedSize> sizes{};
+};
+
+struct InputProfile {
+  std::string name;
+  Ints min;
+  Ints opt;
+  Ints max;
+};
+
+namespace detail::profile {
+
+inline constexpr int64_t pixels_per_latent = 8;
+
+struct Call {
+  int64_t batch;
+  int64_t height;
+  int64_t width;
+};
+
+inline void check(const ProfileOptions& o) {
+  const auto require_within = [](const char* what, int64_t size, int64_t least, int64_t most, const char* flag) {
+    if (least < 1 || least > most || most > INT32_MAX / 2)
+      throw Error("--min-{0} {1} to --max-{0} {2} is no range of sizes", flag, least, most);
+    if (size < least || size > most)
+      throw Error("the {} {} is out of the range {} to {}; --min-{} and --max-{} set that", what, size, least, most,
+                  flag, flag);
+  };
+  require_within("batch", o.batch, o.min_batch, o.max_batch, "batch");
+  require_within("height", o.height, o.min_size, o.max_size, "size");
+  require_within("width", o.width, o.min_size, o.max_size, "size");
+  for (const int64_t size : {o.height, o.width, o.min_size, o.max_size}) {
+    if (size % pixels_per_latent != 0) throw Error("the size {} is not a multiple of {}", size, pixels_per_latent);
+  }
+  if (o.tokens < 1 || o.tokens > INT32_MAX) throw Error("a prompt cannot have {} tokens", o.tokens);
+}
+
+/// The nodes that read an input, perhaps cast, scaled, or one of a stack.
+inline List<Use> first_readers(Value input) {
+  List<Use> uses = input->uses();
+  for (size_t next = 0; next < uses.size(); ++next) {
+    Node node = uses[next].node;
+    bool passes = node->is("Cast") || ((node->is("Gather") || node->is("Squeeze")) && uses[next].index == 0);
+    for (size_t index = 0; index < node->inputs().size() && !node->is_exit(); ++index)
+      passes = passes ||
+               (node->inputs().size() == 2 && node->input(index) && node->input(index)->scalar() && !node->is("Conv"));
+    if (passes && node->output()) uses.append(node->output()->uses());
+  }
+  return uses;
+}
+
+/// The size of its last axis or, for a picture, its channels, as a layer that reads it needs them; else 0.
+inline int64_t features_of(Value input) {
+  for (const Use& use : first_readers(input)) {
+    const Tensor* weight = use.index == 0 && use.node->input(1) ? use.node->input(1)->constant() : nullptr;
+    if (weight && use.node->is("MatMul") && weight->rank() == 2) return weight->shape()[0];
+    if (weight && use.node->is("Conv") && weight->rank() == 4)
+      return weight->shape()[1] * int_attribute(use.node, "group", 1);
+  }
+  return 0;
+}
+
+/// Gives the inputs of a copy of the model their sizes for one call.
+class Sizer {
+ public:
+  Sizer(const Model& model, const ProfileOptions& options, const Call& call, bool is_usual)
+      : model_(copy_of(model)), options_(&options), call_(call), is_usual_(is_usual) {
+    for (Value input : model_.graph().inputs()) {
+      if (!input->tensor) inputs_.push_back(input);
+    }
+    bool has_picture = false;
+    bool has_more = false;
+    for (Value input : inputs_) {
+      if (!input->declared.shape) throw Error("the input {:?} has no declared shape", input->name);
+      has_picture = has_picture || input->rank() >= 4;
+      has_more = has_more || input->rank() < 4;
+    }
+    is_doubled_ = options.guidance && has_picture && has_more;  // a VAE takes one picture, and a text encoder none
+  }
+
+  List<Ints> run() {
+    List<Shape> shapes;
+    for (Value input : inputs_) shapes.push_back(by_role(input));
+    for (size_t index = 0; index < inputs_.size(); ++index)
+      model_.graph().edit(inputs_[index]).declared.shape = shapes[index];
+    try {
+      settle_sizes(model_);
+    } catch (const Error& error) {
+      throw Error("for a batch of {} at {} by {} pixels, {}", call_.batch, call_.height, call_.width, error.what());
+    }
+    List<Ints> sizes;
+    for (Value input : inputs_) sizes.push_back(completed(input));
+    return sizes;
+  }
+
+ private:
+  /// What a ControlNet adds to a UNet's values has their shape, whichever that is.
+  static Value summand_of(Value input) {
+    for (const Use& use : input->rank() == 4 && features_of(input) == 0 ? first_readers(input) : List<Use>{}) {
+      Value other = use.node->is("Add") ? use.node->input(1 - use.index) : nullptr;
+      if (other && other->producer() && other->has_shape() && other->rank() == 4) return other;
+    }
+    return nullptr;
+  }
+
+  Shape by_role(Value input) const {
+    Shape shape = input->declared.shape.value_or(Shape{});
+    const size_t rank = shape.size();
+    const auto offer = [&](size_t axis, int64_t size, const char* what = nullptr) {
+      const auto fixed = shape[axis].constant();
+      if (what && is_usual_ && fixed && *fixed != size)
+        throw Error("the input {:?} has a fixed {} of {}, and this call needs {}", input->name, what, *fixed, size);
+      if (!fixed) shape[axis] = size;
+    };
+    const int64_t batch = is_doubled_ ? 2 * call_.batch : call_.batch;
+    if (rank == 1) offer(0, is_batch(shape[0]) ? batch : 1);
+    if (rank < 2 || summand_of(input)) return shape;
+    const size_t first = rank > 4 ? rank - 4 : 0;  // a stack has one picture for each ControlNet
+    offer(first, batch, rank >= 4 || shape[first] != 1 || inputs_.size() == 1 ? "batch" : nullptr);
+    const size_t features = rank >= 4 ? first + 1 : rank - 1;
+    if (const int64_t size = features_of(input); size > 0) offer(features, size);
+    if (rank == 3 || (rank == 2 && !is_float(input->type()))) offer(1, options_->tokens);
+    if (rank >= 4) {
+      const int64_t shrink = shape[features] == 3 ? 1 : pixels_per_latent;
+      offer(rank - 2, call_.height / shrink, "height");
+      offer(rank - 1, call_.width / shrink, "width");
+    }
+    return shape;
+  }
+
+  bool is_batch(const Dim& size) const {
+    for (Value input : inputs_) {
+      if (input->rank() > 1 && input->dim(0) == size) return true;
+    }
+    return false;
+  }
+
+  static Ints completed(Value input) {
+    Value like = summand_of(input);
+    Ints sizes;
+    for (const Dim& declared : input->declared.shape.value_or(Shape{})) {
+      const auto axis = std::ssize(sizes);
+      const auto size =
+          input->dim(axis).is_constant() || !like ? input->dim(axis).constant() : like->dim(axis).constant();
+      if (!size) {
+        throw Error("the size of axis {} of the input {:?} is not known{}", axis, input->name,
+                    name_of_size(declared).empty() ? "" : fmt::format("; give --dim {}=N", declared.text()));
+      }
+      sizes.push_back(*size);
+    }
+    return sizes;
+  }
+
+  Model model_;
+  const ProfileOptions* options_;
+  Call call_;
+  bool is_usual_;
+  bool is_doubled_ = false;
+  Values inputs_;
+};
+
+}  // namespace detail::profile
+
+/// One for each input that has no default. What an axis is follows from the ranks and the layers, not from names.
+/// Throws on a size that is out of range, not a multiple of 8, or one that the model provably cannot run with.
+inline List<InputProfile> input_profiles(const Model& original, const ProfileOptions& options = {}) {
+  using namespace detail::profile;
+  check(options);
+  Model model = copy_of(original);
+  if (!options.sizes.empty()) fix_dimensions(model, options.sizes);
+  const auto sizes_at = [&](int64_t batch, int64_t pixels) {
+    const Call call{options.static_batch ? options.batch : batch, options.static_shape ? options.height : pixels,
+                    options.static_shape ? options.width : pixels};
+    return Sizer(model, options, call, false).run();
+  };
+  const List<Ints> usual = Sizer(model, options, {options.batch, options.height, options.width}, true).run();
+  const List<Ints> least = sizes_at(options.min_batch, options.min_size);
+  const List<Ints> most = sizes_at(options.max_batch, options.max_size);
+  List<InputProfile> profiles;
+  for (Value input : model.graph().inputs()) {
+    const size_t index = profiles.size();
+    if (!input->tensor) profiles.push_back({input->name, least[index], usual[index], most[index]});
+  }
+  return profiles;
+}
+
+}  // namespace graft::rules
