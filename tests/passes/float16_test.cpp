@@ -113,8 +113,8 @@ TEST_CASE("a mask's fill becomes a finite float16 number, so that a hidden row g
   const Float16Options options = GENERATE(Float16Options{}, measured(), Float16Options{.float32_ops = {"Sub", "Mul"}});
   const Optimized result = in_float16(masked_attention(mask), options, {.values = {{"keep", {1, 0, 1, 1}}}});
   CHECK_THAT(result.notes(), ContainsSubstring("a mask's fill") && !ContainsSubstring("stays in float32"));
-  for (const double number : run_model(result.bytes, {.values = {{"keep", {0}}}})[0].values)
-    REQUIRE(std::isfinite(number));
+  const Array hidden = run_model(result.bytes, {.values = {{"keep", {0}}}})[0];
+  for (const double number : hidden.values) REQUIRE(std::isfinite(number));
 }
 
 TEST_CASE("angles, sizes, counts and sums of squares are not rounded to float16") {

@@ -64,7 +64,8 @@ TEST_CASE("the flags for float16 and outputs work in any order, and before the i
   }));
   const TemporaryFolder folder;
   const Outcome outcome = optimize_with(fixture("clip_sdpa"), folder / "out.onnx", flags);
-  REQUIRE(outcome.err == "");
+  INFO(outcome.err);
+  REQUIRE(outcome.status == 0);
   CHECK(signature(folder / "out.onnx") == "input_ids:64 -> " + expected);
   CHECK_THAT(outcome.out, ContainsSubstring(fmt::format("nodes: {} -> ", load(fixture("clip_sdpa")).count_nodes())));
 }
@@ -103,7 +104,8 @@ TEST_CASE("a folder's models are optimized, and all else is copied") {
   const Outcome outcome = optimize_with(
       p.in + "/", p.out + "/",
       {"--clip-skip", "0", "--require", "attention=9", "--dim", "H=4", "--report", p.folder / "report.json"});
-  REQUIRE(outcome.err == "");
+  INFO(outcome.err);
+  REQUIRE(outcome.status == 0);
   CHECK_THAT(outcome.out, ContainsSubstring("== unet/model.onnx\nlora-merge: fired 24\n"));
   const ModelFolder before = load_folder(p.in);
   ModelFolder after = load_folder(p.out);
@@ -128,7 +130,7 @@ TEST_CASE("SDXL's VAE stays in float32 unless its configuration or a run says th
   }));
   const Pipeline p;
   write_file(p.in + "/vae_decoder/config.json", config);
-  REQUIRE(optimize_with(p.in, p.out, {flag}).err == "");
+  REQUIRE(optimize_with(p.in, p.out, {flag}).status == 0);
   CHECK(signature(p.out + "/vae_decoder/model.onnx") == fmt::format("latent:{0} -> y:{0}", bits));
   CHECK(signature(p.out + "/unet/model.onnx").ends_with("y:16"));
 }

@@ -45,9 +45,10 @@ inline void fix_dimensions(Model& model, const List<NamedSize>& sizes) {
   for (Value input : graph.inputs()) {
     Facts fixed = input->declared;
     detail::substitute(sizes, fixed);
-    const auto shape = fixed.shape && input->tensor ? to_ints(*fixed.shape) : std::nullopt;
-    if (shape && input->tensor && *shape != input->tensor->shape())
-      throw Error("the input {:?} has a default of shape {}", input->name, detail::shape_text(input->tensor->shape()));
+    const std::optional<Tensor> given = input->tensor;
+    const auto shape = fixed.shape ? to_ints(*fixed.shape) : std::nullopt;
+    if (shape && given && *shape != given->shape())
+      throw Error("the input {:?} has a default of shape {}", input->name, detail::shape_text(given->shape()));
   }
   for (Value input : graph.inputs()) detail::substitute(sizes, graph.edit(input).declared);
   for (Node node : graph.nodes()) {

@@ -5,9 +5,7 @@
 #include <graft/ir/table.hpp>
 #include <graft/runner/input_roles.hpp>
 
-namespace graft {
-
-namespace detail {
+namespace graft::detail {
 
 /// What open axes get, by their role.
 struct SizeChoice {
@@ -125,6 +123,4 @@ class InputSizes {
   Table<int64_t> sizes_;
 };
 
-}  // namespace detail
-
-}  // namespace graft
+}  // namespace graft::detail

@@ -137,8 +137,9 @@ class RangeGuard {
       const double known = estimates_.contains(input) ? estimates_[input] : magnitude({node, index});
       sizes.push_back(known == 0 && is_float32(input) && !input->constant() ? 1 : known);
       const double limit = input ? input->scalar().value_or(0) : 0;
-      if (!(node->is("Clip") && index > 0) && !(node->is("Max") && limit < 0) && !(node->is("Min") && limit > 0))
-        largest = std::max(largest, sizes.back());
+      const bool only_limits =
+          (node->is("Clip") && index > 0) || (node->is("Max") && limit < 0) || (node->is("Min") && limit > 0);
+      if (!only_limits) largest = std::max(largest, sizes.back());
     }
     sizes.resize(std::max<size_t>(sizes.size(), 3));
     if (is_one_of(node, {"Mul", "MatMul", "Gemm", "Conv", "ConvTranspose", "Einsum"}))

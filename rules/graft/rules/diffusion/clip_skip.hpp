@@ -22,7 +22,7 @@ inline bool sums(Node node) {
 /// What the first sum after the attention at `nodes[place]` adds from before it: the input of its layer.
 inline Value residual_around(const List<Node>& nodes, size_t place) {
   std::unordered_set<Node> after{nodes[place]};
-  while (++place < nodes.size() && !attends(nodes[place])) {
+  for (++place; place < nodes.size() && !attends(nodes[place]); ++place) {
     Node node = nodes[place];
     Value earlier = nullptr;
     for (Value input : node->inputs()) {
