@@ -3,6 +3,7 @@
 
 #include <graft/graft.hpp>
 #include <graft/io/text.hpp>
+#include <graft/rules/adapters.hpp>
 #include <graft/rules/all.hpp>
 #include <graft/rules/diffusion/clip_skip.hpp>
 #include <graft/runner/open_device.hpp>
@@ -19,6 +20,10 @@ using namespace graft::test;
 using namespace graft::testing;
 
 namespace {
+
+std::string merge_style(Model& model, const std::filesystem::path& file) {
+  return rules::summarize(rules::merge_adapters(model, {rules::load_adapter(file, 0.8)}));
+}
 
 Report prepare_text_encoder(Model& model) {
   rules::add_hidden_states(model, 0);                // --clip-skip 0
@@ -171,6 +176,12 @@ TEST_CASE("the docs' text encoder is prepared") {
   CHECK(prepare_text_encoder(model).count("attention") == 1);
   CHECK(model.graph().output_slots.size() == 1);
   CHECK(model.graph().outputs()[0]->shape() == Shape{Dim::named("B"), 77, 24});
+}
+
+TEST_CASE("the docs' adapter is merged") {
+  Model model = load(fixture("adapters/clip"));
+  CHECK_THAT(merge_style(model, GRAFT_SOURCE_DIR "/tests/fixtures/adapters/clip_patterns"),
+             ContainsSubstring("10 of 10"));
 }
 
 TEST_CASE("each C++ block of the docs is compiled") {

@@ -207,3 +207,28 @@ TEST_CASE("a save that fails halfway leaves the old file") {
   CHECK(folder.listing() == "out.onnx");
   CHECK(read_file(folder / "out.onnx") == "old");
 }
+
+TEST_CASE("large tensors land in their places whichever thread writes them, and a failed one leaves no file") {
+  const auto counting = [](int64_t count, size_t failing) {
+    return Tensor::computed(ElementType::UInt8, {count}, {}, 1, [=](size_t offset, size_t size, std::byte* out) {
+      if (offset + size > failing) throw Error("no further");
+      for (size_t i = 0; i < size; i += 4096) out[i] = static_cast<std::byte>((offset + i) / 4096 % 251);
+    });
+  };
+  const Tensor large = counting(9'000'001, SIZE_MAX);
+  const TemporaryFolder folder;
+  const auto write = [&](const Tensor& second, const std::string& name) {
+    OutputFile file(folder / name);
+    for (const Tensor& tensor : {large, second}) {
+      file.write("between");
+      file.write(tensor);
+    }
+    file.commit();
+  };
+  write(large, "whole");
+  const std::string half = "between" + std::string(large.read().text());
+  const bool is_equal = read_file(folder / "whole") == half + half;
+  CHECK(is_equal);
+  CHECK_THROWS_WITH(write(counting(9'000'001, 5'000'000), "failed"), "no further");
+  CHECK(folder.listing() == "whole");
+}

@@ -1,4 +1,5 @@
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
 
 #include <graft/ir/recipes.hpp>
 
@@ -75,6 +76,22 @@ TEST_CASE("a recipe reads only the rows that are asked for, and only then") {
   CHECK(bytes_read == 64 * sizeof(float));
   const List<float> whole = packed.values<float>();
   CHECK(part == List<float>(whole.begin() + 130, whole.begin() + 135));
+}
+
+TEST_CASE("a low-rank sum is the same in whole blocks and at their edges") {
+  const Tensor sum = plus_low_rank(counting({19, 21}), counting({19, 3}), transposed(counting({21, 3})), 2);
+  Ints expected;
+  for (int64_t row = 0; row < 19; ++row) {
+    for (int64_t column = 0; column < 21; ++column) {
+      int64_t& entry = expected.push_back((21 * row + column) % 64);
+      for (int64_t k = 0; k < 3; ++k) entry += 2 * (3 * row + k) * (3 * column + k);
+    }
+  }
+  CHECK(sum.values<int64_t>() == expected);
+  const Tensor halves = converted(counting({64, 16}), ElementType::Float16);
+  CHECK_THROWS_WITH(plus_low_rank(halves, counting({64, 1}), counting({1, 16}), 100).read(),
+                    Catch::Matchers::ContainsSubstring("overflows float16"));
+  CHECK(plus_low_rank(counting({64, 64}), transposed(counting({8, 64})), counting({8, 64}), 1).granule() == 256);
 }
 
 TEST_CASE("a recipe that doubles its work at each step is stored before that matters") {

@@ -210,7 +210,9 @@ TEST_CASE("both ways to round a weight agree") {
     numbers.push_back(
         std::ldexp(std::normal_distribution<float>()(generator), static_cast<int>(generator() % 50) - 30));
   const Tensor floats = Tensor::of(ElementType::Float32, {1003}, numbers);
-  CHECK(detail::halved(floats).read().text() == converted(floats, ElementType::Float16).read().text());
+  CHECK(detail::halved(floats).read().text() == Tensor::of(ElementType::Float16, {1003}, numbers).read().text());
+  CHECK(converted(detail::halved(floats), ElementType::Float32).values<float>() ==
+        detail::halved(floats).values<float>());
   CHECK(detail::halved(floats, 7).values<float>(4, 2) == List<float>{7, -7});
   CHECK(detail::largest_magnitude(floats) == 1e30F);
 }

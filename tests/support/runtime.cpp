@@ -145,6 +145,32 @@ std::vector<Array> run_model(const std::string& bytes, const Feed& feed) {
   return arrays;
 }
 
+std::vector<Tensor> run_with_adapters(const std::string& bytes, const NamedTensors& feed,
+                                      const std::vector<std::string>& adapters) {
+  onnx::ModelProto proto;
+  if (!proto.ParseFromString(bytes)) throw std::runtime_error("protobuf cannot parse the model");
+  unpack_attention(*proto.mutable_graph());
+  Ort::Session session = open_session(proto.SerializeAsString());
+  std::vector<const char*> names;
+  std::vector<Ort::Value> inputs;
+  for (const auto& [name, tensor] : feed) {
+    names.push_back(name.c_str());
+    inputs.push_back(Ort::Value::CreateTensor(Ort::AllocatorWithDefaultOptions(), tensor.shape().data(), tensor.rank(),
+                                              static_cast<ONNXTensorElementDataType>(tensor.type())));
+    std::memcpy(inputs.back().GetTensorMutableRawData(), tensor.read().data(), tensor.byte_size());
+  }
+  const char* output = proto.graph().output(0).name().c_str();
+  std::vector<Tensor> results;
+  for (const std::string& path : adapters) {
+    Ort::RunOptions options;
+    const Ort::LoraAdapter adapter =
+        path.empty() ? Ort::LoraAdapter(nullptr) : Ort::LoraAdapter::CreateLoraAdapter(path, nullptr);
+    if (!path.empty()) options.AddActiveLoraAdapter(adapter);
+    results.push_back(to_tensor(session.Run(options, names.data(), inputs.data(), inputs.size(), &output, 1)[0]));
+  }
+  return results;
+}
+
 double difference(const std::string& original, const std::string& rewritten, const Feed& feed) {
   return worst_error(run_model(original, feed), run_model(rewritten, feed));
 }

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include <graft/ir/named_tensors.hpp>
+
 namespace graft {
 class Device;
 }
@@ -29,6 +31,10 @@ struct Array {
 /// Runs on the CPU, without ONNX Runtime's own optimisations. Packed attention, which only CUDA runs, is unpacked
 /// first.
 std::vector<Array> run_model(const std::string& bytes, const Feed& feed = {});
+
+/// The first output of one run for each `.onnx_adapter` file, all in one session. An empty path stands for no adapter.
+std::vector<Tensor> run_with_adapters(const std::string& bytes, const NamedTensors& feed,
+                                      const std::vector<std::string>& adapters);
 
 /// The largest relative error of an output; infinite where shapes differ or only one side is finite.
 double difference(const std::string& original, const std::string& rewritten, const Feed& feed = {});

@@ -223,6 +223,17 @@ List<Example> diffusion_examples_for(std::string_view rule) {
     return {image(affine + "t = Sigmoid(n) y = Mul(n, t)"),
             image(spelled + "y = com.microsoft.QuickGelu<alpha = 1.0>(r)"),
             image("y = GroupNormalization<num_groups = 2>(x, gain, offset)", 21)};
+  if (rule == "lora-merge-conv") {
+    const auto branch = [](const std::string& sum) {
+      return model_of(
+          R"((float[1,3,5,5] x, float[1,4,3,3] other) => (y) <float[4,3,3,3] w = random, float[4] b = random,
+          float[2,3,3,3] down = random, float[4,2,1,1] up = random, float s = {0.5}> {
+          h = Conv<strides = [2, 2], pads = [1, 1, 1, 1]>(x, w, b) d = Conv<strides = [2, 2], pads = [1, 1, 1, 1]>(x, down)
+          u = Conv(d, up) )" +
+          sum + "}");
+    };
+    return {branch("t = Mul(u, s) y = Add(h, t)"), branch("t = Div(u, s) a = Add(other, h) y = Add(t, a)")};
+  }
   const std::string first = "f = Transpose<perm = [0, 3, 1, 2]>(last) ";
   if (rule == "nhwc-conv")
     return {image(first + "y = Conv(f, w)"), image(first + "y = Conv(f, w, twice)"),
@@ -313,10 +324,10 @@ TEST_CASE("every shipped rule passes check_rule") {
       {"pack-kv", 24, 2},       {"pack-gqa", 24, 2},      {"cache-length", 0, 0},    {"skip-norm", 24, 0},
       {"bias-gelu", 24, 0},     {"quick-gelu", 24, 0},    {"bias-split-gelu", 0, 0}, {"bias-add", 0, 0},
       {"group-norm", 0, 2},     {"nhwc-conv", 12, 0},     {"skip-group-norm", 0, 0}, {"plain-attention", 24, 2},
-      {"attention-bias", 0, 0}, {"position-table", 0, 0},
+      {"attention-bias", 0, 0}, {"position-table", 0, 0}, {"lora-merge-conv", 0, 0},
   }));
   const RuleSet shipped = rules::all();
-  REQUIRE(shipped.size() == 22);
+  REQUIRE(shipped.size() == 23);
   const AnyRule* rule = std::find_if(shipped.begin(), shipped.end(), [&](const AnyRule& r) { return r.name == name; });
   REQUIRE(rule != shipped.end());
   const RuleCheck check = check_rule(*rule, {.examples = examples_for(name), .mutants_of_example = 8});

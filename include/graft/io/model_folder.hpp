@@ -48,46 +48,13 @@ inline void list_folder(const std::filesystem::path& root, const std::filesystem
   }
 }
 
-/// A folder that appears whole, on `commit`, or not at all.
-class OutputFolder {
- public:
-  explicit OutputFolder(std::filesystem::path path) : path_(std::move(path)), temporary_(temporary_beside(path_)) {
-    if (::mkdir(temporary_.c_str(), 0777) != 0) fail();
-  }
-  OutputFolder(const OutputFolder&) = delete;
-  OutputFolder& operator=(const OutputFolder&) = delete;
-  ~OutputFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(temporary_, ignored);
-  }
-
-  std::filesystem::path operator/(const std::filesystem::path& inner) const { return temporary_ / inner; }
-  void commit() const {
-    if (::rename(temporary_.c_str(), path_.c_str()) != 0) fail();
-  }
-
- private:
-  [[noreturn]] void fail() const { throw Error("cannot write {:?}: {}", path_.string(), last_system_error()); }
-
-  std::filesystem::path path_;
-  std::filesystem::path temporary_;
-};
-
-inline std::filesystem::path resolved(const std::filesystem::path& path) {
-  const std::filesystem::path whole = std::filesystem::weakly_canonical(std::filesystem::absolute(path));
-  return whole.has_filename() ? whole : whole.parent_path();
-}
-
 inline bool is_within(const std::filesystem::path& path, const std::filesystem::path& folder) {
   return *resolved(path).lexically_relative(resolved(folder)).begin() != "..";
 }
 
-/// No file of the user's is ever replaced or removed, so the place must be free.
 inline void require_free(const ModelFolder& folder, const std::filesystem::path& path) {
-  if (path.empty()) throw Error("the output has no name");
   if (is_within(path, folder.root)) throw Error("cannot write {:?}: it is part of the input", path.string());
-  if (std::filesystem::exists(path) && !(std::filesystem::is_directory(path) && std::filesystem::is_empty(path)))
-    throw Error("cannot write {:?}: it exists, and is not an empty folder", path.string());
+  OutputFolder::require_free(path);
 }
 
 /// Loaders look for the weights under the name that they had. Where that is not one name, or is taken, it is a new one.
@@ -132,7 +99,7 @@ inline ModelFolder load_folder(const std::filesystem::path& root, const Progress
 inline void save_folder(ModelFolder& folder, const std::filesystem::path& path, const SaveOptions& options = {},
                         const Progress& progress = {}) {
   detail::require_free(folder, path);
-  const detail::OutputFolder output(detail::resolved(path));
+  const OutputFolder output(path);
   const size_t steps = folder.components.size() + 1;
   if (progress) progress("copying the other files", 0, steps);
   for (const std::filesystem::path& other : folder.others) {
@@ -141,7 +108,7 @@ inline void save_folder(ModelFolder& folder, const std::filesystem::path& path, 
       continue;
     }
     const detail::ByteSource source = detail::map_file(folder.root / other);
-    detail::OutputFile copy(output / other);
+    OutputFile copy(output / other);
     copy.write(Tensor::stored(ElementType::UInt8, {std::ssize(source.bytes.span)}, source.bytes.span.size(),
                               source.reader(0)));
     copy.commit();

@@ -81,7 +81,7 @@ inline MessageWriter with_inline_weights(Model& model) {
 
 /// The file appears whole or not at all. `path` may be the file that the model was loaded from.
 inline void save(Model& model, const std::filesystem::path& path, const SaveOptions& options = {}) {
-  if (detail::reads_file(model, path) && !detail::same_file(path, model.source_files[0])) {
+  if (detail::reads_file(model, path) && !same_file(path, model.source_files[0])) {
     throw Error("cannot write {:?}: it holds the weights of the input", path.string());
   }
   const detail::MessageWriter message = detail::with_inline_weights(model);
@@ -89,7 +89,7 @@ inline void save(Model& model, const std::filesystem::path& path, const SaveOpti
     detail::save_with_external_data(model, path, options);
     return;
   }
-  detail::OutputFile file(path);
+  OutputFile file(path);
   detail::write_message(message, file);
   file.commit();
 }

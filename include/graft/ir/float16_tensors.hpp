@@ -1,7 +1,7 @@
 #pragma once
 // Whole float32 tensors: how large their numbers are, and their float16 form.
 
-#include <graft/ir/tensor.hpp>
+#include <graft/ir/recipes.hpp>
 
 namespace graft::detail {
 
@@ -31,39 +31,14 @@ inline double largest_magnitude(const Tensor& floats) {
   return std::bit_cast<float>(*std::max_element(largest.begin(), largest.end()));
 }
 
-#ifdef __x86_64__
-/// Returns how many it converted. The intrinsics' header would add a second to each compilation.
-__attribute__((target("avx,f16c"))) inline size_t halve_by_eights(const std::byte* floats, size_t count,
-                                                                  std::byte* out) {
-  using Eight = float __attribute__((vector_size(32)));
-  size_t i = 0;
-  for (; i + 8 <= count; i += 8) {
-    Eight some;
-    std::memcpy(&some, floats + i * sizeof(float), sizeof some);
-    const auto halves = __builtin_ia32_vcvtps2ph256(some, 0);
-    std::memcpy(out + i * sizeof(uint16_t), &halves, sizeof halves);
-  }
-  return i;
-}
-#endif
-
 /// Rounds to nearest. With a `limit`, finite numbers beyond float16 become that, with their sign.
 inline Tensor halved(const Tensor& floats, float limit = 0) {
-  const size_t granule = std::max<size_t>(floats.granule() / 2, sizeof(uint16_t));
-  const auto recipe = [=](size_t offset, size_t size, std::byte* out) {
-    const Bytes bytes = floats.read(2 * offset, 2 * size);
-    const size_t count = size / sizeof(uint16_t);
-    size_t i = 0;
-#ifdef __x86_64__
-    if (limit == 0 && __builtin_cpu_supports("f16c")) i = halve_by_eights(bytes.data(), count, out);
-#endif
-    for (; i < count; ++i) {
-      const auto number = load_as<float>(bytes.data(), i);
-      const bool is_beyond = limit != 0 && std::isfinite(number) && std::fabs(number) > largest_float16;
-      store_as<uint16_t>(out, i, to_float16(is_beyond ? std::copysign(limit, number) : number));
-    }
-  };
-  return Tensor::computed(ElementType::Float16, floats.shape(), {floats}, granule, recipe);
+  if (limit == 0) return converted(floats, ElementType::Float16);
+  List<float> numbers = floats.values<float>();
+  for (float& number : numbers) {
+    if (std::isfinite(number) && std::fabs(number) > largest_float16) number = std::copysign(limit, number);
+  }
+  return Tensor::of(ElementType::Float16, floats.shape(), numbers);
 }
 
 }  // namespace graft::detail

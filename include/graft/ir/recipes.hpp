@@ -2,6 +2,7 @@
 // New weights from old ones. Nothing is computed until the result is read.
 
 #include <graft/ir/dim.hpp>
+#include <graft/ir/float_rows.hpp>
 #include <graft/ir/tensor.hpp>
 
 namespace graft {
@@ -64,11 +65,21 @@ inline Tensor transposed(const Tensor& input, const Ints& permutation = {1, 0}) 
 inline Tensor converted(const Tensor& input, ElementType type) {
   if (input.type() == type) return input;
   const size_t width = bits_of(type) / 8;
-  return Tensor::computed(type, input.shape(), {input}, width, [=](size_t offset, size_t size, std::byte* out) {
+  const size_t granule = std::max<size_t>(input.granule() * 8 / std::max<size_t>(bits_of(input.type()), 8), 1) * width;
+  return Tensor::computed(type, input.shape(), {input}, granule, [=](size_t offset, size_t size, std::byte* out) {
     const auto store = [&](const auto& values) {
       for (size_t i = 0; i < values.size(); ++i) detail::store_element(type, out, i, values[i]);
     };
-    if (is_float(input.type())) {
+    if (is_float(type) && holds(ElementType::Float32, input.type())) {
+      const size_t from = bits_of(input.type()) / 8;
+      const Bytes bytes = input.read(offset / width * from, size / width * from);
+      std::array<float, 1024> some{};
+      for (size_t done = 0; done < size / width; done += some.size()) {
+        const size_t count = std::min(some.size(), size / width - done);
+        detail::load_floats(input.type(), bytes.data() + done * from, count, some.data());
+        detail::store_floats(type, some.data(), count, out + done * width);
+      }
+    } else if (is_float(input.type())) {
       store(input.values<double>(offset / width, size / width));
     } else {
       store(input.values<int64_t>(offset / width, size / width));
@@ -121,22 +132,22 @@ void add_low_rank_rows(const Tensor& base, const Tensor& left, const Tensor& rig
                        size_t rows, std::byte* out) {
   const auto rank = static_cast<size_t>(right.shape()[0]);
   const auto columns = static_cast<size_t>(right.shape()[1]);
-  const auto weights = base.values<Real>(first * columns, rows * columns);
+  const size_t width = bits_of(base.type()) / 8;
+  const Bytes weights = base.read(first * columns * width, rows * columns * width);
   const auto lefts = left.values<Real>(first * rank, rows * rank);
   const auto rights = right.values<Real>();
-  for (size_t row = 0; row < rows; ++row) {
-    List<Real> delta(columns);
-    for (size_t k = 0; k < rank; ++k) {
-      const Real factor = lefts[row * rank + k];
-      for (size_t column = 0; column < columns; ++column) delta[column] += factor * rights[k * columns + column];
-    }
-    for (size_t column = 0; column < columns; ++column) {
-      const size_t index = row * columns + column;
-      const Real sum = weights[index] + static_cast<Real>(scale) * delta[column];
-      store_element(base.type(), out, index, sum);
-      if (std::isfinite(sum) && !std::isfinite(load_element<Real>(base.type(), out, index))) {
-        throw Error("a merged weight, {}, overflows {}", sum, name_of(base.type()));
-      }
+  List<Real> sums(product_rows * columns);
+  List<Real> old(sums.size());
+  for (size_t row = 0; row < rows; row += product_rows) {
+    const size_t count = std::min(product_rows, rows - row) * columns;
+    const size_t offset = row * columns * width;
+    load_floats(base.type(), weights.data() + offset, count, old.data());
+    const bool is_small = add_product<Real>({old.data(), lefts.data() + row * rank, rights.data(), sums.data(),
+                                             count / columns, rank, columns, static_cast<Real>(scale)});
+    store_floats(base.type(), sums.data(), count, out + offset);
+    for (size_t i = 0; !is_small && i < count; ++i) {
+      if (std::isfinite(sums[i]) && !std::isfinite(load_element<Real>(base.type(), out + offset, i)))
+        throw Error("a merged weight, {}, overflows {}", sums[i], name_of(base.type()));
     }
   }
 }
@@ -152,10 +163,11 @@ inline Tensor plus_low_rank(const Tensor& base, const Tensor& left, const Tensor
   const size_t row = static_cast<size_t>(base.shape()[1]) * bits_of(base.type()) / 8;
   const auto add_rows =
       base.type() == ElementType::Float64 ? detail::add_low_rank_rows<double> : detail::add_low_rank_rows<float>;
-  return Tensor::computed(base.type(), base.shape(), {base, left, right}, row,
+  return Tensor::computed(base.type(), base.shape(), {base}, row,
                           [=](size_t offset, size_t size, std::byte* out) {
                             add_rows(base, left, right, scale, offset / row, size / row, out);
-                          });
+                          },
+                          {left, right});
 }
 
 }  // namespace graft

@@ -42,7 +42,7 @@ inline std::optional<size_t> count_elements(const Ints& shape) {
 class Tensor {
  public:
   using Reader = std::function<Bytes(size_t offset, size_t size)>;
-  /// Writes `size` bytes of the tensor, from `offset` on, to `out`.
+  /// Writes `size` bytes of the tensor, from `offset` on, to `out`. Several threads may call it at once.
   using Recipe = std::function<void(size_t offset, size_t size, std::byte* out)>;
 
   Tensor() = default;
@@ -67,8 +67,10 @@ class Tensor {
   static Tensor of(const Ints& values) { return of(ElementType::Int64, {std::ssize(values)}, values); }
   static Tensor scalar(ElementType type, double value) { return of(type, {}, List{value}); }
 
-  /// A tensor computed from `inputs`. The recipe is asked for whole multiples of `granule` bytes (0: for everything).
-  static Tensor computed(ElementType type, Ints shape, const List<Tensor>& inputs, size_t granule, Recipe recipe);
+  /// A tensor computed from `inputs`. The recipe is asked for whole multiples of `granule` bytes (0: for everything),
+  /// or for everything if an input can only be read whole. `small_inputs` are worth reading again for each piece.
+  static Tensor computed(ElementType type, Ints shape, const List<Tensor>& inputs, size_t granule, Recipe recipe,
+                         const List<Tensor>& small_inputs = {});
 
   ElementType type() const { return type_; }
   const Ints& shape() const { return shape_; }
@@ -148,13 +150,14 @@ class Tensor {
   std::shared_ptr<const Storage> storage_;
 };
 
-inline Tensor Tensor::computed(ElementType type, Ints shape, const List<Tensor>& inputs, size_t granule,
-                               Recipe recipe) {
+inline Tensor Tensor::computed(ElementType type, Ints shape, const List<Tensor>& inputs, size_t granule, Recipe recipe,
+                               const List<Tensor>& small_inputs) {
   constexpr size_t eager_bytes = 1024;
   constexpr size_t most_steps = 64;  // bounds the recursion of a read, and the repeated work in a DAG of recipes
 
   const size_t total = count_elements(shape).value_or(0) * bits_of(type) / 8;
   size_t steps = 1;
+  for (const Tensor& input : small_inputs) steps += input.storage_ ? input.storage_->steps : 0;
   for (const Tensor& input : inputs) {
     steps += input.storage_ ? input.storage_->steps : 0;
     if (input.granule() > eager_bytes && input.granule() == input.byte_size()) granule = 0;

@@ -46,6 +46,10 @@ inline std::string node_key(Node node) {
   std::string key = node->op + '(';
   for (Value output : node->outputs()) key += output ? '1' : '0';
   append_bytes(key, static_cast<const void*>(node->inputs().data()), node->inputs().size() * sizeof(uintptr_t));
+  // Two layers with equal weights stay two, so that an adapter can change one.
+  if ((node->is("MatMul") || node->is("Gemm") || node->op.ends_with("Conv")) && node->input(1) &&
+      node->input(1)->constant())
+    append_bytes(key, node->provenance.scope.data(), node->provenance.scope.size());
   List<std::string> attributes;
   for (const Attribute& attribute : node->attributes) {
     if (attribute.kind == Attribute::Kind::Opaque || !attribute.graphs.empty()) return {};

@@ -60,10 +60,12 @@ inline void fix_dimensions(Model& model, const List<NamedSize>& sizes) {
   for (size_t index = 0; Graph::OutputSlot& slot : graph.output_slots) {
     const Shape known = graph.outputs()[index++]->facts.shape.value_or(Shape{});
     detail::substitute(sizes, slot.declared);
-    std::optional<Shape>& declared = slot.declared.shape;
-    for (size_t axis = 0; declared && declared->size() == known.size() && axis < known.size(); ++axis) {
-      if (known[axis].is_constant()) (*declared)[axis] = known[axis];
+    Shape declared = slot.declared.shape.value_or(Shape{});
+    if (declared.empty() || declared.size() != known.size()) continue;
+    for (size_t axis = 0; axis < known.size(); ++axis) {
+      if (known[axis].is_constant()) declared[axis] = known[axis];
     }
+    slot.declared.shape = declared;
   }
 }
 

@@ -28,7 +28,8 @@ struct AnyRule {
   std::string_view needs;
   std::string_view assumption;
   const detail::Term* pattern = nullptr;
-  Values (*rewrite)(const Captures&, Builder&) = nullptr;
+  /// It may hold state, for a rule that collects what it finds.
+  std::function<Values(const Captures&, Builder&)> rewrite{};
   bool is_essential = false;
   bool precedes_float16 = false;
 

@@ -58,7 +58,7 @@ inline int Command::run(int argc, const char* const* argv, std::ostream& out, st
     if (run_app.parsed()) return run_command.run(open, out);
     if (verify_app.parsed()) return verify_command.run(open, out);
     for (const auto& extension : added) {
-      if (const auto status = extension->run(out)) return *status;
+      if (const auto status = extension->run(out, err)) return *status;
     }
     out << (markdown ? catalogue_markdown(rules, targets) : catalogue_text(rules, targets));
     return 0;

@@ -35,7 +35,7 @@ class Extension {
   /// Sees all the models of one `optimize`.
   virtual void prepare(List<Job>& /*jobs*/) {}
   /// The exit status, if the subcommand was one of its own.
-  virtual std::optional<int> run(std::ostream& /*out*/) { return std::nullopt; }
+  virtual std::optional<int> run(std::ostream& /*out*/, std::ostream& /*err*/) { return std::nullopt; }
 };
 
 using Extensions = List<std::unique_ptr<Extension>>;

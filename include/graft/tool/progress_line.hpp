@@ -6,7 +6,7 @@
 
 #include <graft/io/model_folder.hpp>
 
-namespace graft::detail {
+namespace graft {
 
 /// One line that is written over and over, and is gone at the end. Only a terminal gets it.
 class ProgressLine {
@@ -19,7 +19,8 @@ class ProgressLine {
 
   void operator()(const std::string& step, size_t done, size_t total) const {
     constexpr size_t longest = 64;  // a line that wraps cannot be erased
-    if (err_) *err_ << fmt::format("\r\033[K[{}/{}] {:.{}}", done + 1, total, escaped(step), longest) << std::flush;
+    if (err_)
+      *err_ << fmt::format("\r\033[K[{}/{}] {:.{}}", done + 1, total, detail::escaped(step), longest) << std::flush;
   }
   void clear() const {
     if (err_) *err_ << "\r\033[K" << std::flush;
@@ -29,4 +30,4 @@ class ProgressLine {
   std::ostream* err_;
 };
 
-}  // namespace graft::detail
+}  // namespace graft

@@ -8,7 +8,7 @@
 #include <graft/rules/gqa_buffer.hpp>
 #include <graft/rules/gqa_packing.hpp>
 #include <graft/rules/group_norm.hpp>
-#include <graft/rules/lora.hpp>
+#include <graft/rules/lora_conv.hpp>
 #include <graft/rules/norms.hpp>
 #include <graft/rules/packing.hpp>
 #include <graft/rules/position_table.hpp>
@@ -19,9 +19,9 @@ namespace graft::rules {
 
 /// Every shipped rule, in the order in which they run. Each takes what those before it make or leave.
 inline RuleSet all() {
-  return rule_set<MergeLora, LayerNorm, RmsNorm, Gelu, Rotary, Gqa, Attention, PlainAttention, PackQkv, PackKv, PackGqa,
-                  AttentionBias, CacheLength, PositionTable, SkipNorm, BiasSplitGelu, BiasGelu, BiasAdd, GroupNorm,
-                  QuickGelu, NhwcConv, SkipGroupNorm>();
+  return rule_set<MergeLora, MergeConvLora, LayerNorm, RmsNorm, Gelu, Rotary, Gqa, Attention, PlainAttention, PackQkv,
+                  PackKv, PackGqa, AttentionBias, CacheLength, PositionTable, SkipNorm, BiasSplitGelu, BiasGelu,
+                  BiasAdd, GroupNorm, QuickGelu, NhwcConv, SkipGroupNorm>();
 }
 
 }  // namespace graft::rules

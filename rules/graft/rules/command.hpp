@@ -1,5 +1,6 @@
 #pragma once
 
+#include <graft/rules/adapters/extension.hpp>
 #include <graft/rules/all.hpp>
 #include <graft/rules/diffusion/extension.hpp>
 #include <graft/tool/command_line.hpp>
@@ -10,6 +11,7 @@ namespace graft::rules {
 inline Command command(std::string name, RuleSet rules = all()) {
   Command result{std::move(name), std::move(rules)};
   result.extensions.push_back([] { return std::make_unique<Diffusion>(); });
+  result.extensions.push_back([] { return std::make_unique<Lora>(); });
   return result;
 }
 

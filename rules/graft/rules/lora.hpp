@@ -48,6 +48,42 @@ inline void require_aligned(const Match<Pattern>& m, bool transposed_input, cons
   b.require(aligned, "the branch and the base layer are reshaped differently");
 }
 
+struct Layers {
+  LinearLayer base;
+  LinearLayer down;
+  LinearLayer up;
+  /// Of the factors' product, in the base's weight.
+  double scale;
+};
+
+inline Layers read_branch(const Match<Pattern>& m, const Builder& b) {
+  for (Node node : m.nodes()) {
+    for (Value gate : m.values<"gates">())
+      b.require(!node->inputs().contains(gate), node, "the scale {:?} is not a constant scalar", gate->name);
+  }
+  const Values steps = m.values<"base">();
+  const LinearLayer base(steps.back()->producer(), b);
+  const LinearLayer down(m.node<"down">(), b);
+  const LinearLayer up(m.node<"up">(), b);
+  b.require(!down.bias, m.node<"down">(), "the down projection has a bias");
+  for (Value step : steps) b.require_unshared(step, "the result without the adapter");
+  b.require(base.transposes_input == down.transposes_input && !up.transposes_input,
+            "the branch transposes differently");
+  require_aligned(m, base.transposes_input, b);
+  const double scale = m.factor<"outer">() * m.factor<"inner">() * down.alpha * up.alpha / base.alpha;
+  b.require(std::isfinite(static_cast<float>(scale)), "the scale is {}", scale);
+  return {base, down, up, scale};
+}
+
+/// Makes the base layer and the steps after it again, with another weight.
+inline Value with_weight(Values steps, Value weight, Builder& b) {
+  Value inner = steps.pop_back();
+  Value result = b.copy(inner->producer(), 1, weight);
+  for (; !steps.empty(); inner = steps.pop_back())
+    result = b.copy(steps.back()->producer(), index_of(inner, steps.back()->producer()), result);
+  return result;
+}
+
 /// Adds what the sum held beside the merged product: the branch's own bias, and other branches.
 inline Value with_other_terms(Value sum, const LinearLayer& up, const Match<Pattern>& m, Builder& b) {
   for (const auto& [bias, factor] : {std::pair{up.bias, up.beta}, std::pair{m.maybe<"bias">(), 1.0}}) {
@@ -70,30 +106,12 @@ struct MergeLora : Rule<"lora-merge", detail::lora::Pattern> {
   static constexpr bool precedes_float16 = true;
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
-    for (Node node : m.nodes()) {
-      for (Value gate : m.values<"gates">())
-        b.require(!node->inputs().contains(gate), node, "the scale {:?} is not a constant scalar", gate->name);
-    }
-    Values steps = m.values<"base">();
-    const LinearLayer base(steps.back()->producer(), b);
-    const LinearLayer down(m.node<"down">(), b);
-    const LinearLayer up(m.node<"up">(), b);
-    b.require(!down.bias, m.node<"down">(), "the down projection has a bias");
-    for (Value step : steps) b.require_unshared(step, "the result without the adapter");
-    b.require(base.transposes_input == down.transposes_input && !up.transposes_input,
-              "the branch transposes differently");
-    detail::lora::require_aligned(m, base.transposes_input, b);
-    const double scale = m.factor<"outer">() * m.factor<"inner">() * down.alpha * up.alpha / base.alpha;
-    b.require(std::isfinite(static_cast<float>(scale)), "the scale is {}", scale);
-
+    using namespace detail::lora;
+    const auto [base, down, up, scale] = read_branch(m, b);
     const Tensor merged = base.is_transposed ? plus_low_rank(base.stored, up.matrix(true), down.matrix(true), scale)
                                              : plus_low_rank(base.stored, down.matrix(), up.matrix(), scale);
-    Value inner = steps.pop_back();
-    Value result = b.copy(inner->producer(), 1, b.weight(merged, {base.weight, down.weight, up.weight}));
-    for (; !steps.empty(); inner = steps.pop_back()) {
-      result = b.copy(steps.back()->producer(), index_of(inner, steps.back()->producer()), result);
-    }
-    return detail::lora::with_other_terms(result, up, m, b);
+    Value weight = b.weight(merged, {base.weight, down.weight, up.weight});
+    return with_other_terms(with_weight(m.values<"base">(), weight, b), up, m, b);
   }
 };
 

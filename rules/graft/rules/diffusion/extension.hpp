@@ -54,7 +54,7 @@ class Diffusion final : public Extension {
     if (clip_skip_ && encoders == 0) throw Error("--clip-skip: the folder has no text_encoder");
   }
 
-  std::optional<int> run(std::ostream& out) override {
+  std::optional<int> run(std::ostream& out, std::ostream& /*err*/) override {
     if (!profile_->parsed()) return std::nullopt;
     options_.sizes = parse_sizes("--dim", dims_);
     const List<InputProfile> profiles = input_profiles(load(model_), options_);

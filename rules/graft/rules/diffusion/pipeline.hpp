@@ -1,9 +1,7 @@
 #pragma once
 // What the components of a diffusers or Optimum export are, going by the folder's layout and configuration.
 
-#include <fstream>
-#include <nlohmann/json.hpp>
-
+#include <graft/io/json.hpp>
 #include <graft/tool/extension.hpp>
 
 namespace graft::rules::detail::pipeline {
@@ -11,22 +9,14 @@ namespace graft::rules::detail::pipeline {
 /// `text_encoder_2`, for `text_encoder_2/model.onnx`.
 inline std::string kind_of(const Job& job) { return job.component.parent_path().filename().string(); }
 
-/// An empty object if there is no such file.
-inline nlohmann::json read_config(const std::filesystem::path& path) {
-  if (!std::filesystem::is_regular_file(path)) return nlohmann::json::object();
-  std::ifstream file(path);
-  auto json = nlohmann::json::parse(file, nullptr, false);
-  if (!json.is_object()) throw Error("{:?} is not a JSON object", path.string());
-  return json;
-}
-
 /// SDXL's VAE overflows float16, unless its configuration turns `force_upcast` off. Earlier pipelines, which have no
 /// second text encoder, ignore that setting.
 inline bool needs_float32(const Job& job) {
   const std::filesystem::path place = (job.folder / job.component).parent_path();
   if (!kind_of(job).starts_with("vae") || !std::filesystem::is_directory(place.parent_path() / "text_encoder_2"))
     return false;
-  const nlohmann::json config = read_config(place / "config.json");
+  if (!std::filesystem::exists(place / "config.json")) return true;
+  const auto config = load_json_object(place / "config.json");
   return !config.contains("force_upcast") || config["force_upcast"] != false;
 }
 

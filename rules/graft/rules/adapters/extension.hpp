@@ -1,0 +1,130 @@
+#pragma once
+
+#include <graft/rules/adapters.hpp>
+#include <graft/tool/extension.hpp>
+#include <graft/tool/progress_line.hpp>
+
+namespace graft::rules {
+
+/// The subcommands of `lora`.
+class Lora final : public Extension {
+ public:
+  void declare(CLI::App& program, CLI::App& /*optimize*/) override {
+    lora_ = program.add_subcommand("lora", "Merge, switch or extract LoRA adapters")->require_subcommand(1);
+    const auto add = [&](const char* name, const char* help, const char* in, const char* out) {
+      CLI::App* app = lora_->add_subcommand(name, help);
+      app->add_option("IN", input_, in)->required();
+      app->add_option("-o,--output", output_, out)->required()->type_name("OUT");
+      app->add_flag("--allow-missing", options_.allow_missing, "Report the layers that cannot be done, and go on");
+      app->add_flag("--json", json_, "Print JSON in place of the summary");
+      return app;
+    };
+    const List<CLI::App*> applying{
+        add("merge", "Add adapters to the weights", "A model, or a folder with a pipeline",
+            "The model or folder to write"),
+        add("slots", "Make the adapters' factors inputs, empty by default", "The model to read", "The model to write"),
+        add("pack", "Write adapters as ONNX Runtime takes them", "A model with slots",
+            "The .onnx_adapter file to write")};
+    for (CLI::App* app : applying) {
+      app->add_option("--adapter", adapters_, "A .safetensors file or PEFT folder; may be repeated")
+          ->required()
+          ->allow_extra_args(false)
+          ->type_name("FILE[:SCALE]");
+      app->add_option("--part", options_.part, "Where shapes cannot tell: unet, text_encoder, text_encoder_2")
+          ->type_name("NAME");
+    }
+    CLI::App* extract = add("extract", "Take unmerged branches out of an export", "The model to read",
+                            "A .safetensors file, or a folder for PEFT");
+    extract->add_option("--base", base_, "Also write the model without them")->type_name("FILE");
+    extract->add_option("--drop-prefix", prefix_, "Leave this off the modules' names, as a wrapper's `model.`");
+    for (CLI::App* app : {applying[0], applying[1], extract})
+      app->add_flag("--external-data", save_options_.external_data,
+                    "Put the weights in a .data file, as always over 2 GB");
+  }
+
+  std::optional<int> run(std::ostream& out, std::ostream& err) override {
+    if (!lora_->parsed()) return std::nullopt;
+    const bool extracts = lora_->got_subcommand("extract");
+    const List<AdapterReport> reports = extracts ? extract() : apply(err);
+    out << (json_ ? to_json(reports) : summarize(reports, extracts ? "extracted" : "applied"));
+    return 0;
+  }
+
+ private:
+  /// A path may have a colon of its own.
+  static Adapter load_scaled(const std::string& word) {
+    const size_t colon = word.rfind(':');
+    if (colon == std::string::npos || std::filesystem::exists(word)) return load_adapter(word);
+    double scale = 0;
+    if (!CLI::detail::lexical_cast(word.substr(colon + 1), scale) || !std::isfinite(scale))
+      throw Error("{:?} is no file, and {:?} is no scale", word, word.substr(colon + 1));
+    return load_adapter(word.substr(0, colon), scale);
+  }
+
+  static void require_apart(const std::string& output, const List<std::string>& inputs) {
+    for (const std::string& input : inputs) {
+      if (same_file(input, output)) throw Error("cannot write {:?}: it is an input", output);
+    }
+  }
+
+  List<AdapterReport> apply(std::ostream& err) const {
+    List<Adapter> adapters;
+    for (const std::string& word : adapters_) {
+      const std::filesystem::path file = adapters.push_back(load_scaled(word)).path;
+      require_apart(output_, {file, file.parent_path() / "adapter_config.json"});
+    }
+    List<AdapterReport> reports;
+    if (lora_->got_subcommand("merge") && std::filesystem::is_directory(input_)) {
+      const ProgressLine line(err);
+      ModelFolder folder = load_folder(input_, std::cref(line));
+      reports = merge_adapters(folder, adapters, options_);
+      save_folder(folder, output_, save_options_, std::cref(line));
+      return reports;
+    }
+    Model model = load(input_);
+    if (lora_->got_subcommand("pack")) {
+      require_apart(output_, model.source_files);
+      const PackedAdapter packed = pack_adapters(model, adapters, options_);
+      save_onnx_adapter(packed.inputs, output_);
+      return packed.reports;
+    }
+    reports = lora_->got_subcommand("merge") ? merge_adapters(model, adapters, options_)
+                                             : add_adapter_slots(model, adapters, options_);
+    save(model, output_, save_options_);
+    return reports;
+  }
+
+  List<AdapterReport> extract() const {
+    Model model = load(input_);
+    require_apart(output_, model.source_files);
+    if (!base_.empty() && same_file(base_, output_)) throw Error("--base and --output name the same file");
+    auto [adapter, left] = extract_adapter(model);
+    if (!left.empty() && (!options_.allow_missing || adapter.layers.empty())) {
+      throw Error("{} of {} branches cannot be taken out{}; at {:?}, {}", left.size(),
+                  left.size() + adapter.layers.size(),
+                  adapter.layers.empty() ? "" : " (--allow-missing leaves them in)", left[0].layer, left[0].reason);
+    }
+    if (adapter.layers.empty()) throw Error("{:?} has no unmerged LoRA branch", input_);
+    for (AdapterLayer& layer : adapter.layers) {
+      if (!detail::adapters::drop_prefix(layer.name, prefix_))
+        throw Error("the module {:?} does not start with {:?}", layer.name, prefix_);
+    }
+    // The adapter goes first: the base may replace the only model that has it.
+    if (!base_.empty()) OutputFile{base_}.finish();  // a bad path shows before anything is written
+    save_adapter(adapter, output_);
+    if (!base_.empty()) save(model, base_, save_options_);
+    return {{output_, adapter.layers.size() + left.size(), adapter.layers.size(), {}, left}};
+  }
+
+  CLI::App* lora_ = nullptr;
+  std::string input_;
+  std::string output_;
+  std::vector<std::string> adapters_;
+  AdapterOptions options_;
+  SaveOptions save_options_;
+  std::string base_;
+  std::string prefix_;
+  bool json_ = false;
+};
+
+}  // namespace graft::rules

@@ -1,0 +1,114 @@
+#pragma once
+// The names that PEFT, diffusers and kohya give an adapter's tensors.
+
+#include <array>
+
+#include <graft/ir/error.hpp>
+
+namespace graft::rules::detail::adapters {
+
+struct Key {
+  enum class Role : uint8_t { Down, Up, Alpha, Magnitude, DoraScale, Weight, Other };
+
+  std::string part;
+  std::string module;
+  Role role = Role::Other;
+};
+
+inline bool drop_prefix(std::string& text, std::string_view prefix) {
+  const bool found = text.starts_with(prefix);
+  if (found) text.erase(0, prefix.size());
+  return found;
+}
+
+inline bool drop_suffix(std::string& text, std::string_view suffix) {
+  const bool found = text.ends_with(suffix);
+  if (found) text.resize(text.size() - suffix.size());
+  return found;
+}
+
+inline constexpr auto pipeline_parts =
+    std::to_array<std::string_view>({"unet", "transformer", "text_encoder", "text_encoder_2", "text_encoder_3"});
+
+inline std::string take_part(std::string& key) {
+  if (drop_prefix(key, "base_model.model.") || drop_prefix(key, "lycoris_")) return {};
+  for (const std::string_view part : pipeline_parts) {
+    if (drop_prefix(key, fmt::format("{}.", part)) || drop_prefix(key, fmt::format("lora_{}_", part)))
+      return std::string(part);
+  }
+  for (const auto& [prefix, part] : {std::pair{"lora_te_", "text_encoder"},
+                                     {"lora_te1_", "text_encoder"},
+                                     {"lora_te2_", "text_encoder_2"},
+                                     {"lora_te3_", "text_encoder_3"},
+                                     {"diffusion_model.", "unet"}}) {
+    if (drop_prefix(key, prefix)) return part;
+  }
+  return {};
+}
+
+/// Throws for the tensor of an adapter that is no LoRA or DoRA.
+inline void refuse_other_kinds(const std::string& key) {
+  for (const auto& [mark, kind] : {std::pair{".hada_", "LoHa"},
+                                   {".lokr_", "LoKr"},
+                                   {".ia3_", "IA3"},
+                                   {".on_input", "IA3"},
+                                   {".oft_", "OFT"},
+                                   {".boft_", "BOFT"},
+                                   {".lora_E", "AdaLoRA"},
+                                   {".vera_", "VeRA"},
+                                   {".vblora_", "VB-LoRA"},
+                                   {".fourierft_", "FourierFT"},
+                                   {".hra_", "HRA"},
+                                   {".lora_mid.", "LoCon with a Tucker core"},
+                                   {".a1.weight", "GLoRA"},
+                                   {".lora_B.bias", "LoRA with lora_bias"},
+                                   {"prompt_embeddings", "prompt tuning"},
+                                   {".diff", "LyCORIS's full difference"}}) {
+    const size_t place = key.rfind(mark);
+    if (place != std::string::npos && !key.substr(place).starts_with(".diffus"))
+      throw Error("it is {} (it has {:?}); only LoRA and DoRA are supported", kind, key);
+  }
+}
+
+/// Attention processors held the factors of their layers, as `attn1.processor.to_q_lora`.
+inline std::string from_processor(std::string module) {
+  if (const size_t place = module.rfind(".processor."); place != std::string::npos) module.erase(place, 10);
+  const bool is_clip = module.find("self_attn.to_") != std::string::npos;
+  for (const char* layer : {"q", "k", "v", "out"}) {
+    if (is_clip && drop_suffix(module, fmt::format("to_{}", layer))) module += fmt::format("{}_proj", layer);
+  }
+  return module.ends_with(".to_out") ? module + ".0" : module;
+}
+
+inline Key parse_key(std::string text) {
+  using enum Key::Role;
+  refuse_other_kinds(text);
+  Key key{take_part(text), {}};
+  const bool is_alpha = drop_suffix(text, ".alpha");
+  // What follows a mark is `.weight`, or the name that PEFT knew the adapter by, or both.
+  for (const auto& [mark, role] : {std::pair{".lora_A", Down},
+                                   {".lora_B", Up},
+                                   {".lora_embedding_A", Down},
+                                   {".lora_embedding_B", Up},
+                                   {".lora_down", Down},
+                                   {".lora_up", Up},
+                                   {".lora.down", Down},
+                                   {".lora.up", Up},
+                                   {".lora_linear_layer.down", Down},
+                                   {".lora_linear_layer.up", Up},
+                                   {"_lora.down", Down},
+                                   {"_lora.up", Up},
+                                   {".lora_magnitude_vector", Magnitude},
+                                   {".dora_scale", DoraScale}}) {
+    const size_t place = (text + '.').rfind(mark + std::string("."));
+    if (place == std::string::npos || text.ends_with(".bias")) continue;
+    return {key.part, from_processor(text.substr(0, place)), is_alpha ? Alpha : role};
+  }
+  key.role = is_alpha ? Alpha : drop_suffix(text, ".weight") ? Weight : Other;
+  if (is_alpha) drop_suffix(text, "_lora");
+  drop_suffix(text, ".base_layer");
+  key.module = is_alpha ? from_processor(text) : text;
+  return key;
+}
+
+}  // namespace graft::rules::detail::adapters

@@ -1,0 +1,147 @@
+#pragma once
+// The layers of a model that an adapter can change, whether it is a plain export or fused.
+
+#include <graft/ir/recipes.hpp>
+#include <graft/rules/adapters/module_names.hpp>
+#include <graft/schema/operators.hpp>
+
+namespace graft::rules::detail::adapters {
+
+struct Layer {
+  /// The module's name; then, if that may tell more, the weight's.
+  List<std::string> names;
+  Node node = nullptr;
+  size_t weight_input = 1;
+  /// The constant in the file, and its contents as the node reads them.
+  Value source = nullptr;
+  Tensor weight{};
+  /// Whether the weight is `[outputs, ...]`, and not `[inputs, outputs]`.
+  bool outputs_first = false;
+  /// Of a Gemm.
+  double alpha = 1;
+  /// The sizes of PyTorch's weight: the first, and the others.
+  int64_t outputs = 0;
+  Ints inputs{};
+  /// Where its outputs lie among the weight's. A layer that is not packed has them all.
+  PackedSlice slice{};
+  /// Why it cannot be changed, if so.
+  std::string obstacle{};
+
+  bool has_channels_last() const { return node && node->is("com.microsoft::NhwcConv"); }
+  int64_t fan_in() const { return static_cast<int64_t>(count_elements(inputs).value_or(0)); }
+  int64_t all_outputs() const { return weight.shape()[outputs_first ? 0 : 1]; }
+};
+
+inline int64_t place_in(const PackedSlice& slice, int64_t output) {
+  return slice.offset + output / slice.width * slice.period + output % slice.width;
+}
+
+/// From PyTorch's `[rows, inputs...]` to the order in which the layer has its inputs.
+inline Tensor in_layout_of(const Layer& layer, const Tensor& rows) {
+  if (!layer.has_channels_last()) return rows;
+  return transposed(rows.reshaped({rows.shape()[0], layer.inputs[0], layer.fan_in() / layer.inputs[0]}), {0, 2, 1});
+}
+
+inline bool is_quantized_layer(Node node) {
+  for (const char* mark : {"NBits", "Integer", "QLinearMatMul", "QLinearConv", "QGemm", "DynamicQuantizeMatMul", "Bnb4",
+                           "FpQ4", "BlockQuantized", "QAttention"}) {
+    if (node->op_type().find(mark) != std::string_view::npos) return true;
+  }
+  return false;
+}
+
+/// Follows the weight back through what folding leaves around a shared one. False if it is an activation.
+inline bool read_weight(Layer& layer) {
+  List<Node> steps;
+  Value source = layer.node->input(layer.weight_input);
+  while (source && !source->tensor && source->producer() &&
+         (source->producer()->is("Transpose") || source->producer()->is("Cast") || source->producer()->is("Identity")))
+    source = steps.push_back(source->producer())->input(0);
+  if (!source) return false;
+  const std::optional<Tensor> stored = source->tensor;
+  if (source->producer() && source->producer()->op_type() == "DequantizeLinear" && source->producer()->input(0)->tensor)
+    layer.obstacle = "its weight is quantised";
+  if (!stored || !stored->is_readable()) return !layer.obstacle.empty();
+  if (!is_float(stored->type())) return false;
+  layer.source = source;
+  layer.weight = *stored;
+  if (!source->constant() && (!steps.empty() || source->uses().size() > 1 || source->pinned))
+    layer.obstacle = fmt::format("its weight {:?} is shared, and no constant", source->name);
+  while (!steps.empty()) {
+    Node step = steps.pop_back();
+    if (step->is("Cast") && !is_float(step->output()->type())) return false;
+    if (step->is("Cast")) layer.weight = converted(layer.weight, step->output()->type());
+    if (step->is("Transpose")) layer.weight = transposed(layer.weight, permutation_of(step));
+  }
+  return true;
+}
+
+/// The orientation comes from the operator, since a square weight fits either way.
+inline bool read_sizes(Layer& layer) {
+  Node node = layer.node;
+  const Ints& shape = layer.weight.shape();
+  const bool is_conv = node->op.ends_with("Conv");
+  if ((is_conv ? shape.size() < 3 : shape.size() != 2) || layer.weight.count() == 0) return false;
+  layer.outputs_first = is_conv || (node->is("Gemm") && int_attribute(node, "transB", 0) != 0);
+  if (node->is("Gemm")) layer.alpha = float_attribute(node, "alpha", 1);
+  layer.outputs = layer.all_outputs();
+  layer.inputs = layer.outputs_first ? Ints(shape.begin() + 1, shape.end()) : Ints{shape[0]};
+  if (layer.has_channels_last()) std::rotate(layer.inputs.begin(), layer.inputs.end() - 1, layer.inputs.end());
+  layer.slice = {{}, {}, 0, layer.outputs, layer.outputs};
+  return true;
+}
+
+inline void add_names(Layer& layer, const std::string& scope, std::string weight_name) {
+  if (!scope.empty()) layer.names.push_back(module_of(scope));
+  const bool is_own = layer.source && (scope.empty() || layer.source->uses().size() == 1);
+  if (is_own && drop_suffix(weight_name, ".weight")) layer.names.push_back(module_of(weight_name));
+}
+
+/// Equal packed weights are stored once, with the slices of all their readers.
+inline List<PackedSlice> own_slices(const Layer& layer) {
+  const List<PackedSlice>& all = layer.source->provenance.slices;
+  List<PackedSlice> own;
+  for (const PackedSlice& slice : all) {
+    if (slice.scope.starts_with(layer.node->provenance.scope + '.')) own.push_back(slice);
+  }
+  return own.empty() ? all : own;
+}
+
+inline void add_packed_layers(const Layer& whole, List<Layer>& layers) {
+  for (const PackedSlice& slice : own_slices(whole)) {
+    if (slice.width < 1 || slice.offset < 0 || slice.period < slice.width ||
+        slice.offset > slice.period - slice.width || whole.outputs % slice.period != 0)
+      throw Error("the packed weight {:?} has a slice that lies outside it", whole.source->name);
+    Layer& part = layers.push_back(whole);
+    part.slice = slice;
+    part.outputs = whole.outputs / slice.period * slice.width;
+    add_names(part, slice.scope, slice.source);
+  }
+}
+
+inline List<Layer> layers_of(const Model& model) {
+  List<Layer> layers;
+  for (const Graph* graph : model.graphs()) {
+    for (Node node : graph->nodes()) {
+      Layer layer{{}, node};
+      const bool is_lookup = node->is("Gather") && int_attribute(node, "axis", 0) == 0;
+      if (is_lookup) layer.weight_input = 0;
+      const bool has_weight =
+          is_lookup || node->is("MatMul") || node->is("Gemm") || node->is("Conv") || layer.has_channels_last();
+      if (is_quantized_layer(node)) {
+        layer.obstacle = fmt::format("it is quantised, as {}", node->describe());
+      } else if (!has_weight || !read_weight(layer) || (layer.source && !read_sizes(layer))) {
+        continue;
+      }
+      const Provenance origin = layer.source ? layer.source->provenance : Provenance{};
+      if (!origin.slices.empty() && node->is("MatMul")) {
+        add_packed_layers(layer, layers);
+      } else {
+        add_names(layers.push_back(layer), node->provenance.scope, origin.sources.empty() ? "" : origin.sources[0]);
+      }
+    }
+  }
+  return layers;
+}
+
+}  // namespace graft::rules::detail::adapters

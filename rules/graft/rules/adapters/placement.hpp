@@ -1,0 +1,202 @@
+#pragma once
+// Which component each part of an adapter goes to, and an account of every layer.
+
+#include <fmt/ranges.h>
+
+#include <filesystem>
+
+#include <graft/rules/adapters/layer_index.hpp>
+
+namespace graft::rules {
+
+struct AdapterOptions {
+  /// A layer without one place is then reported, and no error.
+  bool allow_missing = false;
+  /// Of one model, the part of a pipeline that it is, as `text_encoder_2`. Of a folder, where keys without a part go.
+  std::string part{};
+};
+
+/// What became of each layer of one adapter.
+struct AdapterReport {
+  struct Omission {
+    std::string part;
+    std::string layer;
+    std::string reason{};
+  };
+
+  std::string path;
+  size_t layers = 0;
+  size_t applied = 0;
+  /// Those for other components of a pipeline than the one model that was given.
+  List<Omission> foreign{};
+  List<Omission> missing{};
+  List<std::string> notes{};
+};
+
+namespace detail::adapters {
+
+struct Update {
+  const Adapter* adapter;
+  const AdapterLayer* change;
+  const Layer* layer;
+
+  double scale() const { return adapter->scale * change->scale / layer->alpha; }
+};
+
+struct Component {
+  /// The name of its folder.
+  std::string kind;
+  std::unique_ptr<LayerIndex> index;
+  List<Update> updates{};
+};
+
+inline bool is_part(std::string_view name) { return std::ranges::find(pipeline_parts, name) != pipeline_parts.end(); }
+
+class Placer {
+ public:
+  Placer(List<Component>& components, bool is_folder, AdapterOptions options)
+      : components_(&components), is_folder_(is_folder), options_(std::move(options)) {
+    if (!options_.part.empty() && !is_part(options_.part))
+      throw Error("there is no part {:?}; choose from {}", options_.part, fmt::join(pipeline_parts, ", "));
+  }
+
+  /// Throws unless each layer has its place, or is excused.
+  AdapterReport place(const Adapter& adapter) {
+    if (!std::isfinite(static_cast<float>(adapter.scale)))
+      throw Error("the scale of {:?} is {}", adapter.path, adapter.scale);
+    std::map<std::string, List<const AdapterLayer*>> parts;
+    for (const AdapterLayer& layer : adapter.layers) parts[layer.part].push_back(&layer);
+    List<Attempt> attempts;
+    for (const auto& [part, layers] : parts) {
+      for (Component& component : *components_) {
+        if (may_take(component, part)) attempts.push_back(attempt(component, part, layers));
+      }
+    }
+    choose_among_text_encoders(adapter, attempts);
+
+    AdapterReport report{adapter.path, adapter.layers.size(), 0, {}, {}, adapter.notes};
+    for (const auto& [part, layers] : parts) {
+      for (size_t index = 0; index < layers.size(); ++index) settle(adapter, *layers[index], index, attempts, report);
+    }
+    if (report.applied == 0) report.missing.append(std::exchange(report.foreign, {}));
+    if (!report.missing.empty() && !options_.allow_missing) throw_missing(report);
+    return report;
+  }
+
+ private:
+  /// One part of an adapter on one component.
+  struct Attempt {
+    Component* component;
+    std::string part;
+    List<Lookup> found{};
+    size_t placed = 0;
+    /// Its names are there, on layers that are blocked or come twice.
+    bool is_blocked = false;
+    bool is_passed_over = false;
+
+    bool applies() const { return (placed > 0 || is_blocked) && !is_passed_over; }
+  };
+
+  bool may_take(const Component& component, const std::string& part) const {
+    const std::string& kind = !is_folder_ && !options_.part.empty() ? options_.part : component.kind;
+    const std::string& wanted = is_folder_ && part.empty() ? options_.part : part;
+    return wanted.empty() || wanted == kind || (!is_part(kind) && (!is_folder_ || kind.empty()));
+  }
+
+  static Attempt attempt(Component& component, const std::string& part, const List<const AdapterLayer*>& layers) {
+    Attempt result{&component, part};
+    // Once any layer is in the model itself, none goes to a module beside it, such as a ControlNet.
+    const bool inside =
+        std::ranges::none_of(layers, [&](const AdapterLayer* layer) { return component.index->has_directly(*layer); });
+    for (const AdapterLayer* layer : layers) {
+      const Lookup& found = result.found.push_back(
+          layer->other_key.empty()
+              ? component.index->find(*layer, inside)
+              : Lookup{{}, fmt::format("{:?} is no factor or weight of a layer", layer->other_key)});
+      result.placed += found.places.empty() ? 0U : 1U;
+      result.is_blocked = result.is_blocked || found.is_blocked || found.is_ambiguous;
+    }
+    return result;
+  }
+
+  /// Text encoders have the same names, so only shapes can tell two apart.
+  static void choose_among_text_encoders(const Adapter& adapter, List<Attempt>& attempts) {
+    for (Attempt& one : attempts) {
+      for (Attempt& other : attempts) {
+        const bool two_parts = one.component == other.component && one.part.starts_with("text_encoder") &&
+                               other.part.starts_with("text_encoder");
+        const bool two_models = one.part == other.part && one.component->kind != other.component->kind;
+        if (&one == &other || (!two_parts && !two_models) || !one.applies() || !other.applies()) continue;
+        const bool is_whole = one.placed == one.found.size();
+        if (is_whole == (other.placed == other.found.size())) {
+          throw Error("{:?} fits as {:?} and as {:?}; choose with --part", adapter.path,
+                      two_parts ? one.part : one.component->kind, two_parts ? other.part : other.component->kind);
+        }
+        (is_whole ? other : one).is_passed_over = true;
+      }
+    }
+  }
+
+  void settle(const Adapter& adapter, const AdapterLayer& layer, size_t index, const List<Attempt>& attempts,
+              AdapterReport& report) const {
+    bool is_placed = false;
+    bool part_applies = false;
+    std::string problem;
+    for (const Attempt& attempt : attempts) {
+      if (attempt.part != layer.part || attempt.is_passed_over) continue;
+      const Lookup& found = attempt.found[index];
+      if (found.is_blocked) {
+        throw Error("{:?} cannot go into {:?}: {}. Apply the adapter to the model with plain float weights",
+                    adapter.path, layer.name, found.problem);
+      }
+      for (const Layer* place : found.places) attempt.component->updates.push_back({&adapter, &layer, place});
+      is_placed = is_placed || !found.places.empty();
+      part_applies = part_applies || attempt.applies();
+      if (!found.problem.empty()) problem = found.problem;
+    }
+    if (is_placed) {
+      ++report.applied;
+    } else if (!is_folder_ && !part_applies && !layer.part.empty()) {
+      report.foreign.push_back(
+          {layer.part, layer.name,
+           problem.empty() ? fmt::format("it is for a pipeline's {}, and this model has no such layer", layer.part)
+                           : problem});
+    } else {
+      report.missing.push_back({layer.part, layer.name, problem.empty() ? "no layer has that name" : problem});
+    }
+  }
+
+  [[noreturn]] void throw_missing(const AdapterReport& report) const {
+    constexpr size_t shown = 5;
+    std::string text;
+    for (size_t index = 0; index < std::min(shown, report.missing.size()); ++index)
+      text += fmt::format("\n  {:?}: {}", report.missing[index].layer, report.missing[index].reason);
+    if (report.missing.size() > shown) text += fmt::format("\n  and {} more", report.missing.size() - shown);
+    if (std::ranges::none_of(*components_, [](const Component& component) { return component.index->has_names(); }))
+      text += "\nThe model has no named layer that could take an adapter.";
+    throw Error("{} of the {} layers of {:?} have no one place; --allow-missing leaves them out:{}",
+                report.missing.size(), report.layers, report.path, text);
+  }
+
+  List<Component>* components_;
+  bool is_folder_;
+  AdapterOptions options_;
+};
+
+/// One model's folder may tell which part it is.
+inline std::string kind_of(const Model& model) {
+  return model.source_files.empty() ? ""
+                                    : std::filesystem::path(model.source_files[0]).parent_path().filename().string();
+}
+
+inline List<AdapterReport> place_all(List<Component>& components, bool is_folder, const List<Adapter>& adapters,
+                                     const AdapterOptions& options) {
+  Placer placer(components, is_folder, options);
+  List<AdapterReport> reports;
+  for (const Adapter& adapter : adapters) reports.push_back(placer.place(adapter));
+  return reports;
+}
+
+}  // namespace detail::adapters
+
+}  // namespace graft::rules
