@@ -52,6 +52,22 @@ endif()
 add_executable(generate-schema schema/generate_schema.cpp)
 target_link_libraries(generate-schema PRIVATE graft_strict)
 
+add_executable(load-and-save io/load_and_save.cpp)
+target_link_libraries(load-and-save PRIVATE graft_strict)
+
+add_executable(thread-tests EXCLUDE_FROM_ALL threads/threads_test.cpp)
+target_link_libraries(thread-tests PRIVATE graft_strict Catch2::Catch2WithMain)
+target_compile_definitions(thread-tests PRIVATE "GRAFT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
+
+foreach(target model tensor adapter)
+  add_executable(${target}-fuzzer EXCLUDE_FROM_ALL fuzz/${target}_fuzzer.cpp)
+  target_include_directories(${target}-fuzzer PRIVATE .)
+  target_link_libraries(${target}-fuzzer PRIVATE graft)
+  target_compile_definitions(${target}-fuzzer PRIVATE "GRAFT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
+  target_compile_options(${target}-fuzzer PRIVATE -O1 -fsanitize=fuzzer)
+  target_link_options(${target}-fuzzer PRIVATE -fsanitize=fuzzer)
+endforeach()
+
 add_executable(one-rule benchmarks/one_rule.cpp)
 target_compile_definitions(one-rule PRIVATE WITH_LOAD_AND_SAVE)
 target_link_libraries(one-rule PRIVATE graft_strict)
@@ -59,6 +75,10 @@ target_link_libraries(one-rule PRIVATE graft_strict)
 add_executable(time-runner EXCLUDE_FROM_ALL benchmarks/time_runner.cpp)
 target_link_libraries(time-runner PRIVATE graft_strict graft::runner)
 target_compile_options(time-runner PRIVATE -O2)
+
+add_executable(time-graph EXCLUDE_FROM_ALL benchmarks/time_graph.cpp)
+target_link_libraries(time-graph PRIVATE graft_strict)
+target_compile_options(time-graph PRIVATE -O2)
 
 add_test(NAME "the runner compiles from its headers alone"
          COMMAND "${CMAKE_CXX_COMPILER}" -std=c++20 -fsyntax-only "-I$<JOIN:$<TARGET_PROPERTY:one-rule,INCLUDE_DIRECTORIES>,;-I>"

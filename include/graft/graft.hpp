@@ -6,6 +6,7 @@
 #include <graft/io/model_folder.hpp>
 #include <graft/ir/recipes.hpp>
 #include <graft/passes/fix_dimensions.hpp>
+#include <graft/passes/freeze_initializers.hpp>
 #include <graft/passes/keep_outputs.hpp>
 #include <graft/tool/optimize.hpp>
 #include <graft/tool/summary.hpp>

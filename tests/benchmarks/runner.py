@@ -16,29 +16,10 @@ import time
 
 import numpy as np
 import onnxruntime
+from full_size import exported
 
 STEPS = 6
-SHAPES = {"sample": (1, 4, 32, 32), "t": (1,), "context": (1, 77, 768)}
-
-
-def export(path: pathlib.Path) -> None:
-    import diffusers
-    import torch
-
-    torch.manual_seed(0)
-    unet = diffusers.UNet2DConditionModel(cross_attention_dim=768).eval()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with torch.no_grad():
-        torch.onnx.export(
-            unet,
-            (*(torch.randn(shape) for shape in SHAPES.values()), {"return_dict": False}),
-            str(path),
-            dynamo=False,
-            opset_version=17,
-            input_names=list(SHAPES),
-            output_names=["noise"],
-            dynamic_axes={"sample": {0: "B", 2: "H", 3: "W"}, "context": {0: "B", 1: "T"}},
-        )
+SHAPES = {"sample": (1, 4, 32, 32), "timestep": (1,), "context": (1, 77, 768)}
 
 
 def compare(build: pathlib.Path, model: pathlib.Path, inputs: pathlib.Path, device: str) -> str:
@@ -59,9 +40,7 @@ def compare(build: pathlib.Path, model: pathlib.Path, inputs: pathlib.Path, devi
 
 def main() -> None:
     build, work = map(pathlib.Path, sys.argv[1:3])
-    original, fused, inputs = work / "exported/unet.onnx", work / "fused.onnx", work / "inputs"
-    if not original.exists():
-        export(original)
+    original, fused, inputs = exported(work, "sd15"), work / "fused.onnx", work / "inputs"
     subprocess.run([build / "onnx-graft", "optimize", original, "-o", fused], check=True, stdout=subprocess.DEVNULL)
     inputs.mkdir(exist_ok=True)
     generator = np.random.default_rng(0)

@@ -6,19 +6,16 @@
 
 #include <graft/io.hpp>
 #include <graft/io/text.hpp>
+#include <graft/rules/all.hpp>
+#include <graft/tool/optimize.hpp>
 
 #include "support/optimized.hpp"
+#include "support/protos.hpp"
 
 using namespace graft;
 using namespace graft::test;
 
 namespace {
-
-onnx::ModelProto proto_of(const std::string& bytes) {
-  onnx::ModelProto proto;
-  REQUIRE(proto.ParseFromString(bytes));
-  return proto;
-}
 
 /// Empty when loading and saving keeps every field.
 std::string changes_to(const onnx::ModelProto& original) {
@@ -41,28 +38,6 @@ void annotate(auto& message) {
 void add_metadata(auto& message) {
   annotate(message);
   message.add_metadata_props()->set_key("theirs");
-}
-
-/// One external float32 tensor `w`, which an Add reads.
-std::string model_with_external(const std::string& location, int64_t count,
-                                const std::map<std::string, std::string>& more = {}) {
-  onnx::ModelProto proto = proto_of(bytes_of("(float[1] x) => (float[?] y) <float[1] w = {0}> { y = Add(x, w) }"));
-  onnx::TensorProto& tensor = *proto.mutable_graph()->mutable_initializer(0);
-  tensor.clear_float_data();
-  tensor.set_dims(0, count);
-  tensor.set_data_location(onnx::TensorProto::EXTERNAL);
-  auto entries = more;
-  entries["location"] = location;
-  for (const auto& [key, value] : entries) {
-    auto* entry = tensor.add_external_data();
-    entry->set_key(key);
-    entry->set_value(value);
-  }
-  return proto.SerializeAsString();
-}
-
-std::string float_bytes(const List<float>& values) {
-  return std::string(Tensor::of(ElementType::Float32, {std::ssize(values)}, values).read().text());
 }
 
 }  // namespace
@@ -136,99 +111,61 @@ TEST_CASE("an old IR version is raised when initializers stop being inputs") {
   CHECK(Optimized::from_bytes(proto.SerializeAsString()).model.ir_version == 4);
 }
 
-TEST_CASE("external data is read at its offset, and can be written") {
+TEST_CASE("weights that an old IR version lists as inputs stay inputs, unless they are frozen") {
+  onnx::ModelProto proto = proto_of(bytes_of(
+      R"((float[2,4] x, float[4,4] w, float[4,2] down, float[2,4] up) => (float[2,4] y)
+      <float[4,4] w = random, float[4,2] down = random, float[2,4] up = random> {
+      base = MatMul(x, w) low = MatMul(x, down) delta = MatMul(low, up) y = Add(base, delta) })",
+      7));
+  proto.set_ir_version(3);
   const TemporaryFolder folder;
-  List<float> values(300, 2.5F);
-  write_file(folder / "weights", "pad" + float_bytes(values));
-  write_file(folder / "in.onnx", model_with_external("./weights", 300, {{"offset", "3"}}));
-  Model model = load(folder / "in.onnx");
-  CHECK(value_named(model, "w")->constant()->values<float>() == values);
+  write_file(folder / "in.onnx", proto.SerializeAsString());
+  const Outcome kept = run_program("onnx-graft", {"optimize", folder / "in.onnx", "-o", folder / "kept.onnx"});
+  CHECK_THAT(kept.out, ContainsSubstring("3 weights") && ContainsSubstring("--freeze-initializers"));
+  CHECK(load(folder / "kept.onnx").graph().inputs().size() == 4);
+  CHECK(load(folder / "kept.onnx").ir_version == 3);
 
-  save(model, folder / "out.onnx", {.external_data = true});
-  CHECK(read_file(folder / "out.onnx.data") == float_bytes(values));
-  CHECK(proto_of(read_file(folder / "out.onnx")).graph().initializer(0).external_data(0).value() == "out.onnx.data");
+  const Outcome frozen = run_program("onnx-graft", {"optimize", folder / "in.onnx", "-o", folder / "frozen.onnx",
+                                                    "--freeze-initializers", "--verify"});
+  CHECK_THAT(frozen.out, ContainsSubstring("lora-merge: fired 1"));
+  CHECK(load(folder / "frozen.onnx").graph().inputs().size() == 1);
+  check_with_onnx(read_file(folder / "frozen.onnx"));
+  proto.mutable_graph()->mutable_input()->DeleteSubrange(1, 3);
+  proto.set_ir_version(4);
+  CHECK(difference(proto.SerializeAsString(), read_file(folder / "frozen.onnx")) <= float32_tolerance);
+}
 
-  SECTION("over the model itself, without touching the data that it had") {
-    Model again = load(folder / "out.onnx");
-    save(again, folder / "out.onnx", {.external_data = true});
-    CHECK(folder.listing() == "in.onnx out.onnx out.onnx.1.data out.onnx.data weights");
-    Model last = load(folder / "out.onnx");
-    CHECK(value_named(last, "w")->constant()->values<float>() == values);
+TEST_CASE("attention fuses in every opset from 7 on, and in those to come") {
+  const std::string text = R"((float[B,2,S,8] q, float[B,2,8,S] k, float[B,2,S,8] v) => (float[B,2,S,8] y) {
+      s = MatMul(q, k) p = Softmax<axis = 3>(s) y = MatMul(p, v) })";
+  constexpr int newest_in_runtime = 25;
+  for (int opset = 7; opset <= detail::newest_opset + 2; ++opset) {
+    CAPTURE(opset);
+    Model model = model_of(text, opset);
+    CHECK(optimize(model, rules::all()).count("attention") == 1);
+    CHECK(model.graph().opset() == opset);
+    if (opset <= newest_in_runtime) CHECK(difference(bytes_of(text, opset), serialize(model)) <= float32_tolerance);
   }
-  SECTION("but never over the input's data") {
-    CHECK_THROWS_WITH(save(model, folder / "weights"), ContainsSubstring("weights of the input"));
-  }
 }
 
-TEST_CASE("bad external data is named") {
-  const TemporaryFolder folder;
-  write_file(folder / "weights", float_bytes({1, 2}));
-  const auto error_of = [&](const std::string& bytes) {
-    write_file(folder / "in.onnx", bytes);
-    try {
-      load(folder / "in.onnx");
-    } catch (const Error& error) {
-      return std::string(error.what());
-    }
-    return std::string("none");
-  };
-  CHECK(error_of(model_with_external("weights", 2)) == "none");
-  CHECK_THAT(error_of(model_with_external("gone", 2)),
-             ContainsSubstring(R"(tensor "w" is missing)") && ContainsSubstring("gone"));
-  CHECK_THAT(error_of(model_with_external("weights", 3)), ContainsSubstring("past the end"));
-  CHECK_THAT(error_of(model_with_external("weights", 2, {{"length", "4"}})), ContainsSubstring("has 4 bytes"));
-  CHECK_THAT(error_of(model_with_external("weights", 2, {{"offset", "-1"}})), ContainsSubstring("external offset"));
-  CHECK_THAT(error_of(model_with_external(folder / "weights", 2)), ContainsSubstring("not in the model's folder"));
-  CHECK_THAT(error_of(model_with_external("a/../../weights", 2)), ContainsSubstring("not in the model's folder"));
+TEST_CASE("what a newer opset adds to a known operator makes it an unknown one") {
+  const std::string call = GENERATE("Sigmoid<steepness = 2.0>(x)", "Sigmoid(x, x)", "Identity<jitter = 1>(x)");
+  const std::string bytes = bytes_of("(float[2] x) => (float[2] y) { s = " + call + " y = Mul(x, s) }", 99);
+  Model model = deserialize(bytes);
+  CHECK(optimize(model, rules::all()).fired.empty());
+  CHECK(proto_of(serialize(model)).graph().node(0).DebugString() == proto_of(bytes).graph().node(0).DebugString());
 }
 
-TEST_CASE("a model over 2 GB is saved with external data") {
-  constexpr int64_t count = 540'000'000;
-  const TemporaryFolder folder;
-  if (std::filesystem::space(folder / ".").available < uintmax_t{count} * 16) SKIP("there is too little disk space");
-  write_file(folder / "weights", float_bytes({7}));
-  std::filesystem::resize_file(folder / "weights", count * 4);
-  write_file(folder / "in.onnx", model_with_external("weights", count));
-  Model model = load(folder / "in.onnx");
-  save(model, folder / "out.onnx");
-  CHECK(std::filesystem::file_size(folder / "out.onnx.data") == uintmax_t{count} * 4);
-  Model saved = load(folder / "out.onnx");
-  CHECK(value_named(saved, "w")->constant()->values<float>(0, 2) == List<float>{7, 0});
-  CHECK_THROWS_WITH(serialize(model), ContainsSubstring("over 2 GB"));
-}
-
-TEST_CASE("a save that fails halfway leaves the old file") {
-  const TemporaryFolder folder;
-  write_file(folder / "out.onnx", "old");
-  Model model = model_of("(float[1] x) => (y) <float[1] w = {0}> { y = Add(x, w) }");
-  model.graph().edit(value_named(model, "w")).tensor = Tensor::stored(
-      ElementType::Float32, {1024}, 4096, [](size_t, size_t) -> Bytes { throw Error("the disk is gone"); });
-  CHECK_THROWS_WITH(save(model, folder / "out.onnx", {.external_data = GENERATE(false, true)}), "the disk is gone");
-  CHECK(folder.listing() == "out.onnx");
-  CHECK(read_file(folder / "out.onnx") == "old");
-}
-
-TEST_CASE("large tensors land in their places whichever thread writes them, and a failed one leaves no file") {
-  const auto counting = [](int64_t count, size_t failing) {
-    return Tensor::computed(ElementType::UInt8, {count}, {}, 1, [=](size_t offset, size_t size, std::byte* out) {
-      if (offset + size > failing) throw Error("no further");
-      for (size_t i = 0; i < size; i += 4096) out[i] = static_cast<std::byte>((offset + i) / 4096 % 251);
-    });
-  };
-  const Tensor large = counting(9'000'001, SIZE_MAX);
-  const TemporaryFolder folder;
-  const auto write = [&](const Tensor& second, const std::string& name) {
-    OutputFile file(folder / name);
-    for (const Tensor& tensor : {large, second}) {
-      file.write("between");
-      file.write(tensor);
-    }
-    file.commit();
-  };
-  write(large, "whole");
-  const std::string half = "between" + std::string(large.read().text());
-  const bool is_equal = read_file(folder / "whole") == half + half;
-  CHECK(is_equal);
-  CHECK_THROWS_WITH(write(counting(9'000'001, 5'000'000), "failed"), "no further");
-  CHECK(folder.listing() == "whole");
+TEST_CASE("a data type that is newer than the library is neither folded nor converted") {
+  onnx::ModelProto proto =
+      proto_of(bytes_of(R"((float[4] x) => (float[4] y) <float[2,2] w = {1, 2, 3, 4}, int64[1] flat = {4}> {
+      t = Transpose(w) r = Reshape(t, flat) c = Cast<to = 1>(r) y = Add(x, c) })"));
+  onnx::TensorProto& weight = *proto.mutable_graph()->mutable_initializer(0);
+  weight.clear_float_data();
+  weight.set_data_type(77);
+  weight.set_raw_data("abc");
+  Model model = deserialize(proto.SerializeAsString());
+  optimize(model, rules::all(), OptimizeOptions{.float16 = Float16Options{}});
+  CHECK(count_ops(model, "Transpose") == 1);
+  CHECK(value_named(model, "w")->tensor.value_or(Tensor()).read().text() == "abc");
 }

@@ -2,6 +2,8 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include <graft/ir/recipes.hpp>
+#include <graft/schema/operators.hpp>
+#include <graft/testing/random.hpp>
 
 using namespace graft;
 
@@ -43,14 +45,43 @@ TEST_CASE("recipes compute what they say") {
   CHECK_THROWS_AS(concatenated({counting({2, 1}), counting({3, 1})}, 1), Error);
 }
 
-TEST_CASE("a transpose or slice that keeps the first axis is read a few rows at a time") {
-  const Tensor weight = counting({40, 30, 2});
-  const Tensor moved = transposed(weight, {0, 2, 1});
-  CHECK(moved.granule() == moved.byte_size() / 40);
-  CHECK(moved.values<int64_t>(89, 3) == Ints{118 % 64, 61, 63});
-  const Tensor odd_rows = strided(weight, {20, 29}, {120, 2}, 63);
-  CHECK(odd_rows.granule() == odd_rows.byte_size() / 20);
-  CHECK(odd_rows.values<int64_t>(578, 2) == Ints{2397 % 64, 2399 % 64});
+TEST_CASE("any part of a transpose, slice or broadcast has the elements that its strides name") {
+  detail::Random random(1);
+  const Ints numbers = all_axes(4096);
+  for (int round = 0; round < 300; ++round) {
+    const ElementType type = random.pick<ElementType>({ElementType::Int16, ElementType::Float32, ElementType::Int64});
+    Ints shape;
+    Ints strides;
+    for (int64_t axis = random.between(0, 4); axis > 0; --axis) {
+      shape.push_back(random.between(1, 9));
+      strides.push_back(random.pick<int64_t>({0, 1, -1, 2, 9, -9, 18, 40, 63}));
+    }
+    const Tensor view = strided(Tensor::of(type, {4096}, numbers), shape, strides, 2048);
+    const size_t first = random.below(view.count());
+    Ints expected;
+    for (size_t place = first, end = first + 1 + random.below(view.count() - first); place < end; ++place) {
+      int64_t& source = expected.push_back(2048);
+      for (size_t axis = 0; axis < shape.size(); ++axis)
+        source += static_cast<int64_t>(place) / strides_of(shape)[axis] % shape[axis] * strides[axis];
+    }
+    REQUIRE(view.values<int64_t>(first, expected.size()) == expected);
+  }
+}
+
+TEST_CASE("a large transpose or concatenation reads its input a stretch at a time") {
+  constexpr int64_t side = 8192;
+  size_t longest = 0;
+  const auto fill = [&](size_t offset, size_t size, std::byte* out) {
+    longest = std::max(longest, size);
+    for (size_t i = (side - offset % side) % side; i < size; i += side)
+      out[i] = static_cast<std::byte>((offset + i) / side % 251);
+  };
+  const Tensor weight = Tensor::computed(ElementType::UInt8, {side, side}, {}, 1, fill);
+  const Tensor moved = converted(transposed(weight), ElementType::Int16);
+  CHECK(moved.piece_size() < moved.byte_size() / 2);
+  CHECK(moved.values<int64_t>(0, side).back() == (side - 1) % 251);
+  CHECK(concatenated({weight, weight}, 0).values<int64_t>((side + 3) * side, 1) == Ints{3});
+  CHECK(longest <= 2 * weight.piece_size());
 }
 
 TEST_CASE("a low-rank product is summed in float32 and rounded once") {

@@ -221,6 +221,17 @@ TEST_CASE("rules that undo each other are stopped and named") {
   Model model = model_of(text);
   CHECK_THROWS_WITH((rewrite<There, Back>(model)), ContainsSubstring("there") && ContainsSubstring("back"));
   CHECK(difference(bytes_of(text), to_bytes(model)) == 0);
+
+  SECTION("after a few rounds, however large the graph, and without the rules that came to rest") {
+    std::string body = "r = Relu(x) a = Abs(r) v0 = Add(a, a)";
+    for (int index = 1; index <= 500; ++index) body += fmt::format(" v{} = Exp(v{})", index, index - 1);
+    Model large = model_of("(float[2] x) => (v500) { " + body + " }");
+    using Once = Rewrite<"once", Op<"Abs", Var<"r", Op<"Relu", Any>>>, Var<"r">>;
+    size_t rewrites = 0;
+    CHECK_THROWS_WITH((rewrite<Once, There, Back>(large, {.check = [&](const Proposal&) { ++rewrites; }})),
+                      "rewriting does not end: these rules undo each other: there, back");
+    CHECK(rewrites < 50);
+  }
 }
 
 TEST_CASE("rules fire in loop bodies and functions, and import their domain there") {

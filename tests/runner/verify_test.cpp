@@ -161,7 +161,8 @@ TEST_CASE("made-up inputs take the sizes that are asked for, or that the model n
   CHECK(input_of(tokens, "speed").only_value() >= 0.5);
   const Model rooted = model_of("(float[2,40] x) => (float[] y) { r = Sqrt(x) y = ReduceSum(r) }");
   CHECK(std::isfinite(samples_of(rooted)[0].expected[0].values<double>()[0]));
-  CHECK(input_of(samples_of(picture, {.seed = 1})[0], "x").prefix() != input_of(samples_of(picture)[0], "x").prefix());
+  CHECK(input_of(samples_of(picture, {.seed = 1})[0], "x").fingerprint() !=
+        input_of(samples_of(picture)[0], "x").fingerprint());
 }
 
 TEST_CASE("a matrix of integers is not taken for a mask") {

@@ -90,9 +90,12 @@ int main() {
   const int newest = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
   std::vector<std::string> operator_rows;
   std::vector<std::string> attribute_rows;
+  std::set<std::string> attribute_names;
   for (const auto& [op, versions] : operators) {
     add_operator_rows(op, versions, operator_rows);
     add_attribute_rows(op, versions, newest, attribute_rows);
+    for (const auto& [name, attribute] : versions.rbegin()->second.attributes())
+      attribute_names.insert(op + '.' + name);
   }
   fmt::print("// Written by tests/schema/generate_schema.cpp from the schemas of the onnx library. Do not edit.\n\n");
   fmt::print("inline constexpr int newest_opset = {};\n\n", newest);
@@ -100,4 +103,11 @@ int main() {
              fmt::join(operator_rows, ",\n    "));
   fmt::print("inline constexpr std::array<AttributeRow, {}> attribute_rows{{{{\n    {},\n}}}};\n",
              attribute_rows.size(), fmt::join(attribute_rows, ",\n    "));
+  std::string lines = " ";
+  for (size_t length = 0; const std::string& name : attribute_names) {
+    if (length += name.size() + 1; length > 110) lines += "\"\n    \"";
+    if (length > 110) length = name.size() + 1;
+    lines += name + ' ';
+  }
+  fmt::print("\ninline constexpr std::string_view newest_attributes =\n    \"{}\";\n", lines);
 }

@@ -31,16 +31,9 @@ Optimized Optimized::from_bytes(const std::string& original, const Setting& sett
   Optimized result = run(original, setting.float16);
   INFO("became " << result.ops());
   CHECK_NOTHROW(check_with_onnx(result.bytes));
-  // ONNX Runtime's CPU provider runs the original in any case, and our runner a result that only a GPU takes.
-  size_t gpu_only = 0;
-  for (const char* op : {"GroupNorm", "SkipGroupNorm", "NhwcConv", "BiasSplitGelu", "BiasAdd"})
-    gpu_only += count_ops(result.model, op);
   for (size_t feed = 0; feed < setting.feeds.size(); ++feed) {
     CAPTURE(feed);
-    const Feed& inputs = setting.feeds[feed];
-    const double error =
-        gpu_only > 0 ? runner_error(original, result.bytes, inputs) : difference(original, result.bytes, inputs);
-    CHECK(error <= setting.tolerance);
+    CHECK(error_of_rewrite(original, result.bytes, setting.feeds[feed]) <= setting.tolerance);
   }
   const bool is_deterministic = run(original, setting.float16).bytes == result.bytes;
   CHECK(is_deterministic);

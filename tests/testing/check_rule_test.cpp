@@ -207,7 +207,7 @@ List<Example> diffusion_examples_for(std::string_view rule) {
   if (rule == "attention-bias") return {biased("s, t, n"), biased("n, x, t")};
   if (rule == "position-table") {
     return {model_of(
-        R"((float[B,3] x) => (y) <float[5,4] table = random, int64[1,5] all = {0, 1, 2, 3, 4}, int64[1] zero = {0},
+        R"((float[B,S] x) => (y) <float[5,4] table = random, int64[1,5] all = {0, 1, 2, 3, 4}, int64[1] zero = {0},
         int64[1] one = {1}> { n = Shape<start = 1>(x) p = Slice(all, zero, n, one) y = Gather(table, p) })")};
   }
   const std::string gate = " g = com.microsoft.Gelu(b) y = Mul(a, g)";

@@ -165,8 +165,6 @@ TEST_CASE("saving a folder tells of each step") {
   ModelFolder models = load_folder(p.in);
   std::string steps;
   fs::create_directory(p.out);
-  save_folder(models, p.out, {}, [&](const std::string& step, size_t done, size_t total) {
-    steps += fmt::format("{}/{} {}\n", done, total, step);
-  });
-  CHECK_THAT(steps, ContainsSubstring("0/5 copying") && ContainsSubstring("3/5 writing unet/model.onnx\n"));
+  save_folder(models, p.out, {.progress = [&](const std::string& step, size_t, size_t) { steps += step + '\n'; }});
+  CHECK_THAT(steps, ContainsSubstring("writing model_index.json\n") && ContainsSubstring("writing unet/model.onnx\n"));
 }

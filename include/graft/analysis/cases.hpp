@@ -15,6 +15,7 @@ class Cases {
     for (int count = 0; count < most_cases; ++count) {
       known_ = {};
       next_ = 0;
+      bounds_ = 0;
       ++serial_;
       try {
         if (!check()) return false;
@@ -32,7 +33,14 @@ class Cases {
   /// Any index of an axis with this size.
   Dim index_below(const Dim& size) {
     Dim index = size == 1 ? 0 : Dim::unknown();
-    assume(size - 1 - index);
+    const Dim room = plain(size) - 1 - index;
+    // Nothing but the bounds of other indices is known, and those cannot make this axis empty.
+    if (known_.size() == bounds_ && size.at_least(size.is_constant() ? 2 : 0) && !room.is_constant()) {
+      known_.push_back(room);
+      ++bounds_;
+    } else {
+      assume(room);
+    }
     return index;
   }
   Shape index_within(const Shape& shape) {
@@ -77,7 +85,7 @@ class Cases {
     Dim estimate = 0;
     for (const detail::Monomial& term : dividend.terms()) {
       if (const auto part = detail::divide_monomial(term, divisor.terms()[0])) {
-        estimate = estimate + Dim::from_terms({*part});
+        estimate = estimate + Dim::from_term(*part);
       } else if (term.atoms.empty() && divisor.is_constant()) {
         estimate = estimate + divide(term.coefficient, divisor);
       }
@@ -116,7 +124,7 @@ class Cases {
   Dim plain(const Dim& dim) {
     using Kind = detail::Atom::Kind;
     if (dim.is_constant()) return dim;
-    const detail::Polynomial terms = dim.terms();
+    const auto terms = dim.terms();
     const auto selects = [](const detail::AtomPtr& atom) { return atom->kind > Kind::Quotient; };
     bool is_plain = true;
     for (const detail::Monomial& term : terms)
@@ -126,7 +134,7 @@ class Cases {
     for (const detail::Monomial& term : terms) {
       Dim part = term.coefficient;
       for (const detail::AtomPtr& atom : term.atoms)
-        part = part * (selects(atom) ? selected(*atom) : Dim::from_terms({{1, {atom}}}));
+        part = part * (selects(atom) ? selected(*atom) : Dim::from_term({1, {atom}}));
       sum = sum + part;
     }
     return sum;
@@ -144,6 +152,7 @@ class Cases {
   }
 
   Shape known_;
+  size_t bounds_ = 0;
   List<Answer> answers_;
   size_t next_ = 0;
   size_t serial_ = 0;

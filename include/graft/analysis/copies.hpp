@@ -24,6 +24,7 @@ inline std::optional<Rearranged> without_repeats(Value x, size_t axis, int64_t r
     for (size_t i = 0; i < entries.size(); ++i) result[static_cast<size_t>(permutation[i])] = entries[i];
     return result;
   };
+  const Dim count = product(fewer);
   Elements elements;
   Rearranged found;
   const auto lies_at = [&](const Place& place, const Shape& index) {
@@ -42,7 +43,7 @@ inline std::optional<Rearranged> without_repeats(Value x, size_t axis, int64_t r
     const Shape index = elements.index_within(fewer);
     std::optional<Place> place = Place{x, index};
     place->index[axis] = index[axis] * repeats + elements.index_below(repeats);
-    while (place && !(product(place->value->shape()) == product(fewer) && lies_at(*place, index)))
+    while (place && !(product(place->value->shape()) == count && lies_at(*place, index)))
       place = elements.source_of(*place);
     return place.has_value();
   });

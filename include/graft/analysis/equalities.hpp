@@ -16,7 +16,7 @@ class Equalities {
     Dim replacement;
     for (const Monomial& term : difference.terms()) {
       if (term.atoms.size() != 1 || (best && !goes_first(*term.atoms[0], *best))) continue;
-      const auto solution = divide_exactly(Dim::from_terms({term}) - difference, term.coefficient);
+      const auto solution = divide_exactly(Dim::from_term(term) - difference, term.coefficient);
       if (!solution || !solution->at_least(0) || mentions(*solution, term.atoms[0]->key)) continue;
       best = term.atoms[0];
       replacement = *solution;
@@ -27,9 +27,11 @@ class Equalities {
     for (const Dim& operand : best->operands) slack_.push_back(operand - replacement);
   }
 
+  bool empty() const { return solutions_.entries().empty(); }
+
   Dim resolve(const Dim& dim, int depth = 0) const {
     constexpr int deepest = 32;
-    if (dim.is_constant() || solutions_.entries().empty() || depth > deepest) return dim;
+    if (depth > deepest || !may_change(dim)) return dim;
     Dim sum = 0;
     for (const Monomial& term : dim.terms()) {
       Dim part = term.coefficient;
@@ -42,13 +44,28 @@ class Equalities {
   void resolve(Facts& facts) const {
     for (std::optional<Shape>* dims : {&facts.shape, &facts.elements}) {
       if (!*dims) continue;
-      for (Dim& dim : **dims) dim = resolve(dim);
+      for (Dim& dim : **dims) {
+        if (may_change(dim)) dim = resolve(dim);
+      }
     }
   }
 
  private:
   /// Computed and unnamed terms give way to names.
   static bool goes_first(const Atom& a, const Atom& b) { return a.kind != b.kind ? a.kind > b.kind : a.key > b.key; }
+
+  bool may_change(const Dim& dim) const {
+    if (dim.is_constant() || empty()) return false;
+    for (const Monomial& term : dim.terms()) {
+      for (const AtomPtr& atom : term.atoms) {
+        if (solutions_.find(atom->key) || (atom->kind == Atom::Kind::Minimum && !slack_.empty())) return true;
+        for (const Dim& operand : atom->operands) {
+          if (may_change(operand)) return true;
+        }
+      }
+    }
+    return false;
+  }
 
   static bool mentions(const Dim& dim, const std::string& key) {
     for (const Monomial& term : dim.terms()) {
@@ -71,7 +88,7 @@ class Equalities {
         if ((operands[0] - operands[1] - slack).at_least(0)) return operands[1];
       }
     }
-    if (operands == atom->operands) return Dim::from_terms({{1, {atom}}});
+    if (operands == atom->operands) return Dim::from_term({1, {atom}});
     Dim result = operands[0];
     for (size_t i = 1; i < operands.size(); ++i) {
       if (atom->kind == Atom::Kind::Quotient) result = divide(result, operands[i]);

@@ -35,7 +35,7 @@ class Inequalities {
       rows.push_back(std::move(row));
     }
     for (size_t column = 1; column < variables.size(); ++column) {
-      const auto least = Dim::from_terms({variables[column]}).minimum();
+      const auto least = Dim::from_term(variables[column]).minimum();
       if (!least) continue;
       Ints& bound = rows.push_back(Ints(column + 1));
       bound[0] = -*least;

@@ -40,10 +40,10 @@ class MaskReader {
   }
 
   MaskMeaning run() {
-    find_padding();
+    if (bias_) find_padding();
     meaning_.causal = throughout(Keys::Ahead, [&](const Element& bias) { return hides(bias); });
     if (meaning_.causal) find_window();
-    if (shown_for(Token::Any)) {
+    if ((!bias_ && !meaning_.causal) || shown_for(Token::Any)) {
       meaning_.rest = MaskMeaning::Rest::Nothing;
     } else if (meaning_.padding && is_padding()) {
       meaning_.rest = MaskMeaning::Rest::Padding;

@@ -11,7 +11,8 @@ namespace detail {
 /// Drops what a rule derived from a model that cannot run, and elements that are not known.
 inline void sanitize(Facts& facts) {
   bool possible = true;
-  for (const Dim& size : facts.shape.value_or(Shape{})) possible = possible && size.constant().value_or(0) >= 0;
+  for (size_t axis = 0; facts.shape && axis < facts.shape->size(); ++axis)
+    possible = possible && (*facts.shape)[axis].constant().value_or(0) >= 0;
   if (!possible) facts.shape.reset();
   if (!facts.elements) return;
   bool usable = facts.shape && product(*facts.shape) == std::ssize(*facts.elements) &&
@@ -36,9 +37,9 @@ inline ShapeContext apply_shape_rule(Node node) {
 
 inline void infer_new_node(Graph& graph, Node node) {
   check_arity(node);
-  const ShapeContext context = apply_shape_rule(node);
+  ShapeContext context = apply_shape_rule(node);
   for (size_t index = 0; index < context.outputs.size(); ++index) {
-    if (node->output(index)) graph.edit(node->output(index)).facts = context.outputs[index];
+    if (node->output(index)) graph.edit(node->output(index)).facts = std::move(context.outputs[index]);
   }
 }
 
@@ -75,7 +76,6 @@ class ShapeInference {
       for (Value value : graph->initializers()) {
         if (value->pinned) graph->edit(value).facts.elements.reset();
       }
-      for (Node node : graph->nodes()) check_arity(node);
     }
     main_ = &model.graph();
     List<Facts> inputs;
@@ -94,6 +94,7 @@ class ShapeInference {
         if (calls.depth == depth) infer_graph(*function.body, calls.arguments);
       }
     }
+    if (equalities_.empty()) return;
     for (Graph* graph : model.graphs()) {
       for (Value input : graph->inputs()) equalities_.resolve(graph->edit(input).facts);
       for (Node node : graph->nodes()) resolve_all(*graph, node->outputs());
@@ -136,7 +137,8 @@ class ShapeInference {
     if (&graph != main_ && ++nested_visits_ > most_nested_visits) {
       throw Error("its functions and loops expand to more than {} nodes", most_nested_visits);
     }
-    resolve_all(graph, node->inputs());
+    check_arity(node);
+    if (!equalities_.empty()) resolve_all(graph, node->inputs());
     List<Facts> outputs;
     if (node->callee || !node->subgraphs().empty()) {
       outputs = infer_nested(node);

@@ -53,9 +53,16 @@ class SizeWriter {
   /// cache is not read from the Concat that a fused operator is about to replace.
   void offer(Value value) {
     constexpr size_t most_sources = 256;
+    constexpr size_t most_remembered = 16;
     for (size_t axis = 0; value && value->has_shape() && axis < value->rank(); ++axis) {
       const Dim& size = value->shape()[axis];
-      if (can_read(size) && (!value->is_input() || !is_sum(size) || find(size))) continue;
+      if (size.is_constant() || (!value->is_input() && is_known_readable(size))) continue;
+      if (can_read(size) && (!value->is_input() || !is_sum(size) || find(size))) {
+        if (readable_.size() == most_remembered) readable_ = {};
+        readable_.insert(readable_.begin(), size);
+        continue;
+      }
+      readable_ = {};
       if (sources_.size() == most_sources) sources_.erase(sources_.begin() + most_sources / 2);
       sources_.push_back({size, value, static_cast<int64_t>(axis)});
     }
@@ -120,6 +127,17 @@ class SizeWriter {
     bool is_alive() const { return !value->producer() || !value->producer()->is_erased(); }
   };
 
+  /// Most values have the sizes of those before them.
+  bool is_known_readable(const Dim& size) {
+    size_t alive = 0;
+    for (const Source& source : sources_) alive += source.is_alive() ? 1U : 0U;
+    if (std::exchange(alive_, alive) != alive) readable_ = {};
+    Dim* found = std::find(readable_.begin(), readable_.end(), size);
+    if (found == readable_.end()) return false;
+    std::rotate(readable_.begin(), found, found + 1);
+    return true;
+  }
+
   const Source* find(const Dim& size) const {
     for (const Source& source : sources_) {
       if (source.size == size && source.is_alive()) return &source;
@@ -138,9 +156,9 @@ class SizeWriter {
   }
 
   bool is_sum(const Dim& size) const {
-    const Polynomial terms = size.terms();
+    const auto terms = size.terms();
     for (const Monomial& term : terms) {
-      if (term.coefficient < 0 || (!term.atoms.empty() && !find(Dim::from_terms({term})))) return false;
+      if (term.coefficient < 0 || (!term.atoms.empty() && !find(Dim::from_term(term)))) return false;
     }
     return terms.size() > 1;
   }
@@ -174,11 +192,11 @@ class SizeWriter {
       const auto multiple = divide_exactly(source.size, size);
       if (multiple && multiple->is_constant() && source.is_alive()) return apply("Div", source.size, *multiple, scalar);
     }
-    const Polynomial terms = size.terms();
-    const Dim first = Dim::from_terms({terms[0]});
+    const auto terms = size.terms();
+    const Dim first = Dim::from_term(terms[0]);
     if (terms.size() > 1) return apply("Add", first, size - first, scalar);
     const AtomPtr& atom = terms[0].atoms[0];
-    if (const Dim factor = Dim::from_terms({{1, {atom}}}); factor != size)
+    if (const Dim factor = Dim::from_term({1, {atom}}); factor != size)
       return apply("Mul", factor, divide(size, factor), scalar);
     if (atom->operands.empty()) throw Error("the replacement needs a size that no value at hand has");
     return combine(atom->kind, atom->operands, scalar);
@@ -199,6 +217,8 @@ class SizeWriter {
 
   NodeSink* sink_;
   List<Source> sources_;
+  Shape readable_;  // while there are no other sources
+  size_t alive_ = 0;
 };
 
 }  // namespace graft::detail

@@ -10,6 +10,9 @@ struct Model {
   static constexpr int ir_version = 1, graph = 7, opset_import = 8, metadata_props = 14, training_info = 20,
                        functions = 25;
 };
+struct Training {
+  static constexpr int initialization = 1, algorithm = 2;
+};
 struct Opset {
   static constexpr int domain = 1, version = 2;
 };

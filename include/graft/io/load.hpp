@@ -10,7 +10,14 @@ namespace detail {
 inline Model read_model(const ByteSource& source, const std::filesystem::path& path) {
   if (source.bytes.span.empty()) throw Error("it is empty");
   TensorReader tensors(source, path);
-  Model model = ModelReader(tensors).read(Message(source.bytes.text()));
+  Model model;
+  try {
+    model = ModelReader(tensors).read(Message(source.bytes.text()));
+  } catch (const Error&) {
+    const std::string_view kind = kind_of_file(source.bytes.text());
+    if (kind.empty()) throw;
+    throw Error("it is {}", kind);
+  }
   model.source_files = tensors.data_files();
   if (!path.empty()) model.source_files.insert(model.source_files.begin(), std::filesystem::absolute(path).string());
   source.release(0, source.bytes.span.size());

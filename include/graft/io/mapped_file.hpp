@@ -37,12 +37,11 @@ struct ByteSource {
   Bytes bytes;
   bool mapped = false;
 
-  /// The pages of a large read are given back after it, so resident memory does not grow with the model.
+  /// Pages are given back after each read, so resident memory does not grow with the model.
   Tensor::Reader reader(size_t start) const {
     return [source = *this, start](size_t offset, size_t size) {
-      constexpr size_t large = size_t{1} << 16U;
       Bytes part = source.bytes.part(start + offset, size);
-      if (!source.mapped || size < large) return part;
+      if (!source.mapped) return part;
       part.owner = std::shared_ptr<const void>(
           part.data(), [source, first = start + offset, size](const void*) { source.release(first, size); });
       return part;
@@ -51,26 +50,45 @@ struct ByteSource {
 
   void release(size_t first, size_t size) const {
     if (!mapped) return;
-    // A fault also maps the pages around it, up to a huge page, which an earlier read may have given back.
+    // A fault also maps the pages around it, up to a huge page.
     constexpr size_t huge_page = size_t{2} << 20U;
     const size_t begin = first - first % huge_page;
+    const size_t end = std::min((first + size + huge_page - 1) / huge_page * huge_page, bytes.span.size());
     // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the pages are only dropped, not written
-    ::madvise(const_cast<std::byte*>(bytes.data()) + begin, first + size - begin, MADV_DONTNEED);
+    ::madvise(const_cast<std::byte*>(bytes.data()) + begin, end - begin, MADV_DONTNEED);
   }
 };
 
-inline ByteSource map_file(const std::filesystem::path& path) {
+/// For a parser that moves through a mapped file: it gives back the pages that lie behind.
+class PageTrail {
+ public:
+  explicit PageTrail(ByteSource source) : source_(std::move(source)) {}
+
+  void operator()(const char* position) {
+    constexpr size_t longest = size_t{16} << 20U;
+    const auto offset = static_cast<size_t>(position - source_.bytes.text().data());
+    if (offset >= begin_ && offset - begin_ < longest) return;
+    source_.release(begin_, longest);
+    begin_ = offset;
+  }
+
+ private:
+  ByteSource source_;
+  size_t begin_ = 0;
+};
+
+inline ByteSource map_file(const std::string& path) {
   // O_NONBLOCK: opening a named pipe must not wait for a writer.
   const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status{};
   if (file.get() < 0 || ::fstat(file.get(), &status) != 0) {
-    throw Error("cannot open {:?}: {}", path.string(), last_system_error());
+    throw Error("cannot open {:?}: {}", path, last_system_error());
   }
-  if (!S_ISREG(status.st_mode)) throw Error("cannot open {:?}: it is not a regular file", path.string());
+  if (!S_ISREG(status.st_mode)) throw Error("cannot open {:?}: it is not a regular file", path);
   const auto size = static_cast<size_t>(status.st_size);
   if (size == 0) return {};
   void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  if (address == MAP_FAILED) throw Error("cannot map {:?}: {}", path.string(), last_system_error());
+  if (address == MAP_FAILED) throw Error("cannot map {:?}: {}", path, last_system_error());
   const std::shared_ptr<void> owner(address, [size](void* mapping) { ::munmap(mapping, size); });
   return {{owner, {static_cast<const std::byte*>(address), size}}, true};
 }

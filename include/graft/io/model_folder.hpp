@@ -20,9 +20,6 @@ struct ModelFolder {
   List<std::filesystem::path> others;
 };
 
-/// Hears of each step before it begins, with the number of those before it and of all.
-using Progress = std::function<void(const std::string& step, size_t done, size_t total)>;
-
 namespace detail {
 
 /// Symbolic links are followed, as a Hugging Face cache needs.
@@ -96,12 +93,9 @@ inline ModelFolder load_folder(const std::filesystem::path& root, const Progress
 
 /// Saves the models and copies the rest. The folder appears whole or not at all, and `path` must be new or empty.
 /// A model that had external data keeps it.
-inline void save_folder(ModelFolder& folder, const std::filesystem::path& path, const SaveOptions& options = {},
-                        const Progress& progress = {}) {
+inline void save_folder(ModelFolder& folder, const std::filesystem::path& path, const SaveOptions& options = {}) {
   detail::require_free(folder, path);
   const OutputFolder output(path);
-  const size_t steps = folder.components.size() + 1;
-  if (progress) progress("copying the other files", 0, steps);
   for (const std::filesystem::path& other : folder.others) {
     if (std::filesystem::is_directory(folder.root / other)) {
       std::filesystem::create_directory(output / other);
@@ -111,12 +105,15 @@ inline void save_folder(ModelFolder& folder, const std::filesystem::path& path, 
     OutputFile copy(output / other);
     copy.write(Tensor::stored(ElementType::UInt8, {std::ssize(source.bytes.span)}, source.bytes.span.size(),
                               source.reader(0)));
+    copy.finish(options.progress);
     copy.commit();
   }
-  for (size_t done = 1; auto& [inner, model] : folder.components) {
-    if (progress) progress("writing " + inner.string(), done, steps);
-    save(model, output / inner, detail::layout_for(model, output / inner, options));
-    ++done;
+  for (auto& [inner, model] : folder.components) {
+    SaveOptions layout = detail::layout_for(model, output / inner, options);
+    layout.progress = [&, step = "writing " + inner.string()](const std::string&, size_t done, size_t total) {
+      if (options.progress) options.progress(step, done, total);
+    };
+    save(model, output / inner, layout);
   }
   output.commit();
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <graft/io/data_locations.hpp>
 #include <graft/io/declarations.hpp>
 #include <graft/io/tensor_reader.hpp>
 #include <graft/ir/model.hpp>
@@ -24,9 +25,11 @@ class ModelReader {
 
     const Message::Views functions = proto.all(Field::functions);
     for (const std::string_view bytes : functions) declare_function(Message(bytes), model.functions.push_back({}));
-    read_graph(proto.message(Field::graph), model.graph(), nullptr);
-    for (size_t i = 0; i < functions.size(); ++i) read_function(Message(functions[i]), model.functions[i]);
+    read_graph(tensors_->open(proto.only(Field::graph)), model.graph(), nullptr);
+    for (size_t i = 0; i < functions.size(); ++i) read_function(tensors_->open(functions[i]), model.functions[i]);
     if (proto.has(Field::training_info)) {
+      if (!data_locations(proto.peek(Field::training_info), Holder::Training).empty())
+        throw Error("its training information has external data, which is not supported");
       for (Value value : model.graph().initializers()) model.graph().edit(value).pinned = true;
     }
     model.assumptions = take_names(proto, assumptions_key);
@@ -40,11 +43,11 @@ class ModelReader {
     const Scope* outer = nullptr;
     Table<Value> values{};
 
-    Value own(const std::string& name) const {
+    Value own(std::string_view name) const {
       const Value* found = values.find(name);
       return found ? *found : nullptr;
     }
-    Value find(const std::string& name) const {
+    Value find(std::string_view name) const {
       Value value = own(name);
       return value || !outer ? value : outer->find(name);
     }
@@ -89,7 +92,7 @@ class ModelReader {
 
   void read_initializers(Message& proto, Graph& graph, Scope& scope) {
     for (const std::string_view bytes : proto.all(field::Graph::initializer)) {
-      Message tensor(bytes);
+      Message tensor = tensors_->open(bytes);
       const Provenance provenance = take_provenance(tensor, field::Tensor::metadata_props);
       ValueData& value = graph.edit(graph.add_constant(tensors_->read(tensor)));
       value.name = tensor.view(field::Tensor::name);
@@ -109,7 +112,7 @@ class ModelReader {
       value->pinned = true;
       scope.define(graph.adopt(std::move(value)));
     }
-    for (const std::string_view bytes : Message(proto).all(field::Graph::quantization_annotation)) {
+    for (const std::string_view bytes : proto.peek(field::Graph::quantization_annotation)) {
       for (const std::string_view entry : Message(bytes).all(field::TensorAnnotation::quant_parameter_tensor_names)) {
         if (Value value = scope.own(Message(entry).text(field::Entry::value))) graph.edit(value).pinned = true;
       }
@@ -154,8 +157,9 @@ class ModelReader {
   /// Outputs are defined before any input is looked up, because the nodes may come in any order.
   void read_body(const Message::Views& protos, const Message::Views& infos, Graph& graph, Scope& scope) {
     List<Node> nodes;
-    for (const std::string_view bytes : protos) nodes.push_back(define_node(Message(bytes), graph, scope));
-    for (size_t i = 0; i < nodes.size(); ++i) connect_node(Message(protos[i]), graph.edit(nodes[i]), graph, scope);
+    for (const std::string_view bytes : protos) nodes.push_back(define_node(tensors_->open(bytes), graph, scope));
+    for (size_t i = 0; i < nodes.size(); ++i)
+      connect_node(tensors_->open(protos[i]), graph.edit(nodes[i]), graph, scope);
     for (const std::string_view bytes : infos) {
       const Declaration info = read_declaration(bytes);
       if (Value value = scope.own(info.name); value && value->declaration.empty()) declare(graph.edit(value), info);
@@ -173,7 +177,9 @@ class ModelReader {
     const std::string domain = normal_domain(proto.view(Field::domain));
     if (type.empty() || type.find(':') != std::string::npos) throw Error("node {:?} has the operator {:?}", name, type);
     if (domain.empty() && graph.opset() <= 0) throw Error("the default operator set is used but not imported");
-    Graph* const* callee = functions_.find(function_key(domain, type, proto.view(Field::overload)));
+    Graph* const* callee = functions_.entries().empty()
+                               ? nullptr
+                               : functions_.find(function_key(domain, type, proto.view(Field::overload)));
     const Message::Views outputs = proto.all(Field::output);
     // A local function keeps its "::" even in the default domain, so it is never taken for a standard operator.
     auto node = graph.stage_node(domain.empty() && !callee ? type : domain + "::" + type, {}, {}, outputs.size());
@@ -192,19 +198,23 @@ class ModelReader {
 
   void connect_node(Message proto, NodeData& node, Graph& graph, const Scope& scope) {
     using Field = field::Node;
-    for (const std::string_view name : proto.all(Field::input)) {
-      Value value = name.empty() ? nullptr : scope.find(std::string(name));
+    const Message::Views names = proto.all(Field::input);
+    if (!names.empty()) graph.set_input(&node, names.size() - 1, nullptr);
+    for (size_t index = 0; const std::string_view name : names) {
+      Value value = name.empty() ? nullptr : scope.find(name);
       if (!value && !name.empty()) throw Error("{} reads {:?}, which nothing produces", node.describe(), name);
-      graph.set_input(&node, node.inputs().size(), value);
+      graph.set_input(&node, index++, value);
     }
-    for (const std::string_view bytes : proto.all(Field::attribute)) {
+    const Message::Views attributes = proto.all(Field::attribute);
+    node.attributes.reserve(attributes.size());
+    for (const std::string_view bytes : attributes)
       node.attributes.push_back(read_attribute(bytes, graph, &node, scope));
-    }
+    if (has_newer_form(&node)) node.op.insert(0, "::");  // so it passes through as an unknown operator
     if (node.is("Constant") && node.attributes.size() == 1 && node.output()) {
       graph.edit(node.output()).tensor = constant_of(node.attributes[0]);
     }
     node.provenance = take_provenance(proto, Field::metadata_props);
-    for (const int known : {Field::output, Field::name, Field::op_type, Field::domain}) proto.all(known);
+    for (const int known : {Field::output, Field::name, Field::op_type, Field::domain}) proto.view(known);
     node.passthrough = proto.rest();
     if (node.provenance.sources.empty()) {
       node.provenance = implied_provenance(node.name, exported_scope(node.name, node.passthrough));
@@ -216,8 +226,8 @@ class ModelReader {
     Message proto(bytes);
     Attribute attribute;
     attribute.name = proto.view(Field::name);
-    attribute.reference = Message(proto).view(Field::ref_attr_name);
-    const int64_t type = Message(proto).integer(Field::type);
+    attribute.reference = proto.peek_view(Field::ref_attr_name);
+    const int64_t type = proto.peek_integer(Field::type);
     for (const AttributeEncoding& encoding : attribute_encodings) {
       if (encoding.type == type && attribute.reference.empty()) {
         proto.integer(Field::type);
@@ -225,7 +235,7 @@ class ModelReader {
         read_values(proto, encoding.field, attribute);
         if (encoding.field != Field::g && encoding.field != Field::graphs) continue;
         for (const std::string_view nested : proto.all(encoding.field)) {
-          read_graph(Message(nested), *attribute.graphs.push_back(graph.new_subgraph(owner)), &scope);
+          read_graph(tensors_->open(nested), *attribute.graphs.push_back(graph.new_subgraph(owner)), &scope);
         }
       } else if ((encoding.field == Field::g || encoding.field == Field::graphs) && proto.has(encoding.field)) {
         throw Error("attribute {:?} holds a graph, against its type", attribute.name);  // its reads would go unseen

@@ -3,7 +3,8 @@
 #include <atomic>
 
 #include <graft/io/mapped_file.hpp>
-#include <graft/io/parallel_writer.hpp>
+#include <graft/ir/parallel_reader.hpp>
+#include <graft/ir/progress.hpp>
 
 namespace graft {
 
@@ -14,6 +15,16 @@ inline std::filesystem::path temporary_beside(const std::filesystem::path& path)
   return path.parent_path() / fmt::format(".graft-{}-{}.partial", ::getpid(), ++counter);
 }
 
+inline std::filesystem::path folder_of(const std::filesystem::path& path) {
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
+
+/// Puts a change of names on the disk before the next one. Not every file system can.
+inline void sync_folder_of(const std::filesystem::path& path) {
+  const FileDescriptor folder(::open(folder_of(path).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (folder.get() >= 0) ::fsync(folder.get());
+}
+
 inline std::filesystem::path resolved(const std::filesystem::path& path) {
   if (path.empty()) throw Error("a path is empty");
   const std::filesystem::path whole = std::filesystem::weakly_canonical(std::filesystem::absolute(path));
@@ -22,15 +33,17 @@ inline std::filesystem::path resolved(const std::filesystem::path& path) {
 
 }  // namespace detail
 
-/// A file that appears whole, on `commit`, or not at all.
+/// A file that appears whole, on `commit`, or not at all. Until then it has no name, where the file system allows that,
+/// so not even a killed process leaves it behind.
 class OutputFile {
  public:
-  explicit OutputFile(std::filesystem::path path)
-      : path_(std::move(path)), temporary_(detail::temporary_beside(path_)), file_(create()) {}
+  /// A file that replaces another goes to the disk before it appears, and so does one that is `durable`.
+  explicit OutputFile(std::filesystem::path path, bool durable = false)
+      : path_(std::move(path)), temporary_(detail::temporary_beside(path_)), durable_(durable), file_(create()) {}
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile() {
-    if (!committed_) ::unlink(temporary_.c_str());
+    if (has_temporary_name_) ::unlink(temporary_.c_str());
   }
 
   void write(std::string_view bytes) {
@@ -53,37 +66,85 @@ class OutputFile {
 
   void pad_to(size_t offset) { write(std::string(offset - size_, '\0')); }
 
-  /// After this, only the rename is left to fail. A file that replaces another goes to the disk first.
-  void finish() {
+  /// After this, only the naming is left to fail.
+  void finish(const Progress& progress = {}) {
     if (finished_) return;
     flush();
-    tensors_.run([this](std::string_view bytes, size_t place) { write_at(bytes, place); });
-    if (::access(path_.c_str(), F_OK) == 0 && ::fsync(file_.get()) != 0) fail();
+    reserve();
+    const std::string step = "writing " + path_.filename().string();
+    tensors_.run([this](const Bytes& piece, size_t place) { write_piece(piece, place); },
+                 [&](size_t done) {
+                   if (progress) progress(step, done, tensors_.total());
+                 });
+    if (durable_ && ::fsync(file_.get()) != 0) fail();
+    if (progress) progress(step, tensors_.total(), tensors_.total());
     finished_ = true;
   }
 
   void commit() {
     finish();
-    if (::rename(temporary_.c_str(), path_.c_str()) != 0) fail();
-    committed_ = true;
+    if (has_temporary_name_ || !link_as(path_)) {
+      if (!has_temporary_name_ && !link_as(temporary_)) fail();
+      has_temporary_name_ = true;
+      if (::rename(temporary_.c_str(), path_.c_str()) != 0) fail();
+      has_temporary_name_ = false;
+    }
+    if (durable_) detail::sync_folder_of(path_);
   }
 
  private:
   static constexpr size_t buffer_size = size_t{1} << 18U;
 
-  int create() const {
-    struct stat status{};
-    if (path_.filename().empty() || (::stat(path_.c_str(), &status) == 0 && !S_ISREG(status.st_mode))) {
+  int create() {
+    struct stat old{};
+    const bool replaces = ::stat(path_.c_str(), &old) == 0;
+    if (path_.filename().empty() || (replaces && !S_ISREG(old.st_mode)))
       throw Error("cannot write {:?}: it is not a regular file", path_.string());
+    if (!replaces && errno == ENAMETOOLONG) fail();
+    durable_ = durable_ || replaces;
+    int descriptor = -1;
+#ifdef O_TMPFILE
+    if (::access("/proc/self/fd", X_OK) == 0)
+      descriptor = ::open(detail::folder_of(path_).c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+#endif
+    if (descriptor < 0) {
+      descriptor = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+      if (descriptor < 0) fail();
+      has_temporary_name_ = true;
     }
-    const int descriptor = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (descriptor < 0) fail();
+    if (replaces) ::fchmod(descriptor, old.st_mode & 0777U);  // a private model stays private
     return descriptor;
+  }
+
+  bool link_as(const std::filesystem::path& name) const {
+    const std::string self = fmt::format("/proc/self/fd/{}", file_.get());
+    return ::linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+  }
+
+  /// A full disk shows at once, and writing is faster.
+  void reserve() const {
+#ifdef __linux__
+    if (tensors_.total() > 0 && ::fallocate(file_.get(), 0, 0, static_cast<off_t>(size_)) != 0 &&
+        (errno == ENOSPC || errno == EDQUOT || errno == EFBIG))
+      fail();
+#endif
   }
 
   void flush() {
     write_at(buffer_, size_ - buffer_.size());
     buffer_.clear();
+  }
+
+  void write_piece(const Bytes& piece, size_t place) const {
+    // A file takes one write at a time, so the pages of a mapped piece are faulted in before.
+    constexpr size_t page = 4096;
+    for (size_t offset = 0; offset < piece.span.size(); offset += page) [[maybe_unused]]
+      const volatile std::byte touched = piece.span[offset];
+    write_at(piece.text(), place);
+#ifdef __linux__
+    if (durable_)
+      ::sync_file_range(file_.get(), static_cast<off_t>(place), std::ssize(piece.span), SYNC_FILE_RANGE_WRITE);
+#endif
   }
 
   void write_at(std::string_view bytes, size_t place) const {
@@ -100,12 +161,13 @@ class OutputFile {
 
   std::filesystem::path path_;
   std::filesystem::path temporary_;
+  bool durable_;
+  bool has_temporary_name_ = false;
   detail::FileDescriptor file_;
   std::string buffer_;
-  detail::ParallelWriter tensors_;
+  detail::ParallelReader tensors_;
   size_t size_ = 0;
   bool finished_ = false;
-  bool committed_ = false;
 };
 
 /// A folder that appears whole, on `commit`, or not at all.

@@ -56,6 +56,7 @@ inline std::string exported_scope(const std::string& node_name, std::string_view
 
 /// Exporters lose the names of weights, so a weight belongs to the module that reads it.
 inline std::string scope_of_readers(Value weight) {
+  if (weight->uses().size() == 1) return weight->uses()[0].node->provenance.scope;
   List<std::string> scopes;
   for (const Use& use : weight->uses()) scopes.push_back(use.node->provenance.scope);
   return common_scope(scopes);
@@ -63,7 +64,10 @@ inline std::string scope_of_readers(Value weight) {
 
 /// What is known of a node or weight that carries no entries of ours.
 inline Provenance implied_provenance(const std::string& name, std::string scope) {
-  return {name.empty() ? List<std::string>{} : List{name}, std::move(scope), {}};
+  Provenance provenance{{}, std::move(scope), {}};
+  provenance.sources.reserve(name.empty() ? 0 : 1);
+  if (!name.empty()) provenance.sources.push_back(name);
+  return provenance;
 }
 
 /// Takes our entries out of a node or tensor, and returns what they say.

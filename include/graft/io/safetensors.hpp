@@ -1,6 +1,7 @@
 #pragma once
 // A length, a JSON header and the tensors' bytes.
 
+#include <graft/io/file_kind.hpp>
 #include <graft/io/json.hpp>
 #include <graft/io/output_file.hpp>
 #include <graft/ir/named_tensors.hpp>
@@ -56,7 +57,7 @@ inline Safetensors read_safetensors(const ByteSource& file) {
   constexpr size_t length_bytes = 8;
   const std::string_view bytes = file.bytes.text();
   if (bytes.size() <= length_bytes || bytes[length_bytes] != '{') {
-    if (bytes.starts_with("version https://git-lfs")) throw Error("it is a Git LFS pointer; run `git lfs pull`");
+    if (is_lfs_pointer(bytes)) throw Error("it is {}", lfs_pointer);
     if (bytes.starts_with("PK\3\4") || bytes.starts_with('\x80')) {
       throw Error(
           "it is a pickle, which can run code when it is read. If you trust it, convert it in Python: "

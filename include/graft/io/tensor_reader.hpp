@@ -1,5 +1,6 @@
 #pragma once
 
+#include <graft/io/file_kind.hpp>
 #include <graft/io/mapped_file.hpp>
 #include <graft/io/provenance_metadata.hpp>
 #include <graft/ir/table.hpp>
@@ -10,11 +11,17 @@ namespace graft::detail {
 class TensorReader {
  public:
   /// Without a path, external data is an error.
-  TensorReader(ByteSource model, std::filesystem::path path) : model_(std::move(model)), path_(std::move(path)) {}
+  TensorReader(ByteSource model, const std::filesystem::path& path)
+      : model_(std::move(model)),
+        trail_(model_),
+        folder_(path.empty() ? "" : (std::filesystem::absolute(path).parent_path() / "").native()) {}
+
+  /// A message of the model that may hold tensors.
+  Message open(std::string_view bytes) { return {bytes, std::ref(trail_)}; }
 
   Tensor read(Message proto) {
     using Field = field::Tensor;
-    Header header{Message(proto).text(Field::name), static_cast<ElementType>(proto.integer(Field::data_type)),
+    Header header{std::string(proto.peek_view(Field::name)), static_cast<ElementType>(proto.integer(Field::data_type)),
                   proto.integers(Field::dims)};
     const auto count = count_elements(header.shape);
     if (!count) throw Error("tensor {:?} has a negative or impossibly large shape", header.name);
@@ -37,6 +44,9 @@ class TensorReader {
   const List<std::string>& data_files() const { return data_files_; }
 
  private:
+  /// Scalars and shapes are read again and again, and each read of a mapping costs a page fault. So they are copied.
+  static constexpr size_t small = 512;
+
   struct Header {
     std::string name;
     ElementType type;
@@ -49,17 +59,14 @@ class TensorReader {
     if (size != header.bytes && (bits_of(header.type) != 0 || header.type == ElementType::String)) {
       throw Error("tensor {:?} has {} bytes, but its shape and type need {}", header.name, size, header.bytes);
     }
-    return Tensor::stored(header.type, header.shape, size, source.reader(offset));
+    const Tensor stored = Tensor::stored(header.type, header.shape, size, source.reader(offset));
+    if (!source.mapped || size > small) return stored;
+    return Tensor::from_bytes(header.type, header.shape, Bytes::own(std::string(stored.read().text())));
   }
 
   Tensor inline_view(const Header& header, std::string_view bytes) {
-    const auto offset = static_cast<size_t>(bytes.data() - model_.bytes.text().data());
-    // The kernel also maps the neighbours of each page that we touch, so give back what lies behind us.
-    if (offset > released_ + (size_t{16} << 20U)) {
-      model_.release(released_, offset - released_);
-      released_ = offset;
-    }
-    return view(header, model_, offset, bytes.size());
+    if (bytes.size() <= small) return view(header, {Bytes::own(std::string(bytes))}, 0, bytes.size());
+    return view(header, model_, static_cast<size_t>(bytes.data() - model_.bytes.text().data()), bytes.size());
   }
 
   Tensor external(const Header& header, const Message::Views& entries) {
@@ -87,18 +94,25 @@ class TensorReader {
 
   const ByteSource& data_file(const std::string& tensor, const std::string& location) {
     if (const ByteSource* mapped = files_.find(location)) return *mapped;
-    if (path_.empty()) throw Error("tensor {:?} has external data, but the model has no folder", tensor);
-    const std::string relative = std::filesystem::path(location).lexically_normal().native() + '/';
-    if (relative.starts_with('/') || relative.starts_with("../") || location.find('\0') != std::string::npos) {
+    if (folder_.empty()) throw Error("tensor {:?} has external data, but the model has no folder", tensor);
+    const std::string relative =
+        (location.find('/') == std::string::npos ? location
+                                                 : std::filesystem::path(location).lexically_normal().native()) +
+        '/';
+    if (location.starts_with('/') || relative.starts_with("../") || location.find('\0') != std::string::npos) {
       throw Error("the external data of tensor {:?} is at {:?}, which is not in the model's folder", tensor, location);
     }
-    const std::filesystem::path path = std::filesystem::absolute(path_.parent_path() / location);
+    const std::string path = folder_ + location;
     try {
       files_.add(location, map_file(path));
     } catch (const Error& error) {
       throw Error("the external data of tensor {:?} is missing: {}", tensor, error.what());
     }
-    data_files_.push_back(path.native());
+    constexpr size_t longest_pointer = 1024;
+    if (const std::string_view bytes = files_[location].bytes.text();
+        bytes.size() < longest_pointer && is_lfs_pointer(bytes))
+      throw Error("its external data file {:?} is {}", location, lfs_pointer);
+    data_files_.push_back(path);
     return files_[location];
   }
 
@@ -108,7 +122,7 @@ class TensorReader {
       if (found != needed) throw Error("tensor {:?} has {} values, but its shape needs {}", header.name, found, needed);
     };
     const size_t bits = bits_of(header.type);
-    if (header.type == ElementType::String) require_count(Message(proto).all(Field::string_data).size(), header.count);
+    if (header.type == ElementType::String) require_count(proto.peek(Field::string_data).size(), header.count);
     if (bits == 0) return Tensor::opaque(header.type, header.shape);
 
     std::string bytes;
@@ -132,8 +146,8 @@ class TensorReader {
   }
 
   ByteSource model_;
-  std::filesystem::path path_;
-  size_t released_ = 0;
+  PageTrail trail_;
+  std::string folder_;  // ends in a slash
   Table<ByteSource> files_;
   List<std::string> data_files_;
 };

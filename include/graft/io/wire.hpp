@@ -31,7 +31,16 @@ class Message {
   using Views = List<std::string_view>;
 
   explicit Message(std::string_view bytes) {
+    constexpr size_t usual_fields = 8;
+    fields_.reserve(std::min(bytes.size() / 2, usual_fields));
     while (!bytes.empty()) fields_.push_back(take_field(bytes));
+  }
+  /// For a message that may hold weights. `visit` hears where each field begins.
+  Message(std::string_view bytes, const std::function<void(const char*)>& visit) {
+    while (!bytes.empty()) {
+      visit(bytes.data());
+      fields_.push_back(take_field(bytes));
+    }
   }
 
   bool has(int number) const {
@@ -45,10 +54,27 @@ class Message {
   Views all(int number, WireType unpacked = WireType::Delimited) {
     Views payloads;
     for (Field& field : fields_) {
-      if (field.number != number) continue;
-      if (field.type != WireType::Delimited && field.type != unpacked) throw_malformed();
-      field.taken = true;
-      payloads.push_back(field.payload);
+      if (field.number == number) payloads.push_back(take(field, unpacked));
+    }
+    return payloads;
+  }
+  // These leave the field in.
+  std::string_view peek_view(int number) const {
+    const Views payloads = peek(number);
+    return payloads.empty() ? std::string_view() : payloads.back();
+  }
+  int64_t peek_integer(int number) const {
+    int64_t last = 0;
+    for (Field field : fields_) {
+      for (std::string_view run = field.number == number ? take(field, WireType::Varint) : ""; !run.empty();)
+        last = static_cast<int64_t>(take_varint(run));
+    }
+    return last;
+  }
+  Views peek(int number) const {
+    Views payloads;
+    for (Field field : fields_) {
+      if (field.number == number) payloads.push_back(take(field, WireType::Delimited));
     }
     return payloads;
   }
@@ -58,16 +84,21 @@ class Message {
       if (field.number == number && field.type == WireType::Delimited && wanted(field.payload)) field.taken = true;
     }
   }
+  /// The last occurrence.
   std::string_view view(int number) {
-    const Views payloads = all(number);
-    return payloads.empty() ? std::string_view() : payloads.back();
+    std::string_view last;
+    for (Field& field : fields_) {
+      if (field.number == number) last = take(field, WireType::Delimited);
+    }
+    return last;
   }
   std::string text(int number) { return std::string(view(number)); }
-  Message message(int number) {
+  std::string_view only(int number) {
     const Views payloads = all(number);
     if (payloads.size() > 1) throw_malformed();  // protobuf would merge them; no exporter relies on that
-    return Message(view(number));
+    return payloads.empty() ? std::string_view() : payloads[0];
   }
+  Message message(int number) { return Message(only(number)); }
   Ints integers(int number) {
     Ints values;
     for (std::string_view run : all(number, WireType::Varint)) {
@@ -76,8 +107,8 @@ class Message {
     return values;
   }
   int64_t integer(int number) {
-    const Ints values = integers(number);
-    return values.empty() ? 0 : values.back();
+    for (Field& field : fields_) field.taken = field.taken || field.number == number;
+    return peek_integer(number);
   }
   List<float> floats(int number) {
     List<float> values;
@@ -106,6 +137,12 @@ class Message {
     std::string_view payload;
     bool taken = false;
   };
+
+  static std::string_view take(Field& field, WireType unpacked) {
+    if (field.type != WireType::Delimited && field.type != unpacked) throw_malformed();
+    field.taken = true;
+    return field.payload;
+  }
 
   static Field take_field(std::string_view& bytes) {
     const std::string_view start = bytes;
@@ -173,9 +210,10 @@ class MessageWriter {
     return varint((static_cast<uint64_t>(number) << 3U) | static_cast<uint64_t>(type));
   }
   MessageWriter& varint(uint64_t value) {
-    std::string bytes;
-    for (; value >= 0x80U; value >>= 7U) bytes += static_cast<char>(value | 0x80U);
-    return raw(bytes += static_cast<char>(value));
+    std::string& bytes = pieces_.back().bytes;
+    for (++size_; value >= 0x80U; value >>= 7U, ++size_) bytes += static_cast<char>(value | 0x80U);
+    bytes += static_cast<char>(value);
+    return *this;
   }
   MessageWriter& refer(const Tensor& value) {
     pieces_.back().then = &value;

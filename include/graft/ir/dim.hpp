@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -23,6 +24,23 @@ struct Monomial {
   List<AtomPtr> atoms;  // sorted by key; a power repeats its atom
 };
 using Polynomial = List<Monomial>;
+
+/// The terms of a Dim, without a copy.
+class Terms {
+ public:
+  Terms(std::shared_ptr<const Polynomial> shared, int64_t constant) : shared_(std::move(shared)), own_{constant, {}} {}
+
+  size_t size() const { return shared_ ? shared_->size() : own_.coefficient != 0 ? 1 : 0; }
+  bool empty() const { return size() == 0; }
+  const Monomial* begin() const { return shared_ ? shared_->begin() : &own_; }
+  const Monomial* end() const { return begin() + size(); }
+  const Monomial& operator[](size_t index) const { return begin()[index]; }
+  const Monomial& back() const { return end()[-1]; }
+
+ private:
+  std::shared_ptr<const Polynomial> shared_;
+  Monomial own_;
+};
 }  // namespace detail
 
 /// A size, or any integer computed from sizes: a polynomial over symbols and the terms of dim_math.hpp.
@@ -46,14 +64,17 @@ class Dim {
   /// Equal texts are equal Dims.
   std::string text() const;
 
-  friend bool operator==(const Dim& a, const Dim& b) { return a.equals(b); }
+  friend bool operator==(const Dim& a, const Dim& b) {
+    return a.terms_ == b.terms_ ? a.constant_ == b.constant_ : a.equals(b);
+  }
   friend Dim operator+(const Dim& a, const Dim& b) { return a.plus(b); }
   friend Dim operator*(const Dim& a, const Dim& b) { return a.times(b); }
-  friend Dim operator-(const Dim& a, const Dim& b) { return a + b * -1; }
+  friend Dim operator-(const Dim& a, const Dim& b) { return a == b ? 0 : a + b * -1; }
 
   /// For the library's own algebra. Terms are in graded lexicographic order, so the constant one is last.
-  detail::Polynomial terms() const;
-  static Dim from_terms(const detail::Polynomial& terms);
+  detail::Terms terms() const { return {terms_, constant_}; }
+  static Dim from_terms(detail::Polynomial terms);
+  static Dim from_term(detail::Monomial term);
   static Dim from_atom(detail::Atom atom);
 
  private:
@@ -61,6 +82,9 @@ class Dim {
   bool equals(const Dim& other) const;
   Dim plus(const Dim& other) const;
   Dim times(const Dim& other) const;
+  Dim multiply(const Dim& other) const;
+  bool is(const Dim& other) const { return terms_ == other.terms_ && constant_ == other.constant_; }
+  uint64_t identity() const { return reinterpret_cast<uintptr_t>(terms_.get()) + static_cast<uint64_t>(constant_); }
 
   int64_t constant_ = 0;
   std::shared_ptr<const detail::Polynomial> terms_;  // null for a constant
@@ -85,6 +109,7 @@ inline bool atom_before(const AtomPtr& a, const AtomPtr& b) { return a != b && a
 inline int compare_powers(const Monomial& a, const Monomial& b) {
   if (a.atoms.size() != b.atoms.size()) return a.atoms.size() > b.atoms.size() ? -1 : 1;
   for (size_t i = 0; i < a.atoms.size(); ++i) {
+    if (a.atoms[i] == b.atoms[i]) continue;
     if (const int order = a.atoms[i]->key.compare(b.atoms[i]->key); order != 0) return order;
   }
   return 0;
@@ -101,39 +126,53 @@ inline Dim Dim::named(std::string_view name) {
 inline Dim Dim::fresh(std::optional<int64_t> minimum) {
   static std::atomic<uint64_t> counter = 0;
   // Padded, so that keys sort by age however many were made before.
-  return from_atom({detail::Atom::Kind::Unknown, fmt::format("?{:012}", ++counter), minimum});
+  std::string key = "?000000000000";
+  uint64_t number = ++counter;
+  for (size_t place = key.size() - 1; number > 0 && place > 0; number /= 10)
+    key[place--] = static_cast<char>('0' + number % 10);
+  return from_atom({detail::Atom::Kind::Unknown, std::move(key), minimum});
 }
 
 inline Dim Dim::from_atom(detail::Atom atom) {
-  return from_terms({{1, {std::make_shared<const detail::Atom>(std::move(atom))}}});
+  return from_term({1, {std::make_shared<const detail::Atom>(std::move(atom))}});
 }
 
-inline detail::Polynomial Dim::terms() const {
-  if (terms_) return *terms_;
-  return constant_ == 0 ? detail::Polynomial{} : detail::Polynomial{{constant_, {}}};
+inline Dim Dim::from_term(detail::Monomial term) {
+  detail::Polynomial terms;
+  terms.reserve(1);
+  terms.push_back(std::move(term));
+  return from_terms(std::move(terms));
 }
 
-inline Dim Dim::from_terms(const detail::Polynomial& terms) {
+inline Dim Dim::from_terms(detail::Polynomial terms) {
   constexpr size_t most_terms = 64;
   constexpr size_t highest_degree = 16;
-  detail::Polynomial sum;
-  for (const detail::Monomial& term : terms) {
-    auto place = sum.begin();
-    while (place != sum.end() && detail::compare_powers(*place, term) < 0) ++place;
-    if (place == sum.end() || detail::compare_powers(*place, term) != 0) place = sum.insert(place, {0, term.atoms});
-    if (__builtin_add_overflow(place->coefficient, term.coefficient, &place->coefficient)) return unknown_integer();
-    if (place->coefficient == 0) sum.erase(place);
-    if (sum.size() > most_terms || term.atoms.size() > highest_degree) return unknown_integer();
+  size_t count = 0;  // so many at the front are summed and in order
+  for (detail::Monomial& term : terms) {
+    if (term.atoms.size() > highest_degree) return unknown_integer();
+    size_t place = 0;
+    while (place < count && detail::compare_powers(terms[place], term) < 0) ++place;
+    if (place < count && detail::compare_powers(terms[place], term) == 0) {
+      if (__builtin_add_overflow(terms[place].coefficient, term.coefficient, &terms[place].coefficient))
+        return unknown_integer();
+    } else {
+      std::swap(terms[count], term);
+      for (size_t i = count++; i > place; --i) std::swap(terms[i], terms[i - 1]);
+    }
+    if (terms[place].coefficient == 0) {
+      for (--count; place < count; ++place) std::swap(terms[place], terms[place + 1]);
+    }
+    if (count > most_terms) return unknown_integer();
   }
-  if (sum.empty()) return 0;
-  if (sum[0].atoms.empty()) return sum[0].coefficient;
+  terms.truncate(count);
+  if (terms.empty()) return 0;
+  if (terms[0].atoms.empty()) return terms[0].coefficient;
   Dim result;
-  result.terms_ = std::make_shared<const detail::Polynomial>(std::move(sum));
+  result.terms_ = std::make_shared<const detail::Polynomial>(std::move(terms));
   return result;
 }
 
 inline bool Dim::equals(const Dim& other) const {
-  if (terms_ == other.terms_) return constant_ == other.constant_;
   if (!terms_ || !other.terms_ || terms_->size() != other.terms_->size()) return false;
   for (size_t i = 0; i < terms_->size(); ++i) {
     const detail::Monomial& a = (*terms_)[i];
@@ -147,9 +186,14 @@ inline Dim Dim::plus(const Dim& other) const {
   if (int64_t sum = 0; !terms_ && !other.terms_) {
     return __builtin_add_overflow(constant_, other.constant_, &sum) ? unknown_integer() : sum;
   }
-  detail::Polynomial sum = terms();
-  for (detail::Monomial& term : other.terms()) sum.push_back(std::move(term));
-  return from_terms(sum);
+  if (*this == 0) return other;
+  if (other == 0) return *this;
+  detail::Polynomial sum;
+  sum.reserve(terms().size() + other.terms().size());
+  for (const Dim* part : {this, &other}) {
+    for (const detail::Monomial& term : part->terms()) sum.push_back(term);
+  }
+  return from_terms(std::move(sum));
 }
 
 inline Dim Dim::times(const Dim& other) const {
@@ -158,18 +202,36 @@ inline Dim Dim::times(const Dim& other) const {
   }
   if (*this == 1) return other;
   if (other == 1) return *this;
+  // A graph multiplies the same few sizes again and again. An entry keeps its factors, and so their addresses.
+  static thread_local std::array<std::array<Dim, 3>, 256> recent;
+  auto& [left, right, kept] = recent[(identity() * 31 + other.identity()) * 0x9E3779B97F4A7C15U >> 56U];
+  if (left.is(*this) && right.is(other)) return kept;
+  Dim product = multiply(other);
+  // An overflow gives a new unknown, which must not depend on what is remembered.
+  if (product.terms_ && product.terms_->begin()->atoms.size() == 1 && !product.terms_->begin()->atoms[0]->minimum)
+    return product;
+  left = *this;
+  right = other;
+  kept = product;
+  return product;
+}
+
+inline Dim Dim::multiply(const Dim& other) const {
   detail::Polynomial product;
-  const detail::Polynomial others = other.terms();
+  const detail::Terms others = other.terms();
+  product.reserve(terms().size() * others.size());
   for (const detail::Monomial& a : terms()) {
     for (const detail::Monomial& b : others) {
-      detail::Monomial& term = product.push_back(a);
+      detail::Monomial& term = product.push_back({});
+      term.atoms.reserve(a.atoms.size() + b.atoms.size());
+      term.atoms.append(a.atoms);
       if (__builtin_mul_overflow(a.coefficient, b.coefficient, &term.coefficient)) return unknown_integer();
       for (const detail::AtomPtr& atom : b.atoms) {
         term.atoms.insert(std::upper_bound(term.atoms.begin(), term.atoms.end(), atom, detail::atom_before), atom);
       }
     }
   }
-  return from_terms(product);
+  return from_terms(std::move(product));
 }
 
 inline std::optional<int64_t> Dim::minimum() const {
@@ -208,39 +270,43 @@ inline std::string to_string(const Shape& shape) {
 }
 
 inline Dim product(const Shape& shape) {
-  Dim result = 1;
-  for (const Dim& dim : shape) result = result * dim;
-  return result;
+  Dim number = 1;
+  Dim symbols = 1;
+  for (const Dim& dim : shape) {
+    Dim& factor = dim.is_constant() ? number : symbols;
+    factor = factor * dim;
+  }
+  return symbols * number;
 }
 
 inline Shape to_shape(const List<int64_t>& sizes) { return {sizes.begin(), sizes.end()}; }
 
 /// The numbers, if every entry is one.
 inline std::optional<List<int64_t>> to_ints(const Shape& shape) {
-  List<int64_t> sizes;
   for (const Dim& dim : shape) {
-    const auto size = dim.constant();
-    if (!size) return std::nullopt;
-    sizes.push_back(*size);
+    if (!dim.is_constant()) return std::nullopt;
   }
+  List<int64_t> sizes;
+  sizes.reserve(shape.size());
+  for (const Dim& dim : shape) sizes.push_back(dim.constant().value_or(0));
   return sizes;
 }
 
 /// Axes [first, last) of a shape.
 inline Shape sub_shape(const Shape& shape, size_t first, size_t last = SIZE_MAX) {
-  Shape result;
-  for (size_t axis = first; axis < std::min(last, shape.size()); ++axis) result.push_back(shape[axis]);
-  return result;
+  last = std::min(last, shape.size());
+  return {shape.begin() + std::min(first, last), shape.begin() + last};
 }
 
 inline Shape joined(Shape first, const Shape& second) {
-  for (const Dim& dim : second) first.push_back(dim);
+  first.reserve(first.size() + second.size());
+  first.append(second);
   return first;
 }
 
 /// The shape with ones in front, up to `rank`: how broadcasting sees it.
 inline Shape padded_to(const Shape& shape, size_t rank) {
-  return joined(Shape(rank - std::min(rank, shape.size()), 1), shape);
+  return rank <= shape.size() ? shape : joined(Shape(rank - shape.size(), 1), shape);
 }
 
 }  // namespace graft

@@ -21,7 +21,7 @@ inline bool are_unequal(const Dim& a, const Dim& b) { return (a - b).constant().
 
 /// The atom that `dim` consists of, if it is just one.
 inline AtomPtr only_atom(const Dim& dim) {
-  const Polynomial terms = dim.terms();
+  const auto terms = dim.terms();
   return terms.size() == 1 && terms[0].coefficient == 1 && terms[0].atoms.size() == 1 ? terms[0].atoms[0] : nullptr;
 }
 
@@ -35,15 +35,19 @@ inline int64_t content(const Dim& dim) {
   return divisor;
 }
 
-inline std::optional<Monomial> divide_monomial(Monomial term, const Monomial& divisor) {
-  if (term.coefficient == INT64_MIN || term.coefficient % divisor.coefficient != 0) return std::nullopt;
-  term.coefficient /= divisor.coefficient;
-  for (const AtomPtr& atom : divisor.atoms) {
-    const auto found = std::lower_bound(term.atoms.begin(), term.atoms.end(), atom, atom_before);
-    if (found == term.atoms.end() || (*found)->key != atom->key) return std::nullopt;
-    term.atoms.erase(found);
+inline std::optional<Monomial> divide_monomial(const Monomial& term, const Monomial& divisor) {
+  if (term.coefficient == INT64_MIN || term.coefficient % divisor.coefficient != 0 ||
+      !std::includes(term.atoms.begin(), term.atoms.end(), divisor.atoms.begin(), divisor.atoms.end(), atom_before))
+    return std::nullopt;
+  Monomial quotient{term.coefficient / divisor.coefficient, {}};
+  for (const AtomPtr* next = divisor.atoms.begin(); const AtomPtr& atom : term.atoms) {
+    if (next != divisor.atoms.end() && !atom_before(atom, *next)) {
+      ++next;
+    } else {
+      quotient.atoms.push_back(atom);
+    }
   }
-  return term;
+  return quotient;
 }
 
 /// Adds the operands of a nested term of this kind, or else `dim` itself, to a sorted set.
@@ -89,14 +93,15 @@ inline std::optional<Dim> divide_exactly(const Dim& a, const Dim& b) {
   if (b == 0) return std::nullopt;
   if (b == 1) return a;
   if (a == b) return 1;
-  const detail::Monomial leading = b.terms()[0];
+  const detail::Terms divisor = b.terms();
   Dim quotient = 0;
   Dim rest = a;
   for (int step = 0; step < most_steps && rest != 0; ++step) {
-    const auto term = detail::divide_monomial(rest.terms()[0], leading);
+    auto term = detail::divide_monomial(rest.terms()[0], divisor[0]);
     if (!term) return std::nullopt;
-    const Dim part = Dim::from_terms({*term});
+    const Dim part = Dim::from_term(*std::move(term));
     quotient = quotient + part;
+    if (divisor.size() == 1 && rest.terms().size() == 1) return quotient;
     rest = rest - part * b;
   }
   return rest == 0 ? std::optional(quotient) : std::nullopt;
@@ -104,7 +109,7 @@ inline std::optional<Dim> divide_exactly(const Dim& a, const Dim& b) {
 
 /// `floor(a / b)` for a positive `b`, where that is a polynomial.
 inline std::optional<Dim> floor_polynomial(const Dim& a, int64_t b) {
-  const detail::Polynomial terms = a.terms();
+  const auto terms = a.terms();
   const int64_t remainder = terms.empty() || !terms.back().atoms.empty() ? 0 : terms.back().coefficient % b;
   return divide_exactly(a - (remainder < 0 ? remainder + b : remainder), b);
 }

@@ -42,6 +42,10 @@ inline std::string counted(size_t count, std::string_view noun) {
 
 /// As `{:?}` writes it, without the quotes.
 inline std::string escaped(std::string_view text) {
+  bool is_plain = true;
+  for (const char letter : text)
+    is_plain = is_plain && letter >= ' ' && letter <= '~' && letter != '"' && letter != '\\';
+  if (is_plain) return std::string(text);
   const std::string quoted = fmt::format("{:?}", text);
   return quoted.substr(1, quoted.size() - 2);
 }

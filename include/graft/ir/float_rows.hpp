@@ -8,8 +8,13 @@
 
 namespace graft::detail {
 
+// As integers, the magnitudes of floats keep their order.
+inline constexpr int32_t magnitude_bits = 0x7FFFFFFF;
+inline constexpr int32_t infinity_bits = 0x7F800000;
+
 #if defined(__x86_64__) && !defined(__CUDACC__)
 using EightFloats = float __attribute__((vector_size(32)));
+using EightInts = int32_t __attribute__((vector_size(32)));
 using EightHalves = int16_t __attribute__((vector_size(16)));
 
 inline bool has_wide_vectors() {
@@ -26,19 +31,42 @@ __attribute__((target("avx2,f16c"))) inline size_t widen_halves(const std::byte*
   return count / 8 * 8;
 }
 
-__attribute__((target("avx2,f16c"))) inline size_t round_to_halves(const float* in, size_t count, std::byte* out) {
+__attribute__((target("avx2,f16c"))) inline size_t round_to_halves(const std::byte* in, size_t count, std::byte* out) {
   for (size_t i = 0; i < count / 8; ++i) {
     EightFloats floats;
-    std::memcpy(&floats, in + 8 * i, sizeof floats);
+    std::memcpy(&floats, in + i * sizeof floats, sizeof floats);
     store_as<EightHalves>(out, i, __builtin_ia32_vcvtps2ph256(floats, 0));
   }
   return count / 8 * 8;
 }
+
+__attribute__((target("avx2"))) inline size_t find_largest_bits(const std::byte* in, size_t count, int32_t& largest) {
+  EightInts lanes{};
+  for (size_t i = 0; i < count / 8; ++i) {
+    EightInts bits;
+    std::memcpy(&bits, in + i * sizeof bits, sizeof bits);
+    bits &= magnitude_bits;
+    bits &= bits < infinity_bits;
+    lanes = bits > lanes ? bits : lanes;
+  }
+  for (int lane = 0; lane < 8; ++lane) largest = std::max(largest, lanes[lane]);
+  return count / 8 * 8;
+}
 #else
 inline bool has_wide_vectors() { return false; }
+inline size_t find_largest_bits(const std::byte*, size_t, int32_t&) { return 0; }
 inline size_t widen_halves(const std::byte*, size_t, float*) { return 0; }
-inline size_t round_to_halves(const float*, size_t, std::byte*) { return 0; }
+inline size_t round_to_halves(const std::byte*, size_t, std::byte*) { return 0; }
 #endif
+
+inline float largest_finite(const std::byte* floats, size_t count) {
+  int32_t largest = 0;
+  for (size_t i = has_wide_vectors() ? find_largest_bits(floats, count, largest) : 0; i < count; ++i) {
+    if (const int32_t bits = load_as<int32_t>(floats, i) & magnitude_bits; bits < infinity_bits)
+      largest = std::max(largest, bits);
+  }
+  return std::bit_cast<float>(largest);
+}
 
 template <class Real>
 void load_floats(ElementType type, const std::byte* in, size_t count, Real* out) {
@@ -55,7 +83,8 @@ void store_floats(ElementType type, const Real* in, size_t count, std::byte* out
   size_t done = 0;
   if constexpr (std::is_same_v<Real, float>) {
     if (type == ElementType::Float32 && count > 0) std::memcpy(out, in, (done = count) * sizeof(float));
-    if (type == ElementType::Float16 && has_wide_vectors()) done = round_to_halves(in, count, out);
+    if (type == ElementType::Float16 && has_wide_vectors())
+      done = round_to_halves(reinterpret_cast<const std::byte*>(in), count, out);
   }
   for (; done < count; ++done) store_element(type, out, done, in[done]);
 }

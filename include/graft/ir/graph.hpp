@@ -76,10 +76,14 @@ class Graph {
   /// Also turns an initializer of this graph into an input with a default.
   Value add_input(Value initializer);
   Value add_input(std::string input_name, Facts declared);
+  /// For inputs with a default, which stay as initializers.
+  void remove_inputs(const Values& initializers);
   void add_output(Value value, OutputSlot slot);
   void clear_outputs();
   /// An empty graph for an attribute of `owner`.
-  std::shared_ptr<Graph> new_subgraph(Node owner) const;
+  std::shared_ptr<Graph> new_subgraph(Node owner);
+  /// False if no node here has ever had one, which spares a search.
+  bool may_have_subgraphs() const { return may_have_subgraphs_; }
 
   /// Grows the node's inputs if need be.
   void set_input(Node node, size_t index, Value value);
@@ -90,8 +94,13 @@ class Graph {
   Values erase(Node node);
   /// Moves the nodes and constants of a nested graph into this one.
   void absorb(Graph& nested);
-  /// `order` lists the nodes that are not erased.
+  /// True if every node is known to come after those that it depends on, and to have a greater position.
+  bool is_sorted() const { return is_sorted_; }
+  /// `order` lists the nodes that are not erased, each after those that it depends on.
   void reorder(const List<Node>& order);
+  /// Makes each position an index, below `position_limit()`, whatever the order.
+  void number_nodes();
+  size_t position_limit() const { return nodes_.size(); }
   /// Frees erased nodes and constants that nothing reads.
   void compact();
 
@@ -104,12 +113,16 @@ class Graph {
   Values inputs_;
   NodeData exit_;
   Node owner_ = nullptr;
+  size_t erased_count_ = 0;
+  bool may_have_subgraphs_ = false;
+  bool is_sorted_ = true;
 };
 
 inline List<Node> Graph::nodes() const {
   List<Node> live;
+  live.reserve(nodes_.size());
   for (const auto& node : nodes_) {
-    if (!node->erased_) live.push_back(node.get());
+    if (erased_count_ == 0 || !node->erased_) live.push_back(node.get());
   }
   return live;
 }
@@ -140,6 +153,8 @@ inline std::unique_ptr<NodeData> Graph::stage_node(std::string op, Values inputs
   node->attributes = std::move(attributes);
   node->inputs_ = std::move(inputs);
   node->graph_ = this;
+  node->outputs_.reserve(outputs);
+  node->owned_outputs_.reserve(outputs);
   for (size_t index = 0; index < outputs; ++index) {
     ValueData& output = *node->owned_outputs_.push_back(std::make_unique<ValueData>());
     output.producer_ = node.get();
@@ -160,6 +175,7 @@ inline std::unique_ptr<ValueData> Graph::stage_constant(Tensor tensor) {
 
 inline Node Graph::adopt(std::unique_ptr<NodeData> node, size_t position) {
   node->position_ = std::min(position, nodes_.size());
+  if (position < nodes_.size()) is_sorted_ = false;
   node->use_slots_.resize(node->inputs_.size());
   for (size_t index = 0; index < node->inputs_.size(); ++index) link(*node, index);
   return nodes_.push_back(std::move(node)).get();
@@ -182,6 +198,13 @@ inline Value Graph::add_input(std::string input_name, Facts declared) {
   return add_input(adopt(std::move(value)));
 }
 
+inline void Graph::remove_inputs(const Values& initializers) {
+  for (Value value : initializers) edit(value).is_input_ = !value->tensor;
+  for (Value input : std::exchange(inputs_, {})) {
+    if (input->is_input_) inputs_.push_back(input);
+  }
+}
+
 inline void Graph::add_output(Value value, OutputSlot slot) {
   set_input(&exit_, output_slots.size(), value);
   output_slots.push_back(std::move(slot));
@@ -193,8 +216,9 @@ inline void Graph::clear_outputs() {
   output_slots = {};
 }
 
-inline std::shared_ptr<Graph> Graph::new_subgraph(Node owner) const {
+inline std::shared_ptr<Graph> Graph::new_subgraph(Node owner) {
   if (owner->graph() != this) throw Error("{} is not in this graph", owner->describe());
+  may_have_subgraphs_ = true;
   auto graph = std::make_shared<Graph>();
   graph->owner_ = owner;
   return graph;
@@ -202,6 +226,12 @@ inline std::shared_ptr<Graph> Graph::new_subgraph(Node owner) const {
 
 inline void Graph::link(NodeData& node, size_t index) {
   if (!node.inputs_[index]) return;
+  if (Node producer = node.inputs_[index]->producer_) {
+    Node reader = &node;
+    while (reader && reader->graph_ != producer->graph_) reader = reader->graph_->owner_;
+    if (!reader || (!reader->is_exit() && producer->position_ >= reader->position_))
+      producer->graph_->is_sorted_ = false;
+  }
   List<Use>& uses = edit(node.inputs_[index]).uses_;
   node.use_slots_[index] = uses.size();
   uses.push_back({&node, index});
@@ -249,10 +279,11 @@ inline void Graph::inherit(Value heir, Value original) {
 
 inline Values Graph::erase(Node node) {
   Values released;
-  List<Node> pending{node};
-  while (!pending.empty()) {
-    NodeData& data = edit(pending.pop_back());
+  List<Node> pending;
+  for (; node; node = pending.empty() ? nullptr : pending.pop_back()) {
+    NodeData& data = edit(node);
     data.erased_ = true;
+    ++data.graph_->erased_count_;
     for (size_t index = 0; index < data.inputs_.size(); ++index) {
       if (data.inputs_[index]) released.push_back(data.inputs_[index]);
       unlink(data, index);
@@ -266,6 +297,8 @@ inline Values Graph::erase(Node node) {
 }
 
 inline void Graph::absorb(Graph& nested) {
+  is_sorted_ = false;
+  erased_count_ += std::exchange(nested.erased_count_, 0);
   for (auto& node : std::exchange(nested.nodes_, {})) {
     node->graph_ = this;
     for (const auto& output : node->owned_outputs_) output->graph_ = this;
@@ -274,21 +307,30 @@ inline void Graph::absorb(Graph& nested) {
   for (auto& value : std::exchange(nested.free_values_, {})) adopt(std::move(value));
 }
 
+inline void Graph::number_nodes() {
+  for (size_t index = 0; index < nodes_.size(); ++index) nodes_[index]->position_ = index;
+}
+
 inline void Graph::reorder(const List<Node>& order) {
-  for (size_t index = 0; index < order.size(); ++index) edit(order[index]).position_ = index;
-  List<std::unique_ptr<NodeData>> sorted(nodes_.size());
-  size_t next_erased = order.size();
-  for (auto& node : nodes_) {
-    const size_t place = node->erased_ ? next_erased++ : node->position_;
-    sorted[place] = std::move(node);
+  number_nodes();
+  List<std::unique_ptr<NodeData>> sorted;
+  sorted.reserve(nodes_.size());
+  for (Node node : order) sorted.push_back(std::move(nodes_[std::exchange(edit(node).position_, sorted.size())]));
+  for (auto& erased : nodes_) {
+    if (erased) sorted.push_back(std::move(erased));
   }
   nodes_ = std::move(sorted);
+  is_sorted_ = true;
 }
 
 inline void Graph::compact() {
-  const List<Node> live = nodes();
-  reorder(live);
-  nodes_.truncate(live.size());
+  size_t live = 0;
+  for (size_t index = 0; erased_count_ > 0 && index < nodes_.size(); ++index) {
+    if (nodes_[index]->erased_) continue;
+    nodes_[index]->position_ = live;
+    std::swap(nodes_[live++], nodes_[index]);
+  }
+  if (std::exchange(erased_count_, 0) > 0) nodes_.truncate(live);
   for (auto& value : std::exchange(free_values_, {})) {
     if (!value->uses_.empty() || !value->constant()) free_values_.push_back(std::move(value));
   }

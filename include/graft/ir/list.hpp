@@ -44,7 +44,7 @@ class List {
   }
   ~List() {
     truncate(0);
-    ::operator delete(static_cast<void*>(data_));
+    release();
   }
 
   size_t size() const { return size_; }
@@ -71,7 +71,7 @@ class List {
 
   /// By value, so an element of this list may be passed.
   T& push_back(T value) {
-    if (size_ == capacity_) reserve(2 * size_ + 2);
+    if (size_ == capacity_) reserve(size_ > 0 ? 2 * size_ : 1 + 32 / element_size());
     ::new (static_cast<void*>(data_ + size_)) T(static_cast<T&&>(value));
     return data_[size_++];
   }
@@ -103,15 +103,14 @@ class List {
     while (size_ < count) ::new (static_cast<void*>(data_ + size_++)) T();
   }
   void reserve(size_t capacity) {
-    constexpr size_t element_size = sizeof(T);  // NOLINT(bugprone-sizeof-expression): T may be a pointer
     if (capacity <= capacity_) return;
-    if (capacity > ~size_t{0} / 2 / element_size) throw std::bad_alloc();
-    T* larger = static_cast<T*>(::operator new(capacity * element_size));
+    if (capacity > ~size_t{0} / 2 / element_size()) throw std::bad_alloc();
+    T* larger = static_cast<T*>(::operator new(capacity * element_size()));
     for (size_t i = 0; i < size_; ++i) {
       ::new (static_cast<void*>(larger + i)) T(static_cast<T&&>(data_[i]));
       data_[i].~T();
     }
-    ::operator delete(static_cast<void*>(data_));
+    release();
     data_ = larger;
     capacity_ = capacity;
   }
@@ -123,9 +122,14 @@ class List {
   }
 
  private:
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): T may be a pointer
+  static constexpr size_t element_size() { return sizeof(T); }
   size_t checked(size_t index) const {
     if (index >= size_) throw std::out_of_range("an index is past the end of a list");
     return index;
+  }
+  void release() noexcept {
+    if (data_) ::operator delete(static_cast<void*>(data_));  // most lists are empty, and a call is not free
   }
   void swap(List& other) noexcept {
     T* const data = data_;

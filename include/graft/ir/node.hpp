@@ -185,9 +185,9 @@ class NodeData {
   /// For messages: `Softmax "/attn/Softmax"`.
   std::string describe() const {
     if (!written_as.empty()) return written_as;
-    const std::string type = detail::escaped(op_type());
-    return name.empty() && output() ? fmt::format("{} of {:?}", type, output()->name)
-                                    : fmt::format("{} {:?}", type, name);
+    const bool by_output = name.empty() && output();
+    return detail::escaped(op_type()) + (by_output ? " of \"" : " \"") +
+           detail::escaped(by_output ? output()->name : name) + '"';
   }
 
   /// Only for a node that is not in a graph yet.

@@ -52,7 +52,7 @@ struct Provenance {
   /// For one thing that takes the place of two.
   void merge(const Provenance& other) {
     add_sources(other);
-    scope = common_scope({scope, other.scope});
+    if (scope != other.scope) scope = common_scope({scope, other.scope});
     for (const PackedSlice& slice : other.slices) slices.push_back(slice);
   }
 

@@ -3,7 +3,7 @@
 
 #include <graft/ir/dim.hpp>
 #include <graft/ir/float_rows.hpp>
-#include <graft/ir/tensor.hpp>
+#include <graft/ir/strided_copy.hpp>
 
 namespace graft {
 
@@ -16,39 +16,13 @@ inline Ints strides_of(const Ints& shape) {
 
 /// Element `index` of the result is element `start + index · strides` of the input: a transpose, slice or broadcast.
 inline Tensor strided(const Tensor& input, const Ints& shape, const Ints& strides, int64_t start = 0) {
+  constexpr size_t transposed_piece = size_t{24} << 20U;  // each passes over all of the input
   const size_t width = bits_of(input.type()) / 8;
-  // Where each row of the result comes from a stretch of its own, as with a convolution's weight, rows are read apart.
-  bool by_rows = shape.size() > 1;
-  size_t row = width;
-  int64_t stretch = 1;
-  for (size_t axis = 1; axis < shape.size(); ++axis) {
-    by_rows = by_rows && strides[axis] >= 0;
-    row *= static_cast<size_t>(shape[axis]);
-    stretch += (shape[axis] - 1) * strides[axis];
-  }
-  by_rows = by_rows && row > 0 && stretch <= strides[0];
-  return Tensor::computed(
-      input.type(), shape, {input}, by_rows ? row : 0, [=](size_t offset, size_t size, std::byte* out) {
-        if (size == 0) return;
-        const auto source_of = [&](size_t byte) {
-          return static_cast<size_t>(start + static_cast<int64_t>(byte / row) * strides[0]) * width;
-        };
-        const size_t first = by_rows ? source_of(offset) : 0;
-        const Bytes bytes =
-            by_rows ? input.read(first, source_of(offset + size - 1) - first + static_cast<size_t>(stretch) * width)
-                    : input.read();
-        Ints index(shape.size());
-        int64_t from = by_rows ? 0 : start;
-        for (size_t done = 0; done < size; done += width) {
-          std::memcpy(out + done, bytes.data() + static_cast<size_t>(from) * width, width);
-          for (size_t axis = shape.size(); axis-- > 0;) {
-            from += strides[axis];
-            if (++index[axis] < shape[axis]) break;
-            from -= strides[axis] * shape[axis];
-            index[axis] = 0;
-          }
-        }
-      });
+  if (width == 0) throw Error("the elements of {} cannot be moved one by one", name_of(input.type()));
+  const detail::StridedCopy copy(input, shape, strides, start);
+  const Tensor result = Tensor::computed(input.type(), shape, {input}, width, copy);
+  const bool is_cheap = copy.keeps_order() || input.byte_size() <= input.piece_size() / 2;
+  return is_cheap ? result : result.best_read_by(std::min(transposed_piece, result.byte_size()));
 }
 
 inline Tensor transposed(const Tensor& input, const Ints& permutation = {1, 0}) {
@@ -65,16 +39,18 @@ inline Tensor transposed(const Tensor& input, const Ints& permutation = {1, 0}) 
 inline Tensor converted(const Tensor& input, ElementType type) {
   if (input.type() == type) return input;
   const size_t width = bits_of(type) / 8;
-  const size_t granule = std::max<size_t>(input.granule() * 8 / std::max<size_t>(bits_of(input.type()), 8), 1) * width;
-  return Tensor::computed(type, input.shape(), {input}, granule, [=](size_t offset, size_t size, std::byte* out) {
+  return Tensor::computed(type, input.shape(), {input}, width, [=](size_t offset, size_t size, std::byte* out) {
     const auto store = [&](const auto& values) {
       for (size_t i = 0; i < values.size(); ++i) detail::store_element(type, out, i, values[i]);
     };
     if (is_float(type) && holds(ElementType::Float32, input.type())) {
       const size_t from = bits_of(input.type()) / 8;
       const Bytes bytes = input.read(offset / width * from, size / width * from);
+      const bool halves =
+          type == ElementType::Float16 && input.type() == ElementType::Float32 && detail::has_wide_vectors();
       std::array<float, 1024> some{};
-      for (size_t done = 0; done < size / width; done += some.size()) {
+      for (size_t done = halves ? detail::round_to_halves(bytes.data(), size / width, out) : 0; done < size / width;
+           done += some.size()) {
         const size_t count = std::min(some.size(), size / width - done);
         detail::load_floats(input.type(), bytes.data() + done * from, count, some.data());
         detail::store_floats(type, some.data(), count, out + done * width);
@@ -87,6 +63,24 @@ inline Tensor converted(const Tensor& input, ElementType type) {
   });
 }
 
+namespace detail {
+
+inline Tensor end_to_end(const List<Tensor>& parts, const Ints& shape) {
+  return Tensor::computed(parts[0].type(), shape, parts, std::max<size_t>(bits_of(parts[0].type()) / 8, 1),
+                          [parts](size_t offset, size_t size, std::byte* out) {
+                            for (const Tensor& part : parts) {
+                              const size_t skipped = std::min(offset, part.byte_size());
+                              const size_t length = std::min(size, part.byte_size() - skipped);
+                              if (length > 0) std::memcpy(out, part.read(skipped, length).data(), length);
+                              offset -= skipped;
+                              size -= length;
+                              out += length;
+                            }
+                          });
+}
+
+}  // namespace detail
+
 inline Tensor concatenated(const List<Tensor>& parts, size_t axis) {
   const ElementType type = parts.at(0).type();
   Ints shape = parts[0].shape();
@@ -97,6 +91,8 @@ inline Tensor concatenated(const List<Tensor>& parts, size_t axis) {
     shape[axis] += std::exchange(rest.at(axis), 0);
     if (part.type() != type || rest != others) throw Error("cannot concatenate tensors of other types or shapes");
   }
+  if (std::all_of(shape.begin(), shape.begin() + axis, [](int64_t size) { return size == 1; }))
+    return detail::end_to_end(parts, shape);
   // A row is everything from `axis` on; it holds one row of each part.
   const size_t step = static_cast<size_t>(strides_of(shape)[axis]) * bits_of(type) / 8;
   const size_t row = static_cast<size_t>(shape[axis]) * step;

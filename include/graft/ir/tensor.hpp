@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -67,8 +68,8 @@ class Tensor {
   static Tensor of(const Ints& values) { return of(ElementType::Int64, {std::ssize(values)}, values); }
   static Tensor scalar(ElementType type, double value) { return of(type, {}, List{value}); }
 
-  /// A tensor computed from `inputs`. The recipe is asked for whole multiples of `granule` bytes (0: for everything),
-  /// or for everything if an input can only be read whole. `small_inputs` are worth reading again for each piece.
+  /// A tensor computed from `inputs`. The recipe is asked for whole multiples of `granule` bytes (0: for everything).
+  /// `small_inputs` are worth reading again for each piece.
   static Tensor computed(ElementType type, Ints shape, const List<Tensor>& inputs, size_t granule, Recipe recipe,
                          const List<Tensor>& small_inputs = {});
 
@@ -82,6 +83,15 @@ class Tensor {
   bool is_readable() const { return has_bytes() && is_arithmetic(type_); }
   /// Reading fewer bytes than this at a time repeats work.
   size_t granule() const { return storage_ ? storage_->granule : 1; }
+  /// How many bytes to read at a time, so that neither memory nor work is wasted.
+  size_t piece_size() const { return std::max<size_t>(usual_piece / granule(), 1) * granule(); }
+  /// For a recipe that gives any part, but passes over all of its input to do so.
+  Tensor best_read_by(size_t bytes) const {
+    Tensor result = *this;
+    if (storage_ && bytes > granule())
+      result.storage_ = std::make_shared<const Storage>(Storage{storage_->read, byte_size(), bytes, storage_->steps});
+    return result;
+  }
 
   Bytes read() const { return read(0, byte_size()); }
   Bytes read(size_t offset, size_t size) const {
@@ -104,7 +114,8 @@ class Tensor {
   }
   /// The element of a one-element tensor of any rank.
   std::optional<double> only_value() const {
-    return is_readable() && count() == 1 ? std::optional(values<double>()[0]) : std::nullopt;
+    if (byte_size() > sizeof(double) || !is_readable() || count() != 1) return std::nullopt;
+    return detail::load_element<double>(type_, read().data(), 0);
   }
 
   Tensor reshaped(Ints shape) const {
@@ -114,12 +125,12 @@ class Tensor {
     return result;
   }
 
-  /// The first bytes, which tell most tensors apart. They are kept, so a recipe runs for them once.
-  const std::string& prefix() const {
-    static const std::string none;
-    if (!storage_) return none;
-    if (storage_->prefix.empty()) storage_->prefix = read(0, std::min<size_t>(byte_size(), 64)).text();
-    return storage_->prefix;
+  /// A hash of the first bytes, which tell most tensors apart. It is kept, so a recipe runs for them once.
+  size_t fingerprint() const {
+    if (!storage_) return 0;
+    const std::atomic_ref kept(storage_->fingerprint);  // copies of a model share it, on any thread
+    if (kept == 0) kept = std::hash<std::string_view>()(read(0, std::min<size_t>(byte_size(), 64)).text()) | 1U;
+    return kept;
   }
 
   /// Serialised fields of the file's tensor that the library does not interpret.
@@ -134,12 +145,14 @@ class Tensor {
   }
 
  private:
+  static constexpr size_t usual_piece = size_t{2} << 20U;
+
   struct Storage {
     Reader read;
     size_t size = 0;
     size_t granule = 1;
     size_t steps = 0;  // recipes that one read runs
-    mutable std::string prefix{};
+    mutable size_t fingerprint = 0;
   };
 
   Tensor(ElementType type, Ints shape, Storage storage)
@@ -158,18 +171,21 @@ inline Tensor Tensor::computed(ElementType type, Ints shape, const List<Tensor>&
   const size_t total = count_elements(shape).value_or(0) * bits_of(type) / 8;
   size_t steps = 1;
   for (const Tensor& input : small_inputs) steps += input.storage_ ? input.storage_->steps : 0;
+  if (granule == 0) granule = std::max<size_t>(total, 1);
+  size_t best = granule;
   for (const Tensor& input : inputs) {
     steps += input.storage_ ? input.storage_->steps : 0;
-    if (input.granule() > eager_bytes && input.granule() == input.byte_size()) granule = 0;
+    if (input.granule() <= usual_piece) continue;
+    const size_t pieces = (input.byte_size() + input.granule() - 1) / input.granule();
+    best = std::max(best, (total / std::max<size_t>(pieces, 1) + granule - 1) / granule * granule);
   }
-  if (granule == 0) granule = std::max<size_t>(total, 1);
   auto reader = [granule, recipe = std::move(recipe)](size_t offset, size_t size) {
     const size_t begin = offset / granule * granule;
     std::string bytes((offset + size + granule - 1) / granule * granule - begin, '\0');
     recipe(begin, bytes.size(), reinterpret_cast<std::byte*>(bytes.data()));
     return Bytes::own(std::move(bytes)).part(offset - begin, size);
   };
-  const Tensor lazy(type, shape, {.read = std::move(reader), .size = total, .granule = granule, .steps = steps});
+  const Tensor lazy(type, shape, {.read = std::move(reader), .size = total, .granule = best, .steps = steps});
   return total <= eager_bytes || steps > most_steps ? from_bytes(type, std::move(shape), lazy.read()) : lazy;
 }
 

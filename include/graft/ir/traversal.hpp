@@ -8,6 +8,7 @@ namespace graft {
 inline List<Graph*> graphs_within(Graph& graph) {
   List<Graph*> graphs{&graph};
   for (size_t next = 0; next < graphs.size(); ++next) {
+    if (!graphs[next]->may_have_subgraphs()) continue;
     for (Node node : graphs[next]->nodes()) {
       for (Graph* nested : node->subgraphs()) graphs.push_back(nested);
     }
@@ -36,28 +37,30 @@ inline Values dependencies(Node node) {
 /// Puts every node after those it depends on, and moves nothing else. Throws on a cycle.
 inline void sort_nodes(Graph& graph) {
   enum class State : uint8_t { Waiting, Open, Placed };
-  const List<Node> nodes = graph.nodes();
-  graph.reorder(nodes);  // positions are now indices
-  List<State> states(nodes.size(), State::Waiting);
+  if (graph.is_sorted()) return;
+  graph.number_nodes();
+  List<State> states(graph.position_limit(), State::Waiting);
   List<Node> order;
   List<Node> stack;
-  for (size_t index = nodes.size(); index-- > 0;) stack.push_back(nodes[index]);
-  while (!stack.empty()) {
-    Node node = stack.back();
-    State& state = states[node->position()];
-    if (state != State::Waiting) {
-      if (std::exchange(state, State::Placed) == State::Open) order.push_back(node);
-      stack.pop_back();
-      continue;
-    }
-    state = State::Open;
-    const Values needed = dependencies(node);
-    for (size_t index = needed.size(); index-- > 0;) {
-      Node producer = needed[index]->producer();
-      if (!producer || producer->graph() != &graph) continue;
-      if (states[producer->position()] == State::Open)
-        throw Error("the graph has a cycle through {}", node->describe());
-      if (states[producer->position()] == State::Waiting) stack.push_back(producer);
+  for (Node next : graph.nodes()) {
+    for (stack.push_back(next); !stack.empty();) {
+      Node node = stack.back();
+      State& state = states[node->position()];
+      if (state != State::Waiting) {
+        if (std::exchange(state, State::Placed) == State::Open) order.push_back(node);
+        stack.pop_back();
+        continue;
+      }
+      state = State::Open;
+      const Values with_captures = graph.may_have_subgraphs() ? dependencies(node) : Values{};
+      const Values& needed = graph.may_have_subgraphs() ? with_captures : node->inputs();
+      for (size_t index = needed.size(); index-- > 0;) {
+        Node producer = needed[index] ? needed[index]->producer() : nullptr;
+        if (!producer || producer->graph() != &graph) continue;
+        if (states[producer->position()] == State::Open)
+          throw Error("the graph has a cycle through {}", node->describe());
+        if (states[producer->position()] == State::Waiting) stack.push_back(producer);
+      }
     }
   }
   graph.reorder(order);

@@ -57,8 +57,9 @@ class Folder {
       store(output, {*output->constant(), 0, output->provenance});
       return true;
     }
-    const auto shape = output->has_shape() ? to_ints(output->shape()) : std::nullopt;
-    const auto elements = output->facts.elements ? to_ints(*output->facts.elements) : std::nullopt;
+    if (!output->has_shape() || !output->facts.elements) return false;
+    const auto shape = to_ints(output->shape());
+    const auto elements = to_ints(*output->facts.elements);
     if (!shape || !elements || count_elements(*shape) != elements->size()) return false;
     store(output, {Tensor::of(output->type(), *shape, *elements)});
     return true;
@@ -67,7 +68,12 @@ class Folder {
   std::optional<Known> known(Value value) const {
     if (const Known* pending = pending_.find(address_key(value))) return *pending;
     if (!value->constant() || !value->constant()->is_readable()) return std::nullopt;
-    return Known{*value->constant(), value->constant()->byte_size(), value->provenance};
+    // Along a chain of folds, the names of all earlier constants would pile up in each.
+    constexpr size_t most_sources = 64;
+    const auto& [sources, scope, slices] = value->provenance;
+    return Known{*value->constant(),
+                 value->constant()->byte_size(),
+                 {{sources.begin(), sources.begin() + std::min(sources.size(), most_sources)}, scope, slices}};
   }
 
   static bool only_read_by(Value value, Node node) {
@@ -78,6 +84,9 @@ class Folder {
   }
 
   void evaluate(Node node) {
+    for (Value input : node->inputs()) {
+      if (input && !input->constant() && !pending_.find(address_key(input))) return;
+    }
     const FoldKernel kernel = find_kernel(node->op);
     if (!kernel) return;
     List<Tensor> inputs;

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <graft/ir/progress.hpp>
 #include <graft/match/find.hpp>
 #include <graft/rewrite/blame.hpp>
 #include <graft/rewrite/report.hpp>
 #include <graft/rewrite/rule.hpp>
+#include <graft/rewrite/termination.hpp>
 
 namespace graft {
 
@@ -27,18 +29,20 @@ struct RewriteOptions {
   List<std::string> assumptions{};
   /// Sees each rewrite before it is made. What it throws ends the rewriting, without that rewrite.
   std::function<void(const Proposal&)> check{};
+  /// Hears of each rule before it is tried.
+  Progress progress{};
 };
 
 namespace detail {
 
 class Driver {
  public:
-  Driver(Model& model, const RewriteOptions& options) : model_(&model), options_(&options) {}
+  Driver(Model& model, const RewriteOptions& options)
+      : model_(&model), options_(&options), termination_(model.count_nodes()) {}
 
   Report run(const RuleSet& rules) {
     require_facts(model_->graph());
     report_.nodes_before = model_->count_nodes();
-    most_rewrites_ = 1000 + 16 * report_.nodes_before;
     clean_up();
     // The round in which nothing fires proves the fixed point, and its refusals are the ones that stand.
     for (size_t before_round = SIZE_MAX; before_round != report_.fired.size();) {
@@ -47,9 +51,12 @@ class Driver {
       refusals_at_ = {};
       for (const AnyRule& rule : rules) {
         const size_t before_rule = report_.fired.size();
+        if (options_->progress)
+          options_->progress(std::string(rule.name), static_cast<size_t>(&rule - rules.begin()), rules.size());
         if (rule.is_for(options_->target)) drain(rule);
         if (report_.fired.size() > before_rule) clean_up();
       }
+      if (report_.fired.size() > before_round) termination_.after_round(*model_, report_, before_round);
     }
     report_.nodes_after = model_->count_nodes();
     return std::move(report_);
@@ -167,24 +174,14 @@ class Driver {
     }
     for (const std::string& note : attempt.notes) report_.notes.push_back(event).reason = note;
     report_.fired.push_back(event);
-    if (report_.fired.size() > most_rewrites_) throw_endless();
-  }
-
-  [[noreturn]] void throw_endless() const {
-    List<std::string> recent;
-    for (size_t index = most_rewrites_ / 2; index < report_.fired.size(); ++index) {
-      const std::string& name = report_.fired[index].rule;
-      if (!recent.contains(name)) recent.push_back(name);
-    }
-    throw Error("rewriting does not end: after {} rewrites, these rules still fire: {}", most_rewrites_,
-                comma_separated(recent));
+    termination_.after_rewrite(report_);
   }
 
   Model* model_;
   const RewriteOptions* options_;
   Report report_;
   Table<List<Report::Event>> refusals_at_;  // in this round, by root
-  size_t most_rewrites_ = 0;
+  Termination termination_;
   bool changed_otherwise_ = true;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <graft/ir/progress.hpp>
 #include <graft/ir/table.hpp>
 #include <graft/runner/call.hpp>
 
@@ -18,6 +19,9 @@ class Device {
 
   Device(std::shared_ptr<detail::Backend> backend, detail::Operators operators)
       : backend_(std::move(backend)), operators_(std::move(operators)) {}
+
+  /// Hears of each node of a main graph before it runs here.
+  Progress progress;
 
   /// Adds or replaces an operator, such as `"my.domain::Op"`. It runs on the host, whatever the device.
   void define(const std::string& op, HostOperator compute) {

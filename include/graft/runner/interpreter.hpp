@@ -76,6 +76,8 @@ class Interpreter {
     const auto [plan, is_new] = plans_.try_emplace(&graph);
     const List<Step>& steps = is_new ? plan->second = schedule(graph) : plan->second;
     for (const Step& step : steps) {
+      if (device_->progress && &graph == &model_->graph())
+        device_->progress("running the model", static_cast<size_t>(&step - steps.begin()), steps.size());
       run_node(step.node, frame);
       for (size_t index = 0; !kept_ && index < step.expired.size(); ++index) frame->values.erase(step.expired[index]);
     }

@@ -50,6 +50,7 @@ inline Dim apply_binary(std::string_view op, const Dim& a, const Dim& b) {
 
 /// Each input's elements, stretched to the output's count; nothing unless all are known scalars or lists.
 inline List<Shape> aligned_elements(ShapeContext& c) {
+  if (!c.in(0)->facts.elements) return {};
   List<Shape> operands;
   const auto count = product(c.out().shape.value_or(Shape{})).constant();
   for (Value input : c.node->inputs()) {
@@ -65,7 +66,7 @@ inline void broadcast_inputs(ShapeContext& c) {
   if (c.node->find_attribute("broadcast")) throw Error("opsets before 7 broadcast differently");
   Shape shape = c.in(0)->shape();
   for (size_t index = 1; index < c.node->inputs().size(); ++index)
-    shape = c.broadcast_shapes(shape, c.in(index)->shape());
+    shape = c.broadcast_shapes(std::move(shape), c.in(index)->shape());
   c.out().shape = std::move(shape);
 }
 

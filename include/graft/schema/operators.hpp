@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include <graft/ir/graph.hpp>
+#include <graft/ir/table.hpp>
 #include <graft/schema/rows.hpp>
 
 namespace graft {
@@ -21,20 +22,31 @@ inline constexpr auto contrib_attribute_rows = std::to_array<AttributeRow>({
     {"com.microsoft::SkipLayerNormalization", "epsilon", 1, 1, Attribute::Kind::Float, "1e-12"},
 });
 
-/// The rows of one operator, in a table that is sorted by operator.
-template <class Row>
-std::span<const Row> rows_of(std::span<const Row> rows, std::string_view op) {
-  const auto first =
-      std::partition_point(rows.data(), rows.data() + rows.size(), [&](const Row& row) { return row.op < op; });
-  size_t count = 0;
-  while (first + count != rows.data() + rows.size() && first[count].op == op) ++count;
-  return {first, count};
+struct OperatorRows {
+  std::span<const OperatorRow> versions;
+  std::span<const AttributeRow> attributes;
+};
+
+/// The tables are sorted by operator.
+inline OperatorRows rows_of(std::string_view op) {
+  static const auto by_operator = [] {
+    Table<OperatorRows> table;
+    const auto extend = [](auto& span, const auto& row) {
+      span = {span.empty() ? &row : span.data(), span.size() + 1};
+    };
+    for (const OperatorRow& row : operator_rows) extend(table[row.op].versions, row);
+    for (const AttributeRow& row : attribute_rows) extend(table[row.op].attributes, row);
+    for (const AttributeRow& row : contrib_attribute_rows) extend(table[row.op].attributes, row);
+    return table;
+  }();
+  const OperatorRows* rows = by_operator.find(op);
+  return rows ? *rows : OperatorRows{};
 }
 
 /// Null when the standard has no such operator in that opset.
 inline const OperatorRow* find_operator(std::string_view op, int64_t opset) {
   const OperatorRow* found = nullptr;
-  for (const OperatorRow& row : rows_of<OperatorRow>(operator_rows, op)) {
+  for (const OperatorRow& row : rows_of(op).versions) {
     if (row.since <= opset) found = &row;
   }
   return found;
@@ -42,7 +54,7 @@ inline const OperatorRow* find_operator(std::string_view op, int64_t opset) {
 
 /// The first opset that has the operator; 0 for one outside the standard.
 inline int64_t first_opset(std::string_view op) {
-  const auto rows = rows_of<OperatorRow>(operator_rows, op);
+  const auto rows = rows_of(op).versions;
   return rows.empty() ? 0 : rows[0].since;
 }
 
@@ -51,8 +63,7 @@ inline const OperatorRow* find_operator(Node node) { return find_operator(node->
 inline const AttributeRow* find_attribute_row(std::string_view op, std::string_view name, int64_t opset) {
   const bool standard = op.find("::") == std::string_view::npos;
   const int64_t version = standard ? std::min<int64_t>(opset, newest_opset) : 1;
-  using Rows = std::span<const AttributeRow>;
-  for (const AttributeRow& row : rows_of(standard ? Rows(attribute_rows) : Rows(contrib_attribute_rows), op)) {
+  for (const AttributeRow& row : rows_of(op).attributes) {
     if (row.name == name && row.first <= version && version <= row.last) return &row;
   }
   return nullptr;
@@ -194,13 +205,28 @@ inline bool is_random(Node node) {
   return node->op.starts_with("Random") || node->is("Multinomial") || node->is("Bernoulli") || node->is("Dropout");
 }
 
+namespace detail {
+
+/// Whether a node of an opset that is newer than we are uses what that opset has added to an operator that we know.
+inline bool has_newer_form(Node node) {
+  const OperatorRow* row = node->graph()->opset() > newest_opset ? find_operator(node) : nullptr;
+  if (!row) return false;
+  const auto count = std::ssize(node->inputs());
+  bool is_newer = count < row->least_inputs || (row->most_inputs >= 0 && count > row->most_inputs);
+  for (const Attribute& attribute : node->attributes)
+    is_newer =
+        is_newer || newest_attributes.find(' ' + node->op + '.' + attribute.name + ' ') == std::string_view::npos;
+  return is_newer;
+}
+
+}  // namespace detail
+
 /// Throws when a standard operator has the wrong number of inputs or outputs, so that no pass has to check.
 inline void check_arity(Node node) {
   const detail::OperatorRow* row = detail::find_operator(node);
   if (!row) return;
   const auto count = std::ssize(node->inputs());
-  const bool bounded = row->most_inputs >= 0 && node->graph()->opset() <= detail::newest_opset;
-  if (count < row->least_inputs || (bounded && count > row->most_inputs)) {
+  if (count < row->least_inputs || (row->most_inputs >= 0 && count > row->most_inputs)) {
     throw Error("{} cannot have {} input{}", node->describe(), count, count == 1 ? "" : "s");
   }
   for (size_t index = 0; index < node->inputs().size(); ++index) {

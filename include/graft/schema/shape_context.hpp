@@ -26,14 +26,14 @@ struct ShapeContext {
     return !a.is_constant() && (b.is_constant() || b.text().size() < a.text().size()) ? b : a;
   }
 
-  Shape broadcast_shapes(const Shape& first, const Shape& second) {
-    Shape result = padded_to(first, second.size());
-    const Shape other = padded_to(second, result.size());
-    for (size_t axis = 0; axis < result.size(); ++axis) {
+  Shape broadcast_shapes(Shape first, const Shape& second) {
+    Shape result = first.size() < second.size() ? padded_to(first, second.size()) : std::move(first);
+    for (size_t axis = result.size() - second.size(); axis < result.size(); ++axis) {
       const Dim& a = result[axis];
-      const Dim& b = other[axis];
+      const Dim& b = second[axis + second.size() - result.size()];
+      if (a == b || b == 1) continue;
       const bool neither_stretches = (never_one(a) && never_one(b)) || is_clamped(a, b) || is_clamped(b, a);
-      result[axis] = a != b && neither_stretches ? unify(a, b) : broadcast(a, b);
+      result[axis] = neither_stretches ? unify(a, b) : broadcast(a, b);
     }
     return result;
   }

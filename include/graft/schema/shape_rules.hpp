@@ -79,21 +79,18 @@ inline constexpr auto shape_rule_rows = std::to_array<ShapeRuleRow>({
 /// Null for an operator without one.
 inline ShapeRule find_shape_rule(std::string_view op) {
   static const auto by_operator = [] {
-    List<ShapeRuleRow> rows;
+    Table<ShapeRule> rules;
     for (auto [rule, ops] : shape_rule_rows) {
       while (!ops.empty()) {
         const std::string_view name = ops.substr(0, ops.find(' '));
         ops.remove_prefix(std::min(name.size() + 1, ops.size()));
-        auto place = rows.begin();
-        while (place != rows.end() && place->ops < name) ++place;
-        rows.insert(place, {rule, name});
+        rules.add(name, rule);
       }
     }
-    return rows;
+    return rules;
   }();
-  const auto found = std::partition_point(by_operator.begin(), by_operator.end(),
-                                          [&](const ShapeRuleRow& row) { return row.ops < op; });
-  return found != by_operator.end() && found->ops == op ? found->rule : nullptr;
+  const ShapeRule* found = by_operator.find(op);
+  return found ? *found : nullptr;
 }
 
 }  // namespace graft::detail

@@ -34,9 +34,7 @@ inline List<std::string> texts_for(Node node, std::string_view name) {
 inline List<std::string> mutable_attributes(Node node) {
   List<std::string> names;
   for (const Attribute& written : node->attributes) names.push_back(written.name);
-  using Rows = std::span<const AttributeRow>;
-  for (const AttributeRow& row :
-       rows_of(node->domain().empty() ? Rows(attribute_rows) : Rows(contrib_attribute_rows), node->op)) {
+  for (const AttributeRow& row : rows_of(node->op).attributes) {
     const bool current = &row == find_attribute_row(node->op, row.name, node->graph()->opset());
     if (current && row.input < 0 && !names.contains(row.name)) names.push_back(row.name);
   }

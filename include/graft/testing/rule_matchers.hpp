@@ -11,8 +11,8 @@ namespace detail {
 
 class RuleMatcher : public ModelMatcher {
  protected:
-  RuleMatcher(const std::string& claim, const AnyRule& rule, RewriteOptions options)
-      : ModelMatcher(claim), rule_(rule), options_(std::move(options)) {}
+  RuleMatcher(const std::string& claim, AnyRule rule, RewriteOptions options)
+      : ModelMatcher(claim), rule_(std::move(rule)), options_(std::move(options)) {}
 
   /// Finds where the rule fired and where it refused. If it fired less than `wanted` times, also where it came close.
   Report apply(const Model& model, size_t wanted, std::string& findings) const {

@@ -55,8 +55,8 @@ inline int Command::run(int argc, const char* const* argv, std::ostream& out, st
     }
     if (optimize_app.parsed()) return optimize_command.run(open, added, out, err);
     if (explain_app.parsed()) return explain_command.run(out);
-    if (run_app.parsed()) return run_command.run(open, out);
-    if (verify_app.parsed()) return verify_command.run(open, out);
+    if (run_app.parsed()) return run_command.run(open, out, err);
+    if (verify_app.parsed()) return verify_command.run(open, out, err);
     for (const auto& extension : added) {
       if (const auto status = extension->run(out, err)) return *status;
     }

@@ -2,6 +2,7 @@
 // The flags that change what a model takes, gives and computes in. `optimize` and `explain` share them.
 
 #include <graft/passes/fix_dimensions.hpp>
+#include <graft/passes/freeze_initializers.hpp>
 #include <graft/passes/keep_outputs.hpp>
 #include <graft/tool/extension.hpp>
 #include <graft/tool/rule_arguments.hpp>
@@ -26,6 +27,7 @@ class ModelArguments {
     add_list(app, "--fp32-nodes", fp32_nodes_, "The nodes with these names stay float32")->needs(half);
     add_list(app, "--keep-outputs", outputs_, "Only these outputs or inner values; A=B renames")->type_name("A,B=NEW");
     add_sizes(app, "--dim", dims_, "Fix a named axis of the inputs; may be repeated");
+    app.add_flag("--freeze-initializers", freeze_, "Make constants of the weights that are listed as inputs");
   }
 
   void settle(std::string& input) {
@@ -57,7 +59,10 @@ class ModelArguments {
 
   /// Chooses the outputs and fixes the sizes. Of several models, each gets the names that it has.
   void apply(List<Job>& jobs) const {
-    for (Job& job : jobs) choose_outputs(job);
+    for (Job& job : jobs) {
+      settle_initializers(job);
+      choose_outputs(job);
+    }
     const List<NamedSize> sizes = parse_sizes("--dim", dims_);
     List<List<NamedSize>> shares(jobs.size());
     for (const NamedSize& size : sizes) {
@@ -104,6 +109,16 @@ class ModelArguments {
     }
   }
 
+  void settle_initializers(Job& job) const {
+    const size_t count = overridable_weights(*job.model).size();
+    if (count > 0 && freeze_) return freeze_initializers(*job.model);
+    if (count == 0) return;
+    job.notes.push_back({"inputs", "", "",
+                         fmt::format("the inputs include {}, which a caller may replace; --freeze-initializers lets "
+                                     "rules take weights for constants",
+                                     counted(count, "weight"))});
+  }
+
   void choose_outputs(Job& job) const {
     if (outputs_.empty()) return;
     const Graph& graph = job.model->graph();
@@ -133,6 +148,7 @@ class ModelArguments {
   std::vector<std::string> fp32_nodes_;
   std::vector<std::string> outputs_;
   std::vector<std::string> dims_;
+  bool freeze_ = false;
 };
 
 }  // namespace graft::detail

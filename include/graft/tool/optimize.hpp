@@ -34,6 +34,7 @@ struct OptimizeOptions {
   std::optional<Float16Options> float16{};
   /// Sees each rewrite before it is made.
   std::function<void(const Proposal&)> check{};
+  Progress progress{};
 };
 
 namespace detail {
@@ -47,8 +48,8 @@ inline bool knows_more_than_declared(const Graph& graph) {
 
 /// Rewrites, and adds what happened to the report of the steps before.
 inline bool rewrite_further(Model& model, const RuleSet& rules, const OptimizeOptions& options, Report& report) {
-  const Report more =
-      rewrite(model, rules, {options.target, canonicalize, raise_opset, options.assumptions, options.check});
+  const Report more = rewrite(
+      model, rules, {options.target, canonicalize, raise_opset, options.assumptions, options.check, options.progress});
   report.nodes_after = more.nodes_after;
   report.refused = more.refused;
   report.fired.append(more.fired);

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <graft/io/model_folder.hpp>
 #include <graft/runner/overflows.hpp>
+#include <graft/tool/interruption.hpp>
 #include <graft/tool/model_arguments.hpp>
-#include <graft/tool/progress_line.hpp>
 #include <graft/tool/report_json.hpp>
 #include <graft/tool/requirement.hpp>
 #include <graft/tool/run_commands.hpp>
@@ -39,12 +40,12 @@ class OptimizeCommand {
     List<Requirement> requirements;
     for (const std::string& text : require_) choice_.chosen_rule(requirements.push_back(Requirement::parse(text)).rule);
 
-    const ProgressLine line(err);
-    const Progress progress = is_folder ? Progress(std::cref(line)) : Progress();
-    ModelFolder models = is_folder ? load_folder(input_, progress) : ModelFolder{};
+    ProgressBar bar(err);
+    ModelFolder models = is_folder ? load_folder(input_, std::ref(bar)) : ModelFolder{};
     if (is_folder) require_free(models, output_);
     if (!is_folder) models.components.push_back({{}, load(input_)});
     Model& first = models.components[0].model;
+    if (!is_folder) OutputFile{output_};  // a bad path shows before the work
     SideFile report_file(report_path_, first, {output_, data_path_for(first, output_, save_options_).string()});
     List<Job> jobs;
     List<size_t> nodes_before;
@@ -53,7 +54,7 @@ class OptimizeCommand {
       nodes_before.push_back(model.count_nodes());
     }
     const std::optional<Device> device =
-        verify_ || changes_.measures_overflows() ? std::optional(open(check_.device.name)) : std::nullopt;
+        verify_ || changes_.measures_overflows() ? std::optional(check_.device.open(open, bar)) : std::nullopt;
     for (size_t index = 0; device && changes_.measures_overflows() && index < jobs.size(); ++index)
       measure_overflows(jobs[index].options.float16, *device);
     for (const auto& extension : extensions) extension->prepare(jobs);
@@ -61,21 +62,26 @@ class OptimizeCommand {
 
     List<VerifiedReport> results;
     for (Job& job : jobs) {
-      if (progress) progress("optimizing " + job.component.string(), results.size(), jobs.size());
+      job.options.progress = [&](const std::string& step, size_t done, size_t total) {
+        bar(is_folder ? fmt::format("{}: {}", job.component.string(), step) : step, done, total);
+      };
       VerifiedReport& result = results.push_back(run_job(job, rules, verify_ ? device : std::nullopt));
       result.report.nodes_before = nodes_before[results.size() - 1];
       if (!verify_ || result.verification.passed()) continue;
-      line.clear();
+      bar.clear();
       (json_ ? err : out) << heading(job) << summarize(result.verification);
       return fail(result.verification.failures.at(0), err);
     }
     const std::string missed = missed_requirements(requirements, results, options.target);
     const std::string report_text = json_ || !report_path_.empty() ? json_of(jobs, results) : "";
-    report_file.prepare(report_text);
-    if (missed.empty() && is_folder) save_folder(models, output_, save_options_, progress);
-    if (missed.empty() && !is_folder) save(first, output_, save_options_);
-    report_file.commit();
-    line.clear();
+    {
+      const Interruption interruption(bar);
+      save_options_.progress = interruption.progress();
+      report_file.prepare(report_text);
+      if (missed.empty() && is_folder) save_folder(models, output_, save_options_);
+      if (missed.empty() && !is_folder) save(first, output_, save_options_);
+      report_file.commit();
+    }
     if (json_) out << report_text;
     for (size_t index = 0; index < jobs.size(); ++index) {
       if (!json_) out << heading(jobs[index]) << summarize(results[index].report, program_);

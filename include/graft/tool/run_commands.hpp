@@ -7,6 +7,7 @@
 #include <graft/io/load.hpp>
 #include <graft/io/tensor_folder.hpp>
 #include <graft/runner/verify.hpp>
+#include <graft/tool/progress_bar.hpp>
 #include <graft/tool/size_arguments.hpp>
 
 namespace graft::detail {
@@ -25,6 +26,12 @@ struct DeviceArguments {
                 ->check(CLI::NonNegativeNumber)
                 ->capture_default_str()
                 ->type_name("N")};
+  }
+
+  Device open(const OpenDevice& opener, ProgressBar& bar) const {
+    Device device = opener(name);
+    device.progress = std::ref(bar);
+    return device;
   }
 };
 
@@ -68,12 +75,14 @@ struct RunCommand {
     device.declare(app);
   }
 
-  int run(const OpenDevice& open, std::ostream& out) const {
-    const Device where = open(device.name);
+  int run(const OpenDevice& open, std::ostream& out, std::ostream& err) const {
+    ProgressBar bar(err);
+    const Device where = device.open(open, bar);
     const Model loaded = load(model);
     Runner runner(loaded, where, device.seed);
     const InputFolder given = read_inputs(loaded, inputs);
     const List<Tensor> results = runner.run(given.feed);
+    bar.clear();
     for (size_t index = 0; const std::string& file : write_outputs(loaded, results, outputs, given)) {
       const Tensor& result = results[index++];
       out << fmt::format("{:?}: {} {}\n", file, name_of(result.type()), shape_text(result.shape()));
@@ -93,10 +102,12 @@ struct VerifyCommand {
     check.declare(app, "--dim");
   }
 
-  int run(const OpenDevice& open, std::ostream& out) const {
-    const Device where = open(check.device.name);
+  int run(const OpenDevice& open, std::ostream& out, std::ostream& err) const {
+    ProgressBar bar(err);
+    const Device where = check.device.open(open, bar);
     const Model first = load(original);
     const Verification verification = verify(first, load(rewritten), where, check.options_for(first));
+    bar.clear();
     out << summarize(verification);
     return verification.passed() ? 0 : failed_check;
   }

@@ -53,8 +53,8 @@ inline void make_einsum(Site& s) {
   for (const char letter : equation.substr(0, equation.find("->"))) {
     if (letter == ',') shapes.push_back({});
     if (letter == ',' || letter == ' ' || letter == '.') continue;
-    sizes.add({letter}, s.draft.size());
-    shapes.back().push_back(sizes[{letter}]);
+    sizes.add(std::string{letter}, s.draft.size());
+    shapes.back().push_back(sizes[std::string{letter}]);
   }
   for (size_t index = 0; index < shapes.size(); ++index) s.exact(index, {shapes[index], s.type});
 }

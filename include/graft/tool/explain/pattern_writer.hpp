@@ -47,7 +47,7 @@ inline List<std::string> attribute_names(Node node) {
   if (node->is("Cast")) return {"to"};
   List<std::string> names;
   for (const Attribute& written : node->attributes) names.push_back(written.name);
-  for (const AttributeRow& row : rows_of<AttributeRow>(attribute_rows, node->op)) {
+  for (const AttributeRow& row : rows_of(node->op).attributes) {
     if (!names.contains(row.name) && attribute(node, row.name)) names.push_back(row.name);
   }
   return names;

@@ -2,7 +2,7 @@
 
 #include <graft/rules/adapters.hpp>
 #include <graft/tool/extension.hpp>
-#include <graft/tool/progress_line.hpp>
+#include <graft/tool/interruption.hpp>
 
 namespace graft::rules {
 
@@ -38,14 +38,15 @@ class Lora final : public Extension {
     extract->add_option("--base", base_, "Also write the model without them")->type_name("FILE");
     extract->add_option("--drop-prefix", prefix_, "Leave this off the modules' names, as a wrapper's `model.`");
     for (CLI::App* app : {applying[0], applying[1], extract})
-      app->add_flag("--external-data", save_options_.external_data,
-                    "Put the weights in a .data file, as always over 2 GB");
+      app->add_flag("--external-data", external_data_, "Put the weights in a .data file, as always over 2 GB");
   }
 
   std::optional<int> run(std::ostream& out, std::ostream& err) override {
     if (!lora_->parsed()) return std::nullopt;
     const bool extracts = lora_->got_subcommand("extract");
-    const List<AdapterReport> reports = extracts ? extract() : apply(err);
+    ProgressBar bar(err);
+    const List<AdapterReport> reports = extracts ? extract(bar) : apply(bar);
+    bar.clear();
     out << (json_ ? to_json(reports) : summarize(reports, extracts ? "extracted" : "applied"));
     return 0;
   }
@@ -67,7 +68,11 @@ class Lora final : public Extension {
     }
   }
 
-  List<AdapterReport> apply(std::ostream& err) const {
+  SaveOptions saving(const Interruption& interruption) const {
+    return {.external_data = external_data_, .progress = interruption.progress()};
+  }
+
+  List<AdapterReport> apply(ProgressBar& bar) const {
     List<Adapter> adapters;
     for (const std::string& word : adapters_) {
       const std::filesystem::path file = adapters.push_back(load_scaled(word)).path;
@@ -75,10 +80,9 @@ class Lora final : public Extension {
     }
     List<AdapterReport> reports;
     if (lora_->got_subcommand("merge") && std::filesystem::is_directory(input_)) {
-      const ProgressLine line(err);
-      ModelFolder folder = load_folder(input_, std::cref(line));
+      ModelFolder folder = load_folder(input_, std::ref(bar));
       reports = merge_adapters(folder, adapters, options_);
-      save_folder(folder, output_, save_options_, std::cref(line));
+      save_folder(folder, output_, saving(Interruption(bar)));
       return reports;
     }
     Model model = load(input_);
@@ -90,11 +94,11 @@ class Lora final : public Extension {
     }
     reports = lora_->got_subcommand("merge") ? merge_adapters(model, adapters, options_)
                                              : add_adapter_slots(model, adapters, options_);
-    save(model, output_, save_options_);
+    save(model, output_, saving(Interruption(bar)));
     return reports;
   }
 
-  List<AdapterReport> extract() const {
+  List<AdapterReport> extract(ProgressBar& bar) const {
     Model model = load(input_);
     require_apart(output_, model.source_files);
     if (!base_.empty() && same_file(base_, output_)) throw Error("--base and --output name the same file");
@@ -111,8 +115,9 @@ class Lora final : public Extension {
     }
     // The adapter goes first: the base may replace the only model that has it.
     if (!base_.empty()) OutputFile{base_}.finish();  // a bad path shows before anything is written
+    const Interruption interruption(bar);
     save_adapter(adapter, output_);
-    if (!base_.empty()) save(model, base_, save_options_);
+    if (!base_.empty()) save(model, base_, saving(interruption));
     return {{output_, adapter.layers.size() + left.size(), adapter.layers.size(), {}, left}};
   }
 
@@ -121,9 +126,9 @@ class Lora final : public Extension {
   std::string output_;
   std::vector<std::string> adapters_;
   AdapterOptions options_;
-  SaveOptions save_options_;
   std::string base_;
   std::string prefix_;
+  bool external_data_ = false;
   bool json_ = false;
 };
 

@@ -1,0 +1,69 @@
+#pragma once
+// Which external data files a model names, found without loading it.
+
+#include <graft/io/fields.hpp>
+#include <graft/io/mapped_file.hpp>
+#include <graft/io/wire.hpp>
+
+namespace graft::detail {
+
+/// The kinds of message on the way to a tensor.
+enum class Holder : uint8_t { Model, Training, Function, Graph, Node, Attribute, Tensor };
+
+struct HolderField {
+  Holder outer;
+  int number;
+  Holder inner;
+};
+
+inline constexpr auto holder_fields = std::to_array<HolderField>({
+    {Holder::Model, field::Model::graph, Holder::Graph},
+    {Holder::Model, field::Model::functions, Holder::Function},
+    {Holder::Model, field::Model::training_info, Holder::Training},
+    {Holder::Training, field::Training::initialization, Holder::Graph},
+    {Holder::Training, field::Training::algorithm, Holder::Graph},
+    {Holder::Function, field::Function::node, Holder::Node},
+    {Holder::Function, field::Function::attribute_proto, Holder::Attribute},
+    {Holder::Graph, field::Graph::node, Holder::Node},
+    {Holder::Graph, field::Graph::initializer, Holder::Tensor},
+    {Holder::Node, field::Node::attribute, Holder::Attribute},
+    {Holder::Attribute, field::Attribute::t, Holder::Tensor},
+    {Holder::Attribute, field::Attribute::tensors, Holder::Tensor},
+    {Holder::Attribute, field::Attribute::g, Holder::Graph},
+    {Holder::Attribute, field::Attribute::graphs, Holder::Graph},
+});
+
+/// One for each external tensor in these messages.
+inline Message::Views data_locations(
+    const Message::Views& messages, Holder kind, const std::function<void(const char*)>& visit = [](const char*) {}) {
+  Message::Views locations;
+  List<std::pair<Holder, std::string_view>> pending;
+  for (const std::string_view bytes : messages) pending.push_back({kind, bytes});
+  while (!pending.empty()) {
+    const auto [holder, bytes] = pending.pop_back();
+    Message message(bytes, visit);
+    for (const auto& [outer, number, inner] : holder_fields) {
+      for (const std::string_view part : outer == holder ? message.all(number) : Message::Views{})
+        pending.push_back({inner, part});
+    }
+    if (holder != Holder::Tensor) continue;
+    for (const std::string_view part : message.all(field::Tensor::external_data)) {
+      if (Message entry(part); entry.view(field::Entry::key) == "location")
+        locations.push_back(entry.view(field::Entry::value));
+    }
+  }
+  return locations;
+}
+
+/// Whether `model` is an ONNX file with weights in the file of this name beside it.
+inline bool has_weights_in(const std::filesystem::path& model, const std::filesystem::path& name) try {
+  const ByteSource file = map_file(model);
+  for (const std::string_view location : data_locations({file.bytes.text()}, Holder::Model, PageTrail(file))) {
+    if (std::filesystem::path(location).lexically_normal() == name) return true;
+  }
+  return false;
+} catch (const Error&) {
+  return false;
+}
+
+}  // namespace graft::detail
