@@ -8,6 +8,7 @@
 
 #include "differential/attention.hpp"
 #include "support/models.hpp"
+#include "support/processes.hpp"
 #include "support/runtime.hpp"
 
 using namespace graft;
@@ -31,14 +32,16 @@ Feed feed_for(Sketch& s, const std::string& text) {
   return feed;
 }
 
-bool gives_numbers(const std::string& bytes, const Feed& feed) try {
-  for (const Array& output : run_model(bytes, feed)) {
-    if (!std::all_of(output.values.begin(), output.values.end(), [](double x) { return std::isfinite(x); }))
-      return false;
-  }
-  return true;
-} catch (const std::exception&) {
-  return false;
+/// In a process of its own, as some invalid models crash ONNX Runtime.
+bool gives_numbers(const std::string& bytes, const Feed& feed) {
+  const pid_t child = in_child([&] {
+    ::close(STDERR_FILENO);
+    for (const Array& output : run_model(bytes, feed)) {
+      if (!std::all_of(output.values.begin(), output.values.end(), [](double x) { return std::isfinite(x); }))
+        throw Error("it overflows");
+    }
+  });
+  return status_of(child) == 0;
 }
 
 /// Mutations are drawn again until ONNX Runtime runs the result. The last resort is the graph without any.
@@ -52,6 +55,14 @@ std::string mutated(Sketch& s, const Feed& feed) {
   return s.text();
 }
 
+/// Whether the original is about as far from its own float64 form, as where a bias of -10,000 on every key leaves the
+/// logits three decimals.
+bool is_rounding(double error, const std::string& text, int opset, const Feed& feed) {
+  std::string precise = edited(text, "float", "double");
+  if (precise.find("to = 1>") != std::string::npos) precise = edited(precise, "to = 1>", "to = 11>");
+  return error < 1e-3 && error < 4 * runner_error(bytes_of(text, opset), bytes_of(precise, opset), feed);
+}
+
 void compare_on(uint64_t seed, Tally& tally) {
   Sketch s(seed);
   const std::array<void (*)(Sketch&), 3> layers{sketch_norms, sketch_lora, sketch_image_block};
@@ -59,7 +70,7 @@ void compare_on(uint64_t seed, Tally& tally) {
   Feed feed = feed_for(s, s.text());
   const std::string text = s.random.chance(0.25) ? s.text() : mutated(s, feed);
   const Target target = s.random.pick(builtin_targets());
-  CAPTURE(seed, s.opset, target.name, feed.sizes, feed.values, text);
+  INFO(fmt::format("seed {}, opset {}, {}, {}, {}\n{}", seed, s.opset, target.name, feed.sizes, feed.values, text));
   const std::string original = bytes_of(text, s.opset);
   if (const char* folder = std::getenv("GRAFT_SEEDS_TO")) write_file(fmt::format("{}/{}", folder, seed), original);
   Model model = from_bytes(original);
@@ -72,7 +83,7 @@ void compare_on(uint64_t seed, Tally& tally) {
   INFO("became " << ops_of(model.graph()));
   double error = INFINITY;
   CHECK_NOTHROW(error = error_of_rewrite(original, to_bytes(model), feed));
-  if (error > float32_tolerance && sensitivity(original, feed) > error) {
+  if (error > float32_tolerance && is_rounding(error, text, s.opset, feed)) {
     ++tally["rounding decides"];
     return;
   }

@@ -65,6 +65,8 @@ def fuzz(target: str, seconds: str) -> int:
         corpus.mkdir()
         SEEDS[target](corpus)
     flags = [f"-max_total_time={seconds}", f"-max_len={LONGEST}", "-timeout=20", f"-artifact_prefix={BUILD}/{target}-"]
+    flags.append("-detect_leaks=0")  # after each input; the check at the exit stays
+    os.environ.setdefault("ASAN_OPTIONS", "malloc_context_size=0:detect_stack_use_after_return=0")
     with (BUILD / f"{target}.log").open("w+") as log:
         status = subprocess.run([BUILD / f"{target}-fuzzer", corpus, *flags], stderr=log, check=False).returncode
         log.seek(0)

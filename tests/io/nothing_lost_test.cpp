@@ -3,7 +3,6 @@
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include <catch2/generators/catch_generators.hpp>
 
@@ -12,6 +11,7 @@
 #include <graft/tool/interruption.hpp>
 
 #include "support/models.hpp"
+#include "support/processes.hpp"
 
 using namespace graft;
 using namespace graft::test;
@@ -40,24 +40,6 @@ int version_at(const fs::path& path) {
   const Tensor& weight = *value_named(model, "w")->constant();
   CHECK(weight.values<int64_t>(weight.count() - 1, 1) == Ints{version});
   return version;
-}
-
-/// The child's process. It exits with 2 if `work` throws.
-pid_t in_child(const std::function<void()>& work) {
-  const pid_t child = ::fork();
-  if (child != 0) return child;
-  try {
-    work();
-  } catch (const Error&) {
-    ::_exit(2);
-  }
-  ::_exit(0);
-}
-
-int status_of(pid_t child) {
-  int status = 0;
-  ::waitpid(child, &status, 0);
-  return status;
 }
 
 /// Kills `work` before its system call number `count + 1`. Returns the calls that it made.

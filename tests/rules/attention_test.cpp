@@ -294,3 +294,8 @@ TEST_CASE("attention fuses in branches, loops, scans and functions") {
                            attend("r5", "w") + "}";
   CHECK(fused(text, {.feeds = {{{{"T", 5}}, {{"c", {1}}}}}}).report.count("attention") == 4);
 }
+
+TEST_CASE("logits are not their own bias") {
+  const std::string twice = GENERATE("masked = Sub(logits, logits)", "masked = Add(logits, scores)");
+  CHECK_THAT(unfused(with_mask("", twice)), ContainsSubstring("their own bias"));
+}

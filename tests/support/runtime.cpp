@@ -55,7 +55,6 @@ Ort::Value make_input(const onnx::ValueInfoProto& info, const Feed& feed, std::m
   for (size_t i = 0; i < value.GetTensorTypeAndShapeInfo().GetElementCount(); ++i) {
     double number =
         is_float(type) ? normal(generator) : static_cast<double>(generator() % (type == ElementType::Bool ? 2 : 40));
-    if (is_float(type)) number *= 1 + feed.jitter * std::sin(static_cast<double>(i * i));
     if (given != feed.values.end()) number = given->second[i % given->second.size()];
     detail::store_element(type, static_cast<std::byte*>(value.GetTensorMutableRawData()), i, number);
   }
@@ -203,12 +202,6 @@ double error_of_rewrite(const std::string& original, const std::string& rewritte
   for (const char* op : {"GroupNorm", "SkipGroupNorm", "NhwcConv", "BiasSplitGelu", "BiasAdd"})
     gpu_only += count_ops(model, op);
   return gpu_only > 0 ? runner_error(original, rewritten, feed) : difference(original, rewritten, feed);
-}
-
-double sensitivity(const std::string& bytes, const Feed& feed) {
-  Feed shaken = feed;
-  shaken.jitter = 1e-6;
-  return worst_error(run_model(bytes, feed), run_model(bytes, shaken));
 }
 
 Feed decoder_step(const std::vector<std::vector<double>>& mask, int64_t past) {

@@ -21,8 +21,6 @@ struct Feed {
   std::map<std::string, std::vector<double>> values{};
   /// Outputs are compared only at the tokens for which `values["attention_mask"]`, given in full, is not 0.
   bool only_real_tokens = false;
-  /// Each seeded float is changed by up to this fraction, to see how much rounding can do.
-  double jitter = 0;
 };
 
 struct Array {
@@ -49,9 +47,6 @@ double runner_error(const std::string& judged, const std::string& run, const Fee
 
 /// `difference`, or `runner_error` where the result has operators that only a GPU takes.
 double error_of_rewrite(const std::string& original, const std::string& rewritten, const Feed& feed);
-
-/// How much the outputs change when the seeded inputs change by a millionth.
-double sensitivity(const std::string& bytes, const Feed& feed);
 
 /// A decoder's step with `past` old tokens. Each row of `mask` has an entry for those and for the new ones.
 Feed decoder_step(const std::vector<std::vector<double>>& mask, int64_t past);

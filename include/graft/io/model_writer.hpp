@@ -93,7 +93,8 @@ class ModelWriter {
     }
     for (size_t index = 0; index < graph.outputs().size(); ++index) {
       const Graph::OutputSlot& slot = graph.output_slots[index];
-      const bool is_declared = !slot.declaration.empty() || slot.declared.type != ElementType::Unknown;
+      // Only the main graph's outputs must have a type.
+      const bool is_declared = graph.parent() || !slot.declaration.empty() || slot.declared.type != ElementType::Unknown;
       proto.message(Field::output, write_declaration(names.of_output(index), slot.declaration,
                                                      is_declared ? slot.declared : graph.outputs()[index]->facts));
     }

@@ -17,7 +17,7 @@ class Graph {
   struct OutputSlot {
     std::string name;
     std::string declaration;
-    /// Without a type, it is saved with the facts of its value.
+    /// Without a type, that of a main graph is saved with the facts of its value.
     Facts declared{};
   };
 

@@ -32,6 +32,9 @@ struct Logits {
                   node->describe());
         softcap = scale;  // c · tanh(x) caps c · x, so the factor stays in the scale
       } else if (!node->is("Cast") && !node->is("Softmax") && !node->is("MatMul")) {
+        size_t logits_read = 0;
+        for (Value input : node->inputs()) logits_read += chain.contains(input) ? 1U : 0U;
+        b.require(logits_read == 1, node, "it takes the logits for their own bias");
         combine(node, chain[i + 1], b);
       }
       below_softmax = below_softmax || node->is("Softmax");
