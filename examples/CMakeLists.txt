@@ -1,12 +1,23 @@
-add_executable(onnx-graft onnx_graft.cpp)
-target_link_libraries(onnx-graft PRIVATE graft_strict graft::runner)
-target_compile_options(onnx-graft PRIVATE $<$<CONFIG:Release>:-O2>)  # -O3 is slow to compile
-set_target_properties(onnx-graft PROPERTIES INSTALL_RPATH "$ORIGIN/../lib" INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS onnx-graft)
-if(GRAFT_CUDA)
-  install(TARGETS graft-cuda LIBRARY DESTINATION lib)
+# Copy this folder, and it builds against an installed onnx-graft.
+cmake_minimum_required(VERSION 3.25)
+project(graft-examples LANGUAGES CXX)
+if(PROJECT_IS_TOP_LEVEL)
+  find_package(graft REQUIRED COMPONENTS tool testing)
+  enable_testing()
 endif()
 
 add_executable(first-rewriter first_rewriter.cpp)
-target_link_libraries(first-rewriter PRIVATE graft_strict)
-target_compile_options(first-rewriter PRIVATE -O0)
+target_link_libraries(first-rewriter PRIVATE graft::graft)
+
+add_executable(list-attention list_attention.cpp)
+target_link_libraries(list-attention PRIVATE graft::graft)
+
+add_executable(custom-operator custom_operator.cpp)
+target_link_libraries(custom-operator PRIVATE graft::tool)
+
+add_executable(team-graft team_graft.cpp)
+target_link_libraries(team-graft PRIVATE graft::tool)
+
+add_executable(pattern-test pattern_test.cpp)
+target_link_libraries(pattern-test PRIVATE graft::testing Catch2::Catch2WithMain)
+add_test(NAME "the example of a pattern test" COMMAND pattern-test)

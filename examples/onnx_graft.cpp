@@ -1,4 +1,4 @@
-// The onnx-graft command. For a command of your own, pass a set with your rules too.
+// The onnx-graft command. team_graft.cpp is the same with one more rule.
 
 #include <graft/rules/command.hpp>
 

@@ -1,9 +1,11 @@
-find_package(Catch2 3 CONFIG REQUIRED)
+find_package(Python 3.9 REQUIRED)
+find_package(range-v3 CONFIG REQUIRED)
 find_package(onnxruntime CONFIG REQUIRED)
 include(Catch)
 
-# Compiling is most of the time that the tests take, so they are not optimised.
-add_compile_options(-O0)
+add_library(all-components INTERFACE)
+target_link_libraries(all-components INTERFACE graft::tool graft::testing $<TARGET_NAME_IF_EXISTS:graft::cuda> Eigen3::Eigen
+                                               range-v3::range-v3 onnxruntime::onnxruntime)
 
 # The compiler and clang-tidy spend most of their time on the headers of a file, so they get the sources joined into a
 # few units, each source in a namespace.
@@ -35,34 +37,34 @@ foreach(folders IN ITEMS "support|io|differential|threads" "runner|tool" "testin
   target_sources(graft-tests PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/${unit}.cpp")
 endforeach()
 target_include_directories(graft-tests PRIVATE .)
-target_link_libraries(graft-tests PRIVATE graft_strict graft::runner Catch2::Catch2WithMain onnxruntime::onnxruntime)
+target_link_libraries(graft-tests PRIVATE all-components Catch2::Catch2WithMain)
 target_compile_definitions(graft-tests PRIVATE _GLIBCXX_ASSERTIONS "GRAFT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\""
                                                "GRAFT_BINARY_DIR=\"${PROJECT_BINARY_DIR}\"")
-add_dependencies(graft-tests onnx-graft first-rewriter generate-schema)
+add_dependencies(graft-tests onnx-graft first-rewriter list-attention custom-operator team-graft generate-schema)
 catch_discover_tests(graft-tests)
 
-if(GRAFT_CUDA)
+if(TARGET graft::cuda)
   add_executable(gpu-tests runner/gpu_main.cpp)
   target_include_directories(gpu-tests PRIVATE .)
-  target_link_libraries(gpu-tests PRIVATE graft_strict graft-cuda-code)
+  target_link_libraries(gpu-tests PRIVATE graft graft-cuda-code)
   add_test(NAME "CUDA agrees with the CPU in every kernel" COMMAND gpu-tests)
   set_tests_properties("CUDA agrees with the CPU in every kernel" PROPERTIES SKIP_RETURN_CODE 77)
 endif()
 
 add_executable(generate-schema schema/generate_schema.cpp)
-target_link_libraries(generate-schema PRIVATE graft_strict)
+target_link_libraries(generate-schema PRIVATE graft::text)
 
 add_executable(load-and-save io/load_and_save.cpp)
-target_link_libraries(load-and-save PRIVATE graft_strict)
+target_link_libraries(load-and-save PRIVATE graft)
 
 add_executable(thread-tests EXCLUDE_FROM_ALL threads/threads_test.cpp)
-target_link_libraries(thread-tests PRIVATE graft_strict Catch2::Catch2WithMain)
+target_link_libraries(thread-tests PRIVATE graft Catch2::Catch2WithMain)
 target_compile_definitions(thread-tests PRIVATE "GRAFT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
 
 foreach(target model tensor adapter)
   add_executable(${target}-fuzzer EXCLUDE_FROM_ALL fuzz/${target}_fuzzer.cpp)
   target_include_directories(${target}-fuzzer PRIVATE .)
-  target_link_libraries(${target}-fuzzer PRIVATE graft)
+  target_link_libraries(${target}-fuzzer PRIVATE graft nlohmann_json::nlohmann_json)
   target_compile_definitions(${target}-fuzzer PRIVATE "GRAFT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
   target_compile_options(${target}-fuzzer PRIVATE -O1 -fsanitize=fuzzer $<$<STREQUAL:${target},model>:-fno-sanitize-coverage=trace-cmp>)
   target_link_options(${target}-fuzzer PRIVATE -fsanitize=fuzzer)
@@ -70,25 +72,30 @@ endforeach()
 
 add_executable(one-rule benchmarks/one_rule.cpp)
 target_compile_definitions(one-rule PRIVATE WITH_LOAD_AND_SAVE)
-target_link_libraries(one-rule PRIVATE graft_strict)
+target_link_libraries(one-rule PRIVATE graft)
 
 add_executable(time-runner EXCLUDE_FROM_ALL benchmarks/time_runner.cpp)
-target_link_libraries(time-runner PRIVATE graft_strict graft::runner)
+target_link_libraries(time-runner PRIVATE graft::runner)
 target_compile_options(time-runner PRIVATE -O2)
 
 add_executable(time-graph EXCLUDE_FROM_ALL benchmarks/time_graph.cpp)
-target_link_libraries(time-graph PRIVATE graft_strict)
+target_link_libraries(time-graph PRIVATE graft)
 target_compile_options(time-graph PRIVATE -O2)
 
+add_test(NAME "folders depend on each other as the architecture page says"
+         COMMAND Python::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/layers.py")
+add_test(NAME "the Python module"
+         COMMAND Python::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/python/module_test.py" $<TARGET_FILE:onnx-graft>)
+
 add_test(NAME "the runner compiles from its headers alone"
-         COMMAND "${CMAKE_CXX_COMPILER}" -std=c++20 -fsyntax-only "-I$<JOIN:$<TARGET_PROPERTY:one-rule,INCLUDE_DIRECTORIES>,;-I>"
+         COMMAND "${CMAKE_CXX_COMPILER}" -std=c++20 -fsyntax-only "-I$<JOIN:$<TARGET_PROPERTY:graft-runner,INCLUDE_DIRECTORIES>,;-I>"
                  "${CMAKE_CURRENT_SOURCE_DIR}/benchmarks/time_runner.cpp"
          COMMAND_EXPAND_LISTS)
 
 # The file compiles as it is. With each of its cases switched on, it must fail with the message beside that case.
 set(mistakes "${CMAKE_CURRENT_SOURCE_DIR}/pattern/must_not_compile.cpp")
 add_library(no-mistake OBJECT "${mistakes}")
-target_link_libraries(no-mistake PRIVATE graft_strict)
+target_link_libraries(no-mistake PRIVATE graft)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${mistakes}")
 file(STRINGS "${mistakes}" cases REGEX "^#ifdef [A-Z_]+ +// ")
 foreach(case IN LISTS cases)
@@ -106,7 +113,7 @@ function(add_lint_unit name)
   join_sources(${name} ${ARGN})
   add_library(${name} OBJECT EXCLUDE_FROM_ALL "${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp")
   target_include_directories(${name} PRIVATE . "${PROJECT_SOURCE_DIR}/src")
-  target_link_libraries(${name} PRIVATE graft_strict graft::runner Catch2::Catch2 onnxruntime::onnxruntime)
+  target_link_libraries(${name} PRIVATE all-components)
   target_compile_definitions(${name} PRIVATE WITH_LOAD_AND_SAVE GRAFT_SOURCE_DIR="" GRAFT_BINARY_DIR=""
                                              GRAFT_PRODUCT=graft_product_avx2 GRAFT_CUDA_MODULE="")
 endfunction()

@@ -1,5 +1,5 @@
 // The code that the docs show. The last test checks that each of their C++ blocks stands here, in an example or in
-// a test of graft/testing.
+// a test of graft/io or graft/testing.
 
 #include <graft/graft.hpp>
 #include <graft/io/text.hpp>
@@ -187,7 +187,7 @@ TEST_CASE("the docs' adapter is merged") {
 TEST_CASE("each C++ block of the docs is compiled") {
   const std::filesystem::path root = GRAFT_SOURCE_DIR;
   std::string compiled = read_file(root / "tests/docs_test.cpp");
-  for (const char* folder : {"examples", "tests/testing"}) {
+  for (const char* folder : {"examples", "tests/io", "tests/testing"}) {
     for (const auto& source : std::filesystem::directory_iterator(root / folder)) compiled += read_file(source);
   }
   compiled = without_spaces(compiled);

@@ -6,3 +6,4 @@
 #include <graft/pattern/path.hpp>
 #include <graft/rewrite/declarative.hpp>
 #include <graft/rewrite/driver.hpp>
+#include <graft/version.hpp>

@@ -8,5 +8,6 @@
 #include <graft/passes/fix_dimensions.hpp>
 #include <graft/passes/freeze_initializers.hpp>
 #include <graft/passes/keep_outputs.hpp>
+#include <graft/tool/in_memory.hpp>
 #include <graft/tool/optimize.hpp>
 #include <graft/tool/summary.hpp>

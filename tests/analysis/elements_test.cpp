@@ -111,3 +111,14 @@ TEST_CASE("a uniform tensor has its number, however it is made") {
   CHECK_FALSE(number_in("y = Where(c, z, two)"));
   CHECK_FALSE(number_in("y = Mul(x, z)"));  // x may be infinite
 }
+
+TEST_CASE("a system whose elimination explodes is given up as possible") {
+  std::mt19937 generator(5);
+  Shape variables;
+  while (variables.size() < 12) variables.push_back(Dim::unknown_integer());
+  Shape system(250, 1000);  // zeros satisfy it
+  for (Dim& row : system) {
+    for (const Dim& variable : variables) row = row + variable * (static_cast<int64_t>(generator() % 19) - 9);
+  }
+  CHECK(detail::Inequalities::can_hold(system));
+}

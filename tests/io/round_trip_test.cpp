@@ -158,6 +158,24 @@ TEST_CASE("what a newer opset adds to a known operator makes it an unknown one")
   CHECK(node.DebugString() == proto_of(bytes).graph().node(0).DebugString());
 }
 
+TEST_CASE("an operator in an opset too old to have it is unknown, unless it has the later form") {
+  const std::string call = GENERATE("RotaryEmbedding(x)", "RotaryEmbedding(x, , x)", "LayerNormalization(x)");
+  Model model =
+      deserialize(bytes_of("(float[1,2,3,4] x) => (y) { s = Add(x, x) y = " + edited(call, "(x", "(s") + " }", 14));
+  CHECK(optimize(model, rules::all()).fired.empty());
+  CHECK(proto_of(serialize(model)).graph().node(1).op_type() == call.substr(0, call.find('(')));
+}
+
+TEST_CASE("no tensor without a data type is made or written") {
+  CHECK_THROWS_AS(Tensor::of(ElementType::Unknown, {0}, Ints{}), Error);
+  Model model = deserialize(bytes_of("(float x) => (y) { s = Shape(x) c = Cast<to = 0>(s) y = Relu(c) }"));
+  optimize(model, rules::all());
+  CHECK(deserialize(serialize(model)).count_nodes() >= 2);
+  Graph& graph = model.graph();
+  graph.add_output(graph.add_constant(Tensor::opaque(ElementType::Unknown, {})), {"z", {}, {}});
+  CHECK_THROWS_WITH(serialize(model), ContainsSubstring("it has no data type"));
+}
+
 TEST_CASE("a data type that is newer than the library is neither folded nor converted") {
   onnx::ModelProto proto =
       proto_of(bytes_of(R"((float[4] x) => (float[4] y) <float[2,2] w = {1, 2, 3, 4}, int64[1] flat = {4}> {

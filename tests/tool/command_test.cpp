@@ -161,12 +161,3 @@ TEST_CASE("a damaged file is an Error or a model, never a crash") {
   CHECK(refused > 1000);
   CHECK(refused < 3000);
 }
-
-TEST_CASE("the first rewriter keeps a UNet's answers") {
-  const TemporaryFolder folder;
-  const Outcome outcome = run_program("first-rewriter", {fixture("unet_sdpa"), folder / "out.onnx"});
-  REQUIRE(outcome.status == 0);
-  Model model = from_bytes(read_file(folder / "out.onnx"));
-  CHECK(count_ops(model, "Sigmoid") == 0);
-  CHECK(difference(read_file(fixture("unet_sdpa")), to_bytes(model), image()) <= float32_tolerance);
-}

@@ -31,8 +31,8 @@ inline std::optional<Rearranged> without_repeats(Value x, size_t axis, int64_t r
     Ints order = found.value ? found.permutation : all_axes(fewer.size());
     do {
       const Shape shape = arranged(fewer, order);
-      const Dim surplus = place.offset() - offset_in(shape, arranged(index, order));
-      const auto entries_off = divide_exactly(surplus, offset_in(shape, arranged(unit, order)));
+      const Dim surplus = place.offset() - detail::offset_in(shape, arranged(index, order));
+      const auto entries_off = divide_exactly(surplus, detail::offset_in(shape, arranged(unit, order)));
       if (!entries_off || !elements.proves_equal(*entries_off, 0)) continue;
       if (!found.value) found = {place.value, shape, order};
       return place.value == found.value;

@@ -96,6 +96,7 @@ class Inequalities {
         Ints sum(low.size());
         for (size_t i = 0; i < sum.size(); ++i) sum[i] = high[i] * low[column] - low[i] * high[column];
         add(std::move(sum));
+        if (rows_.size() > most_rows) return;
       }
     }
   }

@@ -6,6 +6,8 @@
 
 namespace graft {
 
+namespace detail {
+
 /// The position of an element among all that have this shape.
 inline Dim offset_in(const Shape& shape, const Shape& index) {
   Dim sum = 0;
@@ -13,12 +15,14 @@ inline Dim offset_in(const Shape& shape, const Shape& index) {
   return sum;
 }
 
+}  // namespace detail
+
 /// One element of a value. The index may be symbolic, and lies within the value's shape.
 struct Place {
   Value value = nullptr;
   Shape index{};
 
-  Dim offset() const { return offset_in(value->shape(), index); }
+  Dim offset() const { return detail::offset_in(value->shape(), index); }
 };
 
 namespace detail {

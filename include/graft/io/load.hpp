@@ -38,10 +38,10 @@ inline Model load(const std::filesystem::path& path) {
   }
 }
 
-/// From the bytes of a ModelProto that has no external data.
-inline Model deserialize(std::string bytes) {
+/// From the bytes of a ModelProto. External data is looked for in `data_folder`; without one it is an error.
+inline Model deserialize(std::string bytes, const std::filesystem::path& data_folder = {}) {
   try {
-    return detail::read_model({Bytes::own(std::move(bytes))}, {});
+    return detail::read_model({Bytes::own(std::move(bytes))}, data_folder.empty() ? data_folder : data_folder / "");
   } catch (const Error& error) {
     throw Error("cannot load the model: {}", error.what());
   }

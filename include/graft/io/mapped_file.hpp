@@ -1,7 +1,11 @@
 #pragma once
 
-#include <fcntl.h>
+// <sys/mman.h> defines MAP_TYPE on Linux, and onnx's parser has an enumerator of that name.
+#pragma push_macro("MAP_TYPE")
 #include <sys/mman.h>
+#pragma pop_macro("MAP_TYPE")
+
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,9 +14,6 @@
 #include <system_error>
 
 #include <graft/ir/tensor.hpp>
-
-// <sys/mman.h> defines this on Linux, and onnx's parser has an enumerator of that name.
-#undef MAP_TYPE
 
 namespace graft::detail {
 

@@ -50,6 +50,7 @@ class ModelWriter {
   /// Without a name it keeps the one that it had.
   MessageWriter write_tensor(const Tensor& tensor, const std::string& name = {}) const {
     using Field = field::Tensor;
+    if (tensor.type() <= ElementType::Unknown) throw Error("cannot write tensor {:?}: it has no data type", name);
     MessageWriter proto;
     for (const int64_t size : tensor.shape()) proto.integer(Field::dims, size);
     proto.integer(Field::data_type, static_cast<int64_t>(tensor.type()));
@@ -94,7 +95,8 @@ class ModelWriter {
     for (size_t index = 0; index < graph.outputs().size(); ++index) {
       const Graph::OutputSlot& slot = graph.output_slots[index];
       // Only the main graph's outputs must have a type.
-      const bool is_declared = graph.parent() || !slot.declaration.empty() || slot.declared.type != ElementType::Unknown;
+      const bool is_declared =
+          graph.parent() || !slot.declaration.empty() || slot.declared.type != ElementType::Unknown;
       proto.message(Field::output, write_declaration(names.of_output(index), slot.declaration,
                                                      is_declared ? slot.declared : graph.outputs()[index]->facts));
     }

@@ -2,7 +2,7 @@
 
 #include <onnx/defs/parser.h>
 
-#include <graft/io/load.hpp>
+#include <graft/io/proto.hpp>
 
 namespace graft {
 
@@ -12,7 +12,7 @@ inline Model parse(const std::string& text) {
   if (const auto status = onnx::OnnxParser::Parse(proto, text.c_str()); !status.IsOK()) {
     throw Error("cannot parse the model: {}", status.ErrorMessage());
   }
-  return deserialize(proto.SerializeAsString());
+  return from_proto(proto);
 }
 
 }  // namespace graft

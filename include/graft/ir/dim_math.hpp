@@ -107,12 +107,16 @@ inline std::optional<Dim> divide_exactly(const Dim& a, const Dim& b) {
   return rest == 0 ? std::optional(quotient) : std::nullopt;
 }
 
+namespace detail {
+
 /// `floor(a / b)` for a positive `b`, where that is a polynomial.
 inline std::optional<Dim> floor_polynomial(const Dim& a, int64_t b) {
   const auto terms = a.terms();
   const int64_t remainder = terms.empty() || !terms.back().atoms.empty() ? 0 : terms.back().coefficient % b;
   return divide_exactly(a - (remainder < 0 ? remainder + b : remainder), b);
 }
+
+}  // namespace detail
 
 /// Rounds towards zero, as ONNX's integer Div does. For sizes that is the floor.
 inline Dim divide(const Dim& a, const Dim& b) {
@@ -121,7 +125,7 @@ inline Dim divide(const Dim& a, const Dim& b) {
   const int64_t divisor = b.constant().value_or(0);
   if (const auto dividend = a.constant(); dividend && divisor != 0) return *dividend / divisor;
   if (divisor > 0 && a.at_least(0)) {
-    if (const auto floor = floor_polynomial(a, divisor)) return *floor;
+    if (const auto floor = detail::floor_polynomial(a, divisor)) return *floor;
   }
   std::optional<int64_t> least;
   if (a.at_least(0) && b.at_least(0)) least = 0;
@@ -143,14 +147,18 @@ inline Dim larger(const Dim& a, const Dim& b) {
   return detail::symmetric(detail::Atom::Kind::Maximum, "max", a, b, std::max(a.minimum(), b.minimum()));
 }
 
+namespace detail {
+
 inline bool never_one(const Dim& size) { return size == 0 || size.at_least(2) || detail::content(size) > 1; }
+
+}  // namespace detail
 
 /// The size that broadcasting gives, provided that it succeeds.
 inline Dim broadcast(const Dim& a, const Dim& b) {
   if (a == b || b == 1) return a;
   if (a == 1 || (b.is_constant() && !a.is_constant())) return b;
-  if (never_one(a)) return a;
-  if (never_one(b)) return b;
+  if (detail::never_one(a)) return a;
+  if (detail::never_one(b)) return b;
   if (detail::is_clamped(b, a)) return a;
   if (detail::is_clamped(a, b)) return b;
   return detail::symmetric(detail::Atom::Kind::Broadcast, "broadcast", a, b, 0);

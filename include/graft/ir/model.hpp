@@ -31,9 +31,9 @@ class Model {
 
   /// The main graph and the bodies of the functions, each followed by the graphs nested in it.
   List<Graph*> graphs() {
-    List<Graph*> all = graphs_within(*graph_);
+    List<Graph*> all = detail::graphs_within(*graph_);
     for (const Function& function : functions) {
-      for (Graph* graph : graphs_within(*function.body)) all.push_back(graph);
+      for (Graph* graph : detail::graphs_within(*function.body)) all.push_back(graph);
     }
     return all;
   }

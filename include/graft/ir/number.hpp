@@ -6,7 +6,9 @@
 #include <cstring>
 
 #include <graft/ir/element_type.hpp>
-#include <graft/ir/host_device.hpp>
+
+// After all other headers, which undefine its macro.
+#include <graft/ir/host_device.inc>
 
 namespace graft::detail {
 
@@ -109,3 +111,5 @@ GRAFT_HOST_DEVICE void store_number(ElementType type, void* bytes, size_t index,
 }
 
 }  // namespace graft::detail
+
+#undef GRAFT_HOST_DEVICE

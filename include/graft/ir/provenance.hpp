@@ -19,6 +19,8 @@ struct PackedSlice {
   bool operator==(const PackedSlice&) const = default;
 };
 
+namespace detail {
+
 /// The longest module path that holds all of them. Empty paths say nothing and do not count.
 inline std::string common_scope(const List<std::string>& scopes) {
   std::string common;  // ends in a dot
@@ -32,6 +34,8 @@ inline std::string common_scope(const List<std::string>& scopes) {
   }
   return common.substr(0, common.size() - 1);
 }
+
+}  // namespace detail
 
 /// What a node or weight was in the model as its exporter wrote it.
 struct Provenance {
@@ -52,7 +56,7 @@ struct Provenance {
   /// For one thing that takes the place of two.
   void merge(const Provenance& other) {
     add_sources(other);
-    if (scope != other.scope) scope = common_scope({scope, other.scope});
+    if (scope != other.scope) scope = detail::common_scope({scope, other.scope});
     for (const PackedSlice& slice : other.slices) slices.push_back(slice);
   }
 

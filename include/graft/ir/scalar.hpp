@@ -8,7 +8,8 @@
 #include <string_view>
 #include <type_traits>
 
-#include <graft/ir/host_device.hpp>
+// After all other headers, which undefine its macro.
+#include <graft/ir/host_device.inc>
 
 namespace graft::detail {
 
@@ -179,3 +180,5 @@ GRAFT_HOST_DEVICE inline T apply_scalar(ScalarOp op, T x, T y = 0, T z = 0) {
 }
 
 }  // namespace graft::detail
+
+#undef GRAFT_HOST_DEVICE

@@ -59,6 +59,7 @@ class Tensor {
   template <class T>
   static Tensor of(ElementType type, Ints shape, const List<T>& values) {
     if (count_elements(shape) != values.size()) throw Error("{} values do not fill the tensor's shape", values.size());
+    if (!is_arithmetic(type)) throw Error("cannot write numbers as {} elements", name_of(type));
     std::string bytes(values.size() * bits_of(type) / 8, '\0');
     for (size_t i = 0; i < values.size(); ++i) {
       detail::store_element(type, reinterpret_cast<std::byte*>(bytes.data()), i, values[i]);

@@ -4,6 +4,8 @@
 
 namespace graft {
 
+namespace detail {
+
 /// The graph and all graphs nested in it, outer ones first.
 inline List<Graph*> graphs_within(Graph& graph) {
   List<Graph*> graphs{&graph};
@@ -15,6 +17,8 @@ inline List<Graph*> graphs_within(Graph& graph) {
   }
   return graphs;
 }
+
+}  // namespace detail
 
 /// The node's inputs, and the outer values that its nested graphs read.
 inline Values dependencies(Node node) {

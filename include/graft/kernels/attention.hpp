@@ -2,6 +2,9 @@
 
 #include <graft/kernels/kernel.hpp>
 
+// After all other headers, which undefine its macro.
+#include <graft/ir/host_device.inc>
+
 namespace graft::detail::kernels {
 
 /// One step of the online softmax. It turns a tile of raw query-key products into weights relative to each row's
@@ -79,3 +82,5 @@ struct AttentionTile {
 };
 
 }  // namespace graft::detail::kernels
+
+#undef GRAFT_HOST_DEVICE

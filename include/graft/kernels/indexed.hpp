@@ -3,6 +3,9 @@
 
 #include <graft/kernels/kernel.hpp>
 
+// After all other headers, which undefine its macro.
+#include <graft/ir/host_device.inc>
+
 namespace graft::detail::kernels {
 
 /// `[outer, length, inner]` to `[outer, count, inner]`.
@@ -129,3 +132,5 @@ struct GridSample {
 };
 
 }  // namespace graft::detail::kernels
+
+#undef GRAFT_HOST_DEVICE

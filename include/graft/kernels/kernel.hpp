@@ -11,6 +11,9 @@
 #include <graft/ir/number.hpp>
 #include <graft/ir/scalar.hpp>
 
+// After all other headers, which undefine its macro.
+#include <graft/ir/host_device.inc>
+
 namespace graft::detail::kernels {
 
 /// The `T` that a kernel is compiled for.
@@ -74,3 +77,5 @@ using Total = std::conditional_t<std::is_integral_v<T>, T, double>;
 GRAFT_HOST_DEVICE inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 
 }  // namespace graft::detail::kernels
+
+#undef GRAFT_HOST_DEVICE

@@ -3,6 +3,9 @@
 
 #include <graft/kernels/kernel.hpp>
 
+// After all other headers, which undefine its macro.
+#include <graft/ir/host_device.inc>
+
 namespace graft::detail::kernels {
 
 /// With Add, Mul, Min or Max.
@@ -139,3 +142,5 @@ struct Rank {
 };
 
 }  // namespace graft::detail::kernels
+
+#undef GRAFT_HOST_DEVICE

@@ -3,6 +3,9 @@
 
 #include <graft/kernels/kernel.hpp>
 
+// After all other headers, which undefine its macro.
+#include <graft/ir/host_device.inc>
+
 namespace graft::detail::kernels {
 
 /// An index space over `N` arrays, cut into runs along its last axis.
@@ -139,3 +142,5 @@ struct Random {
 };
 
 }  // namespace graft::detail::kernels
+
+#undef GRAFT_HOST_DEVICE

@@ -3,6 +3,9 @@
 
 #include <graft/kernels/kernel.hpp>
 
+// After all other headers, which undefine its macro.
+#include <graft/ir/host_device.inc>
+
 namespace graft::detail::kernels {
 
 /// How the window moves along one axis.
@@ -143,3 +146,5 @@ struct Pool {
 };
 
 }  // namespace graft::detail::kernels
+
+#undef GRAFT_HOST_DEVICE

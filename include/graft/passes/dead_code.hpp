@@ -15,7 +15,7 @@ inline void remove_dead_code(Model& model) {
     sort_nodes(graph);
     for (List<Node> nodes = graph.nodes(); !nodes.empty();) {
       Node node = nodes.pop_back();
-      if (detail::is_unread(node) && is_known(node)) graph.erase(node);
+      if (detail::is_unread(node) && detail::is_known(node)) graph.erase(node);
     }
   }
   for (Graph* graph : model.graphs()) graph->compact();

@@ -57,7 +57,7 @@ class Folder {
       store(output, {*output->constant(), 0, output->provenance});
       return true;
     }
-    if (!output->has_shape() || !output->facts.elements) return false;
+    if (!output->has_shape() || !output->facts.elements || !is_arithmetic(output->type())) return false;
     const auto shape = to_ints(output->shape());
     const auto elements = to_ints(*output->facts.elements);
     if (!shape || !elements || count_elements(*shape) != elements->size()) return false;

@@ -4,6 +4,8 @@
 
 namespace graft {
 
+namespace detail {
+
 /// The inputs of the main graph that have a weight for their default, as all weights have before IR version 4.
 /// An empty default, as of an adapter's slot, is none.
 inline Values overridable_weights(const Model& model) {
@@ -14,10 +16,12 @@ inline Values overridable_weights(const Model& model) {
   return found;
 }
 
+}  // namespace detail
+
 /// Takes those off the list of inputs, which makes them constants that can be folded, merged and packed.
 inline void freeze_initializers(Model& model) {
   Graph& graph = model.graph();
-  const Values weights = overridable_weights(model);
+  const Values weights = detail::overridable_weights(model);
   graph.remove_inputs(weights);
   for (Value weight : weights) {
     ValueData& value = graph.edit(weight);

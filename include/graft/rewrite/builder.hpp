@@ -137,7 +137,7 @@ class Builder {
     if (slices.empty()) return &value;
     List<std::string> scopes;
     for (const PackedSlice& slice : slices) scopes.push_back(slice.scope);
-    value.provenance.scope = common_scope(scopes);
+    value.provenance.scope = detail::common_scope(scopes);
     value.provenance.slices = slices;
     return &value;
   }

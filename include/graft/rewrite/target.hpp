@@ -5,6 +5,7 @@
 #include <graft/ir/dim.hpp>
 #include <graft/ir/element_type.hpp>
 #include <graft/ir/error.hpp>
+#include <graft/ir/nearest_name.hpp>
 
 namespace graft {
 
@@ -125,7 +126,7 @@ inline Target find_target(std::string_view name, const List<Target>& targets = b
     if (target.name == name) return target;
     names.push_back(target.name);
   }
-  throw Error("there is no target {:?}; choose from {}", name, detail::comma_separated(names));
+  detail::throw_unknown("target", name, names);
 }
 
 }  // namespace graft

@@ -11,6 +11,9 @@
 
 #include <graft/runner/backend.hpp>
 
+// After all other headers, which undefine its macro.
+#include <graft/ir/host_device.inc>
+
 namespace graft::detail {
 
 namespace cuda {
@@ -165,3 +168,5 @@ class CudaBackend final : public Backend {
 };
 
 }  // namespace graft::detail
+
+#undef GRAFT_HOST_DEVICE

@@ -200,40 +200,46 @@ inline Ints permutation_of(Node transpose) {
   return permutation;
 }
 
+namespace detail {
+
 /// Whether two nodes with this operator and the same inputs may give different results.
 inline bool is_random(Node node) {
   return node->op.starts_with("Random") || node->is("Multinomial") || node->is("Bernoulli") || node->is("Dropout");
 }
 
-namespace detail {
-
-/// Whether a node of an opset that is newer than we are uses what that opset has added to an operator that we know.
-inline bool has_newer_form(Node node) {
-  const OperatorRow* row = node->graph()->opset() > newest_opset ? find_operator(node) : nullptr;
-  if (!row) return false;
+/// Empty if the node has the inputs and outputs that the row asks for.
+inline std::string arity_fault(Node node, const OperatorRow& row) {
   const auto count = std::ssize(node->inputs());
-  bool is_newer = count < row->least_inputs || (row->most_inputs >= 0 && count > row->most_inputs);
-  for (const Attribute& attribute : node->attributes)
-    is_newer =
-        is_newer || newest_attributes.find(' ' + node->op + '.' + attribute.name + ' ') == std::string_view::npos;
-  return is_newer;
+  if (count < row.least_inputs || (row.most_inputs >= 0 && count > row.most_inputs))
+    return fmt::format("cannot have {}", counted(node->inputs().size(), "input"));
+  for (size_t index = 0; index < node->inputs().size(); ++index) {
+    const bool optional = ((row.optional_inputs >> std::min<size_t>(index, 31)) & 1U) != 0;
+    if (!node->input(index) && !optional) return fmt::format("lacks its input {}", index);
+  }
+  return row.least_outputs > 0 && !node->output() ? "lacks its output" : "";
 }
 
-}  // namespace detail
+/// Whether a node has the name of an operator that we know, but not its form: its opset is newer than we are and has
+/// added to it, or is too old to have it.
+inline bool has_unknown_form(Node node) {
+  const auto versions = rows_of(node->op).versions;
+  const int64_t opset = node->graph()->opset();
+  if (versions.empty()) return false;
+  if (opset < versions.front().since) return !arity_fault(node, versions.front()).empty();
+  if (opset <= newest_opset) return false;
+  for (const Attribute& attribute : node->attributes) {
+    if (newest_attributes.find(' ' + node->op + '.' + attribute.name + ' ') == std::string_view::npos) return true;
+  }
+  return !arity_fault(node, versions.back()).empty();
+}
 
 /// Throws when a standard operator has the wrong number of inputs or outputs, so that no pass has to check.
 inline void check_arity(Node node) {
-  const detail::OperatorRow* row = detail::find_operator(node);
-  if (!row) return;
-  const auto count = std::ssize(node->inputs());
-  if (count < row->least_inputs || (row->most_inputs >= 0 && count > row->most_inputs)) {
-    throw Error("{} cannot have {} input{}", node->describe(), count, count == 1 ? "" : "s");
-  }
-  for (size_t index = 0; index < node->inputs().size(); ++index) {
-    const bool optional = ((row->optional_inputs >> std::min<size_t>(index, 31)) & 1U) != 0;
-    if (!node->input(index) && !optional) throw Error("{} lacks its input {}", node->describe(), index);
-  }
-  if (row->least_outputs > 0 && !node->output()) throw Error("{} lacks its output", node->describe());
+  const OperatorRow* row = find_operator(node);
+  if (const std::string fault = row ? arity_fault(node, *row) : ""; !fault.empty())
+    throw Error("{} {}", node->describe(), fault);
 }
+
+}  // namespace detail
 
 }  // namespace graft

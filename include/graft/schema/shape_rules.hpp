@@ -95,9 +95,9 @@ inline ShapeRule find_shape_rule(std::string_view op) {
 
 }  // namespace graft::detail
 
-namespace graft {
+namespace graft::detail {
 
 /// Whether the library knows what the operator is. Other nodes may have effects, so they are never merged or removed.
 inline bool is_known(Node node) { return detail::find_shape_rule(node->op) || detail::find_operator(node); }
 
-}  // namespace graft
+}  // namespace graft::detail

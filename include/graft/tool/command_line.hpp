@@ -8,6 +8,7 @@
 #include <graft/tool/catalogue.hpp>
 #include <graft/tool/explain_command.hpp>
 #include <graft/tool/optimize_command.hpp>
+#include <graft/version.hpp>
 
 namespace graft {
 
@@ -21,6 +22,8 @@ struct Command {
   std::function<Device(std::string_view)> open = open_device;
   /// Each makes what adds further flags and subcommands.
   List<std::function<std::unique_ptr<Extension>()>> extensions{};
+  /// What `--version` prints after the name.
+  std::string version{library_version};
 
   /// Returns the exit status: 0 for success, 1 for a failed check, 2 for bad usage or bad input.
   int run(int argc, const char* const* argv, std::ostream& out = std::cout, std::ostream& err = std::cerr) const;
@@ -31,6 +34,10 @@ inline int Command::run(int argc, const char* const* argv, std::ostream& out, st
   try {
     CLI::App app("Rewrites ONNX models without changing their answers.", name);
     app.require_subcommand(1);
+    app.set_version_flag("--version", name + ' ' + version, "Print the version and exit");
+    app.get_formatter()->enable_footer_formatting(false);
+    add_examples(app, {"optimize model.onnx -o out.onnx", "explain model.onnx", "verify model.onnx out.onnx",
+                       "optimize --help"});
     detail::OptimizeCommand optimize_command{name, {rules, targets}};
     CLI::App& optimize_app = *app.add_subcommand("optimize", "Clean a model up and apply the rules");
     optimize_command.declare(optimize_app);
@@ -46,11 +53,13 @@ inline int Command::run(int argc, const char* const* argv, std::ostream& out, st
     Extensions added;
     for (const auto& make : extensions) added.push_back(make())->declare(app, optimize_app);
     bool markdown = false;
-    app.add_subcommand("rules", "List the rules with their patterns and targets")
-        ->add_flag("--markdown", markdown, "As a table for docs");
+    CLI::App& rules_app = *app.add_subcommand("rules", "List the rules with their patterns and targets");
+    rules_app.add_flag("--markdown", markdown, "As a table for docs");
+    add_examples(rules_app, {"--markdown"});
     try {
       app.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
+      if (error.get_exit_code() != 0) detail::throw_if_misspelt(app);
       return app.exit(error, out, err) == 0 ? 0 : bad_input;
     }
     if (optimize_app.parsed()) return optimize_command.run(open, added, out, err);

@@ -34,6 +34,7 @@ struct ExplainCommand {
             ->type_name("FILE")};
     CLI::Option* suggest = app.add_option("--suggest", scope, "Print a C++ pattern for what is left of this group");
     for (CLI::Option* other : others) suggest->type_name("SCOPE")->excludes(other);
+    add_examples(app, {"model.onnx", "model.onnx --target ort-cuda --rule attention --dot miss.dot"});
   }
 
   int run(std::ostream& out) {

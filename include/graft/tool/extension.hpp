@@ -6,6 +6,7 @@
 #include <ostream>
 
 #include <graft/tool/optimize.hpp>
+#include <graft/tool/usage.hpp>
 
 namespace graft {
 

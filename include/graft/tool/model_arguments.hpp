@@ -1,6 +1,8 @@
 #pragma once
 // The flags that change what a model takes, gives and computes in. `optimize` and `explain` share them.
 
+#include <sstream>
+
 #include <graft/passes/fix_dimensions.hpp>
 #include <graft/passes/freeze_initializers.hpp>
 #include <graft/passes/keep_outputs.hpp>
@@ -51,8 +53,8 @@ class ModelArguments {
     Float16Options options{false, {}, {fp32_ops_.begin(), fp32_ops_.end()}, {fp32_nodes_.begin(), fp32_nodes_.end()}};
     for (const std::string& word : keep_io_) {
       options.keep_io_types = options.keep_io_types || word.empty();
-      for (const std::string& name : word.empty() ? std::vector<std::string>{} : CLI::detail::split(word, ','))
-        options.float32_io.push_back(name);
+      std::istringstream names(word);
+      for (std::string name; std::getline(names, name, ',');) options.float32_io.push_back(name);
     }
     return options;
   }

@@ -29,6 +29,9 @@ class OptimizeCommand {
     app.add_flag("--external-data", save_options_.external_data, "Put the weights in OUT.data, as always over 2 GB");
     app.add_flag("--verify", verify_, "Run each rewrite and the whole model; write nothing if an answer changes");
     check_flags_ = check_.declare(app, "--sample-dim");
+    add_examples(
+        app, {"model.onnx -o out.onnx --verify", "unet.onnx -o out.onnx --target ort-cuda --fp16 --require attention",
+              "llama.onnx -o out.onnx --assume right-padding", "pipeline_folder -o out_folder --fp16 auto"});
   }
 
   int run(const OpenDevice& open, const Extensions& extensions, std::ostream& out, std::ostream& err) {
@@ -131,12 +134,18 @@ class OptimizeCommand {
     return job.component.empty() ? "" : fmt::format("== {}\n", escaped(job.component.string()));
   }
 
-  static std::string json_of(const List<Job>& jobs, const List<VerifiedReport>& results) {
-    if (jobs[0].component.empty()) return to_json(results[0].report);
+  Json json_of(const VerifiedReport& result) const {
+    Json json = report_json(result.report);
+    if (verify_) json["verification"] = verification_json(result.verification);
+    return json;
+  }
+
+  std::string json_of(const List<Job>& jobs, const List<VerifiedReport>& results) const {
+    if (jobs[0].component.empty()) return json_text(json_of(results[0]));
     Json components = Json::array();
     for (const Job& job : jobs) {
       Json entry{{"path", job.component.generic_string()}};
-      entry.update(report_json(results[components.size()].report));
+      entry.update(json_of(results[components.size()]));
       components.push_back(std::move(entry));
     }
     return json_text({{"components", components}});

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <graft/rewrite/report.hpp>
+#include <graft/runner/verification.hpp>
 
 namespace graft {
 
@@ -36,7 +37,31 @@ inline Json report_json(const Report& report) {
           {"unfused", list(report.unfused, "reason")}, {"notes", list(report.notes, "text")}};
 }
 
+inline Json verification_json(const Verification& verification) {
+  const auto output_json = [](const Verification::Output& output) {
+    const Difference& difference = output.difference;
+    return Json{{"name", output.name},
+                {"error", difference.error},
+                {"fault", difference.fault},
+                {"compared", difference.compared},
+                {"both_nan", difference.both_nan},
+                {"skipped", difference.skipped}};
+  };
+  return {{"passed", verification.passed()},
+          {"tolerance", verification.tolerance},
+          {"rewrites", verification.rewrites},
+          {"runs", array_of(verification.runs)},
+          {"left_out", array_of(verification.left_out)},
+          {"outputs", array_of(verification.outputs, output_json)},
+          {"failures", array_of(verification.failures)}};
+}
+
 }  // namespace detail
+
+/// As docs/verifying.md describes it.
+inline std::string to_json(const Verification& verification) {
+  return detail::json_text(detail::verification_json(verification));
+}
 
 /// The report as docs/command.md describes it.
 inline std::string to_json(const Report& report) { return detail::json_text(detail::report_json(report)); }

@@ -3,7 +3,7 @@
 #include <graft/io/provenance_metadata.hpp>
 #include <graft/rewrite/report.hpp>
 
-namespace graft {
+namespace graft::detail {
 
 /// That a rule fires at least so many times.
 struct Requirement {
@@ -21,4 +21,4 @@ struct Requirement {
   bool is_met(const Report& report) const { return report.count(rule) >= least; }
 };
 
-}  // namespace graft
+}  // namespace graft::detail

@@ -38,8 +38,7 @@ class RuleArguments {
   List<std::string> assumptions() const {
     const List<std::string> known = known_assumptions();
     for (const std::string& name : assume_) {
-      if (!known.contains(name))
-        throw Error("there is no assumption {:?}; choose from {}", name, comma_separated(known));
+      if (!known.contains(name)) throw_unknown("assumption", name, known);
     }
     return {assume_.begin(), assume_.end()};
   }

@@ -8,7 +8,9 @@
 #include <graft/io/tensor_folder.hpp>
 #include <graft/runner/verify.hpp>
 #include <graft/tool/progress_bar.hpp>
+#include <graft/tool/report_json.hpp>
 #include <graft/tool/size_arguments.hpp>
+#include <graft/tool/usage.hpp>
 
 namespace graft::detail {
 
@@ -73,6 +75,7 @@ struct RunCommand {
         ->required()
         ->type_name("DIR");
     device.declare(app);
+    add_examples(app, {"model.onnx --inputs in_folder --outputs out_folder"});
   }
 
   int run(const OpenDevice& open, std::ostream& out, std::ostream& err) const {
@@ -95,11 +98,14 @@ struct VerifyCommand {
   std::string original;
   std::string rewritten;
   CheckArguments check;
+  bool json = false;
 
   void declare(CLI::App& app) {
     app.add_option("A", original, "The original model")->required();
     app.add_option("B", rewritten, "The model that must give its answers")->required();
     check.declare(app, "--dim");
+    app.add_flag("--json", json, "Print JSON in place of the summary");
+    add_examples(app, {"model.onnx out.onnx", "model.onnx out.onnx --dim batch=4 --tolerance 1e-3"});
   }
 
   int run(const OpenDevice& open, std::ostream& out, std::ostream& err) const {
@@ -108,7 +114,7 @@ struct VerifyCommand {
     const Model first = load(original);
     const Verification verification = verify(first, load(rewritten), where, check.options_for(first));
     bar.clear();
-    out << summarize(verification);
+    out << (json ? to_json(verification) : summarize(verification));
     return verification.passed() ? 0 : failed_check;
   }
 };

@@ -39,6 +39,11 @@ class Lora final : public Extension {
     extract->add_option("--drop-prefix", prefix_, "Leave this off the modules' names, as a wrapper's `model.`");
     for (CLI::App* app : {applying[0], applying[1], extract})
       app->add_flag("--external-data", external_data_, "Put the weights in a .data file, as always over 2 GB");
+    add_examples(*lora_, {"merge unet.onnx --adapter style.safetensors -o styled.onnx", "merge --help"});
+    add_examples(*applying[0], {"unet.onnx --adapter style.safetensors:0.8 --adapter peft_folder -o styled.onnx"});
+    add_examples(*applying[1], {"unet.onnx --adapter style.safetensors -o slotted.onnx"});
+    add_examples(*applying[2], {"slotted.onnx --adapter style.safetensors -o style.onnx_adapter"});
+    add_examples(*extract, {"exported.onnx -o style.safetensors --base base.onnx"});
   }
 
   std::optional<int> run(std::ostream& out, std::ostream& err) override {
@@ -57,7 +62,9 @@ class Lora final : public Extension {
     const size_t colon = word.rfind(':');
     if (colon == std::string::npos || std::filesystem::exists(word)) return load_adapter(word);
     double scale = 0;
-    if (!CLI::detail::lexical_cast(word.substr(colon + 1), scale) || !std::isfinite(scale))
+    const char* last = word.data() + word.size();
+    const auto [end, failure] = std::from_chars(word.data() + colon + (word[colon + 1] == '+' ? 2 : 1), last, scale);
+    if (failure != std::errc() || end != last || !std::isfinite(scale))
       throw Error("{:?} is no file, and {:?} is no scale", word, word.substr(colon + 1));
     return load_adapter(word.substr(0, colon), scale);
   }

@@ -4,6 +4,7 @@
 #include <graft/rules/diffusion/clip_skip.hpp>
 #include <graft/rules/diffusion/pipeline.hpp>
 #include <graft/rules/diffusion/profile_text.hpp>
+#include <graft/tool/extension.hpp>
 #include <graft/tool/size_arguments.hpp>
 
 namespace graft::rules {
@@ -35,6 +36,7 @@ class Diffusion final : public Extension {
         profile_->add_option("--format", format_, "Flags of trtexec, options of ONNX Runtime's provider, or JSON");
     format->check(CLI::IsMember({"trtexec", "ort", "json"}))->capture_default_str();
     profile_->add_flag_callback("--json", [this] { format_ = "json"; }, "The same as --format json")->excludes(format);
+    add_examples(*profile_, {"unet.onnx --batch 2 --height 768 --width 512", "unet.onnx --static-shape --format ort"});
   }
 
   void prepare(List<Job>& jobs) override {
