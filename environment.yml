@@ -17,8 +17,8 @@ dependencies:
   - ninja=1.13.2
   # The tests and linters
   - catch2=3.16.0
-  - clang-tools=20.1.8
-  - clangxx=20.1.8
+  - clang-tools=22.1.0
+  - clangxx=22.1.0
   - mypy=1.20.0
   - onnxruntime-cpp=1.24.2=*_cpu
   - pip

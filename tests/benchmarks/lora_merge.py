@@ -37,9 +37,7 @@ def main(tool: str, work: pathlib.Path) -> int:
     copying, merging = (measure_writing(command, model.parent, out) for command in commands)
     shutil.rmtree(out)
     ratio = merging.seconds / copying.seconds
-    print(
-        f"cp {copying.seconds:.1f} s, lora merge {merging.seconds:.1f} s: {ratio:.2f} times, in {merging.megabytes:.0f} MB"
-    )
+    print(f"cp {copying.seconds:.1f} s, merge {merging.seconds:.1f} s: {ratio:.2f} times, {merging.megabytes:.0f} MB")
     return int(ratio > 2 or merging.megabytes >= 200)
 
 

@@ -69,7 +69,7 @@ class Benchmark:
         for peer in PEERS if name != "one-file" else ():
             command = [sys.executable, HERE / "peers.py", peer, name, model, self.out / "model.onnx"]
             try:
-                run = measure_writing(command, model.parent, self.out, repeats=2)
+                run = measure_writing(command, model.parent, self.out, repeats=1)
             except ChildProcessError as error:
                 row(title, peer, f"Failed: {str(error)[:80]}", "", "", "", "")
                 continue
@@ -114,7 +114,8 @@ class Benchmark:
 
     def runtime(self) -> None:
         heading("Model", "Form", "Best of 3 sessions", "Peak MB")
-        for name, forms in {"sd15": [[]], "llama": [[], ["--assume", "right-padding"]]}.items():
+        flags_of: dict[str, list[list[str]]] = {"sd15": [[]], "llama": [[], ["--assume", "right-padding"]]}
+        for name, forms in flags_of.items():
             models = {"As exported": exported(self.work, name)}
             for index, flags in enumerate(forms):
                 path = models[" ".join(["optimize", *flags])] = self.out / f"{name}{index}.onnx"

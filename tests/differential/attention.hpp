@@ -91,7 +91,7 @@ class AttentionSketch {
     const Name columns = s_.op("Range", {s_.integer(0), total, s_.integer(1)});
     Name rows = s_.op("Range", {s_.op("Sub", {total, number(x_)}), total, s_.integer(1)});
     rows = s_.op("Unsqueeze", {rows, s_.ints({1})});
-    const Name shown = s_.op("LessOrEqual", {columns, rows});
+    Name shown = s_.op("LessOrEqual", {columns, rows});
     if (!s_.random.chance(0.25)) return shown;
     return s_.op("And", {shown, s_.op("Greater", {columns, s_.op("Sub", {rows, s_.integer(3)})})});
   }

@@ -2,6 +2,7 @@
 // GRAFT_SEEDS=FIRST,COUNT runs others, and GRAFT_SEEDS_TO=FOLDER keeps them, as the model fuzzer starts from them.
 
 #include <map>
+#include <regex>
 
 #include <graft/rules/all.hpp>
 #include <graft/tool/optimize.hpp>
@@ -55,12 +56,21 @@ std::string mutated(Sketch& s, const Feed& feed) {
   return s.text();
 }
 
-/// Whether the original is about as far from its own float64 form, as where a bias of -10,000 on every key leaves the
-/// logits three decimals.
+/// A bias of -10,000 on every key leaves the logits three decimals. With -10, the same rewrite must be exact.
+bool is_exact_with_small_bias(const std::string& text, int opset, const Feed& feed, const Target& target,
+                              const Model& rewritten) {
+  const std::string original = bytes_of(std::regex_replace(text, std::regex(R"(\{-(\d\d?)\d{3}\})"), "{-$1}"), opset);
+  Model model = from_bytes(original);
+  optimize(model, rules::all(), target);
+  return ops_of(model.graph()) == ops_of(rewritten.graph()) &&
+         error_of_rewrite(original, to_bytes(model), feed) <= float32_tolerance;
+}
+
+/// Whether the original is about as far from its own float64 form.
 bool is_rounding(double error, const std::string& text, int opset, const Feed& feed) {
   std::string precise = edited(text, "float", "double");
   if (precise.find("to = 1>") != std::string::npos) precise = edited(precise, "to = 1>", "to = 11>");
-  return error < 1e-3 && error < 4 * runner_error(bytes_of(text, opset), bytes_of(precise, opset), feed);
+  return error < 4 * runner_error(bytes_of(text, opset), bytes_of(precise, opset), feed);
 }
 
 void compare_on(uint64_t seed, Tally& tally) {
@@ -83,7 +93,8 @@ void compare_on(uint64_t seed, Tally& tally) {
   INFO("became " << ops_of(model.graph()));
   double error = INFINITY;
   CHECK_NOTHROW(error = error_of_rewrite(original, to_bytes(model), feed));
-  if (error > float32_tolerance && is_rounding(error, text, s.opset, feed)) {
+  if (error > float32_tolerance && error < 1e-3 &&
+ (is_exact_with_small_bias(text, s.opset, feed, target, model) || is_rounding(error, text, s.opset, feed))) {
     ++tally["rounding decides"];
     return;
   }

@@ -1,6 +1,8 @@
 #pragma once
 // Linear layers with LoRA branches, and normalisations, in the spellings of several exporters.
 
+#include <numbers>
+
 #include "differential/sketch.hpp"
 
 namespace graft::test {
@@ -27,7 +29,7 @@ inline Name linear(Sketch& s, const Name& x, int64_t from, int64_t to, int64_t b
 inline Name activation(Sketch& s, const Name& x) {
   if (s.random.chance(0.4))
     return s.commuted("Mul", x, s.op("Sigmoid", {s.random.chance(0.5) ? s.scaled(x, 1.702) : x}));
-  Name gate = s.op("Erf", {s.scaled(x, 1 / std::sqrt(2.0))});
+  Name gate = s.op("Erf", {s.scaled(x, 1 / std::numbers::sqrt2)});
   if (s.random.chance(0.4)) {
     Name cubic = s.commuted("Mul", s.op("Pow", {x, s.scalar(3)}), s.scalar(0.044715));
     gate = s.op("Tanh", {s.commuted("Mul", s.commuted("Add", x, cubic), s.scalar(0.7978845608))});
@@ -52,7 +54,7 @@ inline Name norm(Sketch& s, Name x, int64_t width) {
 }
 
 inline void sketch_norms(Sketch& s) {
-  const int64_t width = s.random.pick<int64_t>({4, 6, 16});
+  const auto width = s.random.pick<int64_t>({4, 6, 16});
   Name x =
       s.input(fmt::format("float[{}{}]", s.random.pick<std::string>({"B,S,", "B,", "B,S,2,", "4,4,"}), width), "x");
   Name sum = s.random.chance(0.6) ? s.commuted("Add", x, linear(s, x, width, width, 0)) : x;
@@ -67,12 +69,12 @@ inline void sketch_image_block(Sketch& s) {
   const auto convolve = [&](const Name& x, int64_t from, int64_t to, int64_t side) {
     return s.op("Conv", {x, s.weight({to, from, side, side}, 0.3)}, side == 3 ? "pads = [1, 1, 1, 1]" : "");
   };
-  const int64_t side = s.random.pick<int64_t>({1, 3});
+  const auto side = s.random.pick<int64_t>({1, 3});
   Name x = s.input("float[B,2,S,4]", "x");
   Name y = convolve(x, 2, channels, side);
   if (s.random.chance(0.5)) y = s.commuted("Add", y, s.scaled(convolve(convolve(x, 2, 2, side), 2, channels, 1), 0.7));
   if (s.random.chance(0.4)) y = s.commuted("Add", y, convolve(x, 2, channels, 1));
-  const int64_t groups = s.random.pick<int64_t>({2, 8, 32});
+  const auto groups = s.random.pick<int64_t>({2, 8, 32});
   const double spread = s.random.chance(0.8) ? 0 : 0.2;
   Name normed = s.op("InstanceNormalization",
                      {s.reshape(y, {0, groups, -1}), s.weight({groups}, spread, 1), s.weight({groups}, spread)},
@@ -83,8 +85,8 @@ inline void sketch_image_block(Sketch& s) {
 }
 
 inline void sketch_lora(Sketch& s) {
-  const int64_t from = s.random.pick<int64_t>({3, 4, 8});
-  const int64_t to = s.random.pick<int64_t>({4, 8});
+  const auto from = s.random.pick<int64_t>({3, 4, 8});
+  const auto to = s.random.pick<int64_t>({4, 8});
   const bool is_matrix = s.random.chance(0.4);
   Name x = s.input(fmt::format("float[B,{}{}]", is_matrix ? "" : "S,", from), "x");
   if (!is_matrix) return s.output(linear(s, linear(s, x, from, to, s.random.between(1, 2)), to, to, 1));

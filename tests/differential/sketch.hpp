@@ -150,7 +150,8 @@ class Sketch {
     } else if (random.chance(0.2)) {
       constant.shape.insert(constant.shape.end(), 1);
     } else {
-      value *= random.pick<double>({-1, 0, 0.5, 1.01, 1e-6, 3});
+      const double changed = value * random.pick<double>({-1, 0, 0.5, 1.01, 1e-6, 3});
+      if (changed == 0 || std::isnormal(static_cast<float>(changed))) value = changed;  // the text parser takes no others
     }
   }
 

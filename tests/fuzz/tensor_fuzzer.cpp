@@ -4,8 +4,12 @@
 
 namespace {
 
-void attempt(const std::function<void()>& work) try { work(); } catch (const graft::Error&) {
-}  // NOLINT(bugprone-empty-catch): bad input may throw this, and nothing else
+void attempt(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const graft::Error&) {  // NOLINT(bugprone-empty-catch): bad input may throw this, and nothing else
+  }
+}
 
 void use(const graft::Tensor& tensor) {
   using namespace graft;

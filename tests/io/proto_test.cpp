@@ -19,7 +19,7 @@ Report fuse_for_cuda(onnx::ModelProto& proto) { return optimize(proto, rules::al
 TEST_CASE("a host's ModelProto is rewritten in one call") {
   const std::string original = read_file(fixture("clip_sdpa"));
   onnx::ModelProto proto = proto_of(original);
-  CHECK(fuse_for_cuda(proto).count("attention") == 1);
+  CHECK(fuse_for_cuda(proto).count("attention") == 2);
   CHECK(proto.graph().node_size() < proto_of(original).graph().node_size() / 4);
   CHECK(error_of_rewrite(original, proto.SerializeAsString(), {}) <= float32_tolerance);
 

@@ -49,7 +49,7 @@ TEST_CASE("any part of a transpose, slice or broadcast has the elements that its
   detail::Random random(1);
   const Ints numbers = all_axes(4096);
   for (int round = 0; round < 300; ++round) {
-    const ElementType type = random.pick<ElementType>({ElementType::Int16, ElementType::Float32, ElementType::Int64});
+    const auto type = random.pick<ElementType>({ElementType::Int16, ElementType::Float32, ElementType::Int64});
     Ints shape;
     Ints strides;
     for (int64_t axis = random.between(0, 4); axis > 0; --axis) {

@@ -77,6 +77,14 @@ TEST_CASE("a node that cannot be converted leaves the model as it was, and the r
   CHECK_THAT(result.reasons(), ContainsSubstring("the opset cannot be raised to 23: Resize"));
 }
 
+TEST_CASE("the opset is not raised over a node that would be another one there, or invalid") {
+  const std::string call = GENERATE("Gelu(x)", "Col2Im(x, x)", "LayerNormalization(x)", "Unsqueeze(x)");
+  Model stuck = model_of("(float[2] x) => (y) { y = " + call + " }", 12);
+  CHECK_THROWS_WITH(raise_opset(stuck, 23), ContainsSubstring("cannot be converted"));
+  Model norm = model_of("(float[2] x) => (y) { y = LayerNormalization(x, x) }", 12);
+  CHECK_NOTHROW(raise_opset(norm, 23));
+}
+
 TEST_CASE("the opset stays when no rule needs more") {
   const std::string refused = model(
       "t = Transpose<perm = [0, 1, 3, 2]>(x) s = MatMul(x, t) p = Softmax(s) o = MatMul(p, x) y = Concat<axis = 3>(o, "

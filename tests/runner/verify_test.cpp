@@ -60,7 +60,7 @@ std::string checked(const std::string& text) {
   return summarize(verification);
 }
 
-const std::string chain = "(float[N,4] x) => (float[N,4] y) { a = Relu(x) b = Sin(a) c = Neg(b) y = Exp(c) }";
+const char* const chain = "(float[N,4] x) => (float[N,4] y) { a = Relu(x) b = Sin(a) c = Neg(b) y = Exp(c) }";
 
 }  // namespace
 

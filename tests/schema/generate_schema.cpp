@@ -95,7 +95,7 @@ int main() {
     add_operator_rows(op, versions, operator_rows);
     add_attribute_rows(op, versions, newest, attribute_rows);
     for (const auto& [name, attribute] : versions.rbegin()->second.attributes())
-      attribute_names.insert(op + '.' + name);
+      attribute_names.insert(fmt::format("{}.{}", op, name));
   }
   fmt::print("// Written by tests/schema/generate_schema.cpp from the schemas of the onnx library. Do not edit.\n\n");
   fmt::print("inline constexpr int newest_opset = {};\n\n", newest);

@@ -156,6 +156,7 @@ Outcome run_program(const std::string& name, const List<std::string>& arguments)
   const TemporaryFolder folder;
   std::string command = fmt::format("'{}/{}'", GRAFT_BINARY_DIR, name);
   for (const std::string& argument : arguments) command += fmt::format(" '{}'", argument);
+  // NOLINTNEXTLINE(bugprone-command-processor): the shell does the redirections
   const int status = std::system(fmt::format("{} >'{}' 2>'{}'", command, folder / "out", folder / "err").c_str());
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read_file(folder / "out"), read_file(folder / "err")};
 }

@@ -18,7 +18,7 @@ TEST_CASE("the first rewriter keeps a UNet's answers") {
 TEST_CASE("the analysis lists the attention of both exporters") {
   const Outcome outcome = run_program("list-attention", {fixture(GENERATE("unet_sdpa", "unet_lora_dynamo"))});
   CHECK(std::count(outcome.out.begin(), outcome.out.end(), '\n') == 4);
-  CHECK_THAT(outcome.out, ContainsSubstring(R"(transformer_blocks.0.attn1": 2 heads of 8, scale 0.354)"));
+  CHECK_THAT(outcome.out, ContainsSubstring(R"(transformer_blocks.0.attn1": 2 heads of 4, scale 0.5)"));
 }
 
 TEST_CASE("a custom operator is verified by its own kernel") {

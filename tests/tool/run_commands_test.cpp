@@ -37,7 +37,7 @@ struct Workspace {
   }
 };
 
-const std::string matrix = "{'descr': '<f4', 'fortran_order': False, 'shape': (2, 2), }\n";
+const char* const matrix = "{'descr': '<f4', 'fortran_order': False, 'shape': (2, 2), }\n";
 
 }  // namespace
 

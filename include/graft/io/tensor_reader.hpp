@@ -59,7 +59,7 @@ class TensorReader {
     if (size != header.bytes && (bits_of(header.type) != 0 || header.type == ElementType::String)) {
       throw Error("tensor {:?} has {} bytes, but its shape and type need {}", header.name, size, header.bytes);
     }
-    const Tensor stored = Tensor::stored(header.type, header.shape, size, source.reader(offset));
+    Tensor stored = Tensor::stored(header.type, header.shape, size, source.reader(offset));
     if (!source.mapped || size > small) return stored;
     return Tensor::from_bytes(header.type, header.shape, Bytes::own(std::string(stored.read().text())));
   }

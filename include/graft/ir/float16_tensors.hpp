@@ -17,7 +17,7 @@ inline double largest_magnitude(const Tensor& floats) {
   reader.add(floats);
   reader.run([&](const Bytes& piece, size_t) {
     const float found = largest_finite(piece.data(), piece.span.size() / sizeof(float));
-    const std::lock_guard lock(one_at_a_time);
+    const std::scoped_lock lock(one_at_a_time);
     largest = std::max(largest, found);
   });
   return largest;

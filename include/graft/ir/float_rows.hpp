@@ -21,11 +21,13 @@ inline bool has_wide_vectors() {
   return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("f16c");
 }
 
-// Each returns how many numbers or columns it did.
+// Each returns how many numbers or columns it did. The conversions are in assembly since the builtins differ between
+// compilers, and <immintrin.h> is slow to include.
 
 __attribute__((target("avx2,f16c"))) inline size_t widen_halves(const std::byte* in, size_t count, float* out) {
   for (size_t i = 0; i < count / 8; ++i) {
-    const EightFloats floats = __builtin_ia32_vcvtph2ps256(load_as<EightHalves>(in, i));
+    EightFloats floats;
+    __asm__("vcvtph2ps {%1, %0|%0, %1}" : "=x"(floats) : "x"(load_as<EightHalves>(in, i)));
     std::memcpy(out + 8 * i, &floats, sizeof floats);
   }
   return count / 8 * 8;
@@ -35,7 +37,9 @@ __attribute__((target("avx2,f16c"))) inline size_t round_to_halves(const std::by
   for (size_t i = 0; i < count / 8; ++i) {
     EightFloats floats;
     std::memcpy(&floats, in + i * sizeof floats, sizeof floats);
-    store_as<EightHalves>(out, i, __builtin_ia32_vcvtps2ph256(floats, 0));
+    EightHalves halves;
+    __asm__("vcvtps2ph {$0, %1, %0|%0, %1, 0}" : "=x"(halves) : "x"(floats));
+    store_as<EightHalves>(out, i, halves);
   }
   return count / 8 * 8;
 }

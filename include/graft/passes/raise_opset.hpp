@@ -32,6 +32,7 @@ class Upgrade {
       set({"mode", mode.starts_with("bi") ? mode.substr(2) : mode});
     }
     move_attributes_to_inputs();
+    require_inputs();
   }
 
   /// The graph must have its new opset by now.
@@ -107,6 +108,16 @@ class Upgrade {
     }
   }
 
+  /// An attribute that the old form lacks is an input that the new one would lack.
+  void require_inputs() const {
+    const OperatorRow* row = find_operator(op_, to_);
+    for (size_t index = 0; row && std::cmp_less(index, row->least_inputs); ++index) {
+      bool is_given = node_->input(index) || (row->optional_inputs >> index & 1U) != 0;
+      for (const auto& constant : constants_) is_given = is_given || constant.first == index;
+      require(is_given, "it lacks an attribute");
+    }
+  }
+
   Graph* graph_;
   Node node_;
   int64_t from_;
@@ -117,6 +128,13 @@ class Upgrade {
   List<std::pair<size_t, Tensor>> constants_;
   std::optional<int64_t> rows_from_;
 };
+
+/// An operator that the node's opset lacks may mean something else than the standard's later one of its name.
+inline void require_no_namesake(Node node, int64_t version) {
+  if (node->is("LayerNormalization")) return;  // ONNX Runtime had the same operator before the standard
+  if (find_operator(std::string_view(node->op).substr(node->op.starts_with("::") ? 2 : 0), version))
+    throw Error("{} cannot be converted: its opset has no such operator, and the new one does", node->describe());
+}
 
 /// The IR version that came out with an opset.
 inline int64_t ir_version_of(int64_t opset) {
@@ -139,7 +157,11 @@ inline void raise_opset(Model& model, int64_t version) {
       if (value->pinned) throw Error("the model has training graphs");
     }
     for (Node node : graph->nodes()) {
-      if (detail::find_operator(node)) upgrades.push_back({*graph, node, version});
+      if (detail::find_operator(node)) {
+        upgrades.push_back({*graph, node, version});
+      } else {
+        detail::require_no_namesake(node, version);
+      }
     }
   }
   for (Graph* graph : model.graphs()) {
