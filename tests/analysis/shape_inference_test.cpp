@@ -112,3 +112,8 @@ TEST_CASE("a function's body has the facts that all of its calls share") {
   CHECK_THAT(shape_of(text, "q"), ContainsSubstring("[8,?"));
   CHECK_THAT(shape_of(text, "n"), ContainsSubstring("[8,?"));
 }
+
+TEST_CASE("parts that provably do not fit give a Concat no shape") {
+  const Model model = model_of("(float[B,1,P,8] past, float[B,8,S,1] x) => (y) { y = Concat<axis = 2>(past, x) }");
+  CHECK(!model.graph().outputs()[0]->has_shape());
+}

@@ -151,7 +151,8 @@ class Sketch {
       constant.shape.insert(constant.shape.end(), 1);
     } else {
       const double changed = value * random.pick<double>({-1, 0, 0.5, 1.01, 1e-6, 3});
-      if (changed == 0 || std::isnormal(static_cast<float>(changed))) value = changed;  // the text parser takes no others
+      if (changed == 0 || std::isnormal(static_cast<float>(changed)))
+        value = changed;  // the text parser takes no others
     }
   }
 

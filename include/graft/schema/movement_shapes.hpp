@@ -104,6 +104,11 @@ inline void infer_concat(ShapeContext& c) {
     const Shape other = c.in(index)->facts.shape.value_or(unknown_shape(shape.size()));
     if (other.size() != shape.size()) return;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
+      // ONNX Runtime lets an empty part have any shape, and then gives that of the others.
+      if (axis != along && are_unequal(shape[axis], other[axis])) {
+        c.equalities = {};
+        return;
+      }
       shape[axis] = axis == along ? shape[axis] + other[axis] : c.unify(shape[axis], other[axis]);
     }
   }
