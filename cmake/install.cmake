@@ -18,12 +18,14 @@ write_basic_package_version_file(graft-config-version.cmake COMPATIBILITY AnyNew
 install(FILES cmake/graft-config.cmake cmake/components.cmake "${PROJECT_BINARY_DIR}/graft-config-version.cmake"
         DESTINATION "${package_folder}")
 
+# A conda compiler puts its own folder on every run path.
 if(TARGET graft-cuda-module)
+  set_target_properties(graft-cuda-module PROPERTIES INSTALL_REMOVE_ENVIRONMENT_RPATH ON)
   install(TARGETS graft-cuda-module LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}" COMPONENT command)
 endif()
 if(TARGET onnx-graft)
   file(RELATIVE_PATH to_libraries "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
-  set_target_properties(onnx-graft PROPERTIES INSTALL_RPATH "$ORIGIN/${to_libraries}")
+  set_target_properties(onnx-graft PROPERTIES INSTALL_RPATH "$ORIGIN/${to_libraries}" INSTALL_REMOVE_ENVIRONMENT_RPATH ON)
   install(TARGETS onnx-graft COMPONENT command)
   install(FILES LICENSE NOTICE TYPE DOC COMPONENT command)
 endif()

@@ -21,9 +21,9 @@ endif()
 
 if(cuda IN_LIST components)
   add_library(graft-cuda-code OBJECT cuda.cu)
-  target_compile_features(graft-cuda-code PUBLIC cxx_std_20 cuda_std_20)
+  target_compile_features(graft-cuda-code PUBLIC cxx_std_20)
   target_include_directories(graft-cuda-code PUBLIC . "${PROJECT_SOURCE_DIR}/include")
-  target_compile_options(graft-cuda-code PRIVATE --expt-relaxed-constexpr
+  target_compile_options(graft-cuda-code PRIVATE -std=c++20 --expt-relaxed-constexpr  # CMake 3.25.1 has no cuda_std_20
                          "$<$<BOOL:${GRAFT_BUILD_TESTS}>:--Werror=all-warnings;-Xcompiler=-Wall,-Wextra,-Werror>")
   target_link_libraries(graft-cuda-code PUBLIC CUDA::cublas)
 

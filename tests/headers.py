@@ -51,7 +51,9 @@ def precompile(base: str, compiler: str, work: str) -> pathlib.Path:
     header = pathlib.Path(work, compiler, base.replace("/", "_"))
     header.parent.mkdir(exist_ok=True)
     header.write_text(f"#include <{base}>\n")
-    subprocess.run([compiler, *FLAGS, "-xc++-header", header, "-o", f"{header}.{COMPILERS[compiler]}"], check=True)
+    subprocess.run(
+        [compiler, *FLAGS, "-c", "-xc++-header", header, "-o", f"{header}.{COMPILERS[compiler]}"], check=True
+    )
     return header
 
 

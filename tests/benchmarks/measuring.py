@@ -24,7 +24,10 @@ def measure(command: Sequence[object]) -> Run:
     output = child.stdout.read() if child.stdout else ""
     _, status, usage = os.wait4(child.pid, 0)
     if status != 0:
-        raise ChildProcessError(output.strip().splitlines()[-1] if os.WIFEXITED(status) else "killed, as for memory")
+        errors = (
+            [line for line in output.splitlines() if "Error" in line] or output.strip().splitlines() or ["no output"]
+        )
+        raise ChildProcessError(errors[-1] if os.WIFEXITED(status) else "killed, as for memory")
     return Run(time.perf_counter() - start, usage.ru_maxrss / 1024, output)
 
 
