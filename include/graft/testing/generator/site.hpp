@@ -113,8 +113,8 @@ class Site {
   }
   /// Sets the attribute, unless the pattern does. Returns what it is then.
   Attribute set(Attribute proposal) {
-    const Attribute* own = fixed(proposal.name);
-    return own ? *own : attributes_.push_back(std::move(proposal));
+    if (const Attribute* own = fixed(proposal.name)) return *own;
+    return attributes_.push_back(std::move(proposal));
   }
   int64_t set_flag(const char* name, double chance) { return set({name, random.chance(chance)}).as_int(); }
 
