@@ -18,15 +18,19 @@ write_basic_package_version_file(graft-config-version.cmake COMPATIBILITY AnyNew
 install(FILES cmake/graft-config.cmake cmake/components.cmake "${PROJECT_BINARY_DIR}/graft-config-version.cmake"
         DESTINATION "${package_folder}")
 
-# A conda compiler puts its own folder on every run path.
 if(TARGET graft-cuda-module)
-  set_target_properties(graft-cuda-module PROPERTIES INSTALL_REMOVE_ENVIRONMENT_RPATH ON)
   install(TARGETS graft-cuda-module LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}" COMPONENT command)
 endif()
 if(TARGET onnx-graft)
   file(RELATIVE_PATH to_libraries "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
-  set_target_properties(onnx-graft PROPERTIES INSTALL_RPATH "$ORIGIN/${to_libraries}" INSTALL_REMOVE_ENVIRONMENT_RPATH ON)
+  set_target_properties(onnx-graft PROPERTIES INSTALL_RPATH "$ORIGIN/${to_libraries}")
   install(TARGETS onnx-graft COMPONENT command)
+  # A conda compiler appends its own folder to the run path, and CMake keeps what it did not add.
+  if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT CMAKE_SKIP_RPATH AND NOT CMAKE_SKIP_INSTALL_RPATH)
+    install(CODE "cmake_path(APPEND CMAKE_INSTALL_PREFIX [[${CMAKE_INSTALL_BINDIR}]] onnx-graft OUTPUT_VARIABLE program)
+                  file(RPATH_SET FILE \"\$ENV{DESTDIR}\${program}\" NEW_RPATH [[$ORIGIN/${to_libraries}]])"
+            COMPONENT command)
+  endif()
   install(FILES LICENSE NOTICE TYPE DOC COMPONENT command)
 endif()
 
