@@ -125,5 +125,5 @@ TEST_CASE("random attention, normalisation and LoRA graphs keep their answers in
   fmt::print("{}\n", tally);
   CHECK(tally["compared"] >= count * 9 / 10);
   for (const char* rule : {"attention", "gqa", "lora-merge", "layer-norm", "rms-norm"})
-    CHECK(tally[rule] >= count / 150);
+    CHECK(tally[rule] >= count / 100);
 }
