@@ -7,19 +7,22 @@ It exits 1 if a figure is over its budget. The chart goes to docs/speed.svg.
 
 import importlib.metadata
 import json
+import os
 import pathlib
 import re
 import shutil
 import statistics
 import subprocess
 import sys
+import time
 
 from full_size import MODELS, exported
-from measuring import Run, copy_command, measure, measure_writing
+from measuring import Run, Worker, copy_command, measure, measure_writing, median_bounds
 from peers import PEERS
 
 HERE = pathlib.Path(__file__).parent
 OURS = {"optimize": [], "--target ort-cuda": ["--target", "ort-cuda"], "--fp16": ["--fp16"]}
+TOKENS = {"prefill": 256, "decode": 1}
 
 
 class Benchmark:
@@ -113,29 +116,37 @@ class Benchmark:
             self.expect(f"{kind}, for ten times the nodes", max(times + memory), 12)
 
     def runtime(self) -> None:
-        heading("Model", "Form", "Best of 3 sessions", "Peak MB")
-        flags_of: dict[str, list[list[str]]] = {"sd15": [[]], "llama": [[], ["--assume", "right-padding"]]}
-        for name, forms in flags_of.items():
-            models = {"As exported": exported(self.work, name)}
-            for index, flags in enumerate(forms):
-                path = models[" ".join(["optimize", *flags])] = self.out / f"{name}{index}.onnx"
-                measure([self.build / "onnx-graft", "optimize", models["As exported"], "-o", path, *flags])
-            rounds = [[measure([sys.executable, HERE / "in_runtime.py", m]) for m in models.values()] for _ in range(3)]
-            before: dict[str, float] = {}
-            for index, form in enumerate(models):
-                found = [json.loads(one[index].output.splitlines()[-1]) for one in rounds]
-                best = {key: (max if "/s" in key else min)(one[key] for one in found) for key in found[0]}
-                row(
-                    MODELS[name],
-                    form,
-                    "; ".join(f"{k} {v:.3g}" for k, v in best.items()),
-                    f"{rounds[0][index].megabytes:,.0f}",
-                )
-                before = before or best
-                for key, value in best.items():
-                    self.expect(
-                        f"{name}, {form}, {key}, times slower", (value / before[key]) ** (-1 if "/s" in key else 1), 1
-                    )
+        heading("Model", "Form", "Task", "Median", "Time against the export's", "Peak MB")
+        self.runtime_of("sd15", [[]], {"step": 15})
+        self.runtime_of("llama", [[], ["--assume", "right-padding"]], {"prefill": 15, "decode": 90})
+
+    def runtime_of(self, name: str, forms: list[list[str]], rounds: dict[str, int]) -> None:
+        """The sessions take turns, and each time is set against the export's in the same round."""
+        models = {"As exported": exported(self.work, name)}
+        for index, flags in enumerate(forms):
+            path = models[" ".join(["optimize", *flags])] = self.out / f"{name}{index}.onnx"
+            measure([self.build / "onnx-graft", "optimize", models["As exported"], "-o", path, *flags])
+        os.sync()
+        workers = {}
+        for form, path in models.items():
+            workers[form] = Worker([sys.executable, HERE / "in_runtime.py", path])
+            workers[form].ask(next(iter(rounds)))  # the first run allocates
+        times: dict[str, dict[str, list[float]]] = {form: {task: [] for task in rounds} for form in models}
+        for task, count in rounds.items():
+            for turn in range(count):
+                for form in list(models)[:: -1 if turn % 2 else 1]:
+                    time.sleep(0.1)  # the last session's threads spin for a while
+                    times[form][task].append(workers[form].ask(task))
+        for form, worker in workers.items():
+            megabytes = f"{worker.finish():,.0f}"
+            for task, seconds in times[form].items():
+                ratios = [after / before for after, before in zip(seconds, times["As exported"][task], strict=True)]
+                low, high = median_bounds(ratios)
+                median = statistics.median(seconds)
+                speed = f"{TOKENS[task] / median:.3g} tokens/s" if task in TOKENS else f"{median:.3g} s"
+                ratio = f"{statistics.median(ratios):.2f} ({low:.2f} to {high:.2f})" if form != "As exported" else ""
+                row(MODELS[name], form, task, speed, ratio, megabytes)
+                self.expect(f"{name}, {form}, {task}, times slower at least", low, 1)
 
 
 def row(*cells: object) -> None:
