@@ -3,7 +3,7 @@
 #include "support/models.hpp"
 #include "support/runtime.hpp"
 
-#include <graft/analysis/equalities.hpp>
+#include <graft/analysis/shape_inference.hpp>
 
 using namespace graft;
 using namespace graft::test;
@@ -116,4 +116,36 @@ TEST_CASE("a function's body has the facts that all of its calls share") {
 TEST_CASE("parts that provably do not fit give a Concat no shape") {
   const Model model = model_of("(float[B,1,P,8] past, float[B,8,S,1] x) => (y) { y = Concat<axis = 2>(past, x) }");
   CHECK(!model.graph().outputs()[0]->has_shape());
+}
+
+TEST_CASE("inference that resumes sees each kind of change") {
+  Model model = model_of(R"((float[B,6] x, float[7] other) => (y) <int64[2] sizes = {0, -1}, int64[1] axes = {0}> {
+      r = Reshape(x, sizes) t = Transpose<perm = [0, 1]>(r) u = Unsqueeze(t, axes) y = Relu(u) })");
+  Graph& graph = model.graph();
+  const auto resumed = [&] {
+    detail::ShapeInference().run(model, true);
+    return to_string(value_named(model, "y")->shape());
+  };
+  CHECK(resumed() == "[1,B,6]");
+  graph.edit(first_node(model, "Transpose")).attributes = {{"perm", Ints{1, 0}}};
+  CHECK(resumed() == "[1,6,B]");
+  graph.set_input(first_node(model, "Reshape"), 1, graph.add_constant(Tensor::of(Ints{-1, 3})));
+  CHECK(resumed() == "[1,3,2*B]");
+  graph.edit(first_node(model, "Unsqueeze")->input(1)).tensor = Tensor::of(Ints{2});
+  CHECK(resumed() == "[3,2*B,1]");
+  graph.edit(value_named(model, "y")).facts.shape = Shape{5};
+  CHECK(resumed() == "[3,2*B,1]");
+  graph.replace_uses(value_named(model, "u"), value_named(model, "other"));
+  CHECK(resumed() == "[7]");
+}
+
+TEST_CASE("inference that resumes learns the same equalities again") {
+  Model model = model_of(R"((float[S] x, bool[S] keep, float[5] five) => (y, z) {
+      some = NonZero(keep) row = Squeeze<axes = [0]>(some) picked = Gather(x, row) one = Unsqueeze<axes = [0]>(picked)
+      other = Unsqueeze<axes = [0]>(five) z = Concat<axis = 0>(one, other) y = Relu(picked) })",
+                         11);
+  for (int run = 0; run < 3; ++run) {
+    CHECK(to_string(value_named(model, "y")->shape()) == "[5]");
+    detail::ShapeInference().run(model, true);
+  }
 }

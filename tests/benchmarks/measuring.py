@@ -71,7 +71,9 @@ def median_bounds(values: Sequence[float]) -> tuple[float, float]:
     return sorted(values)[outside], sorted(values)[-1 - outside]
 
 
-def measure_writing(command: Sequence[object], source: pathlib.Path, out: pathlib.Path, repeats: int = 5, most_seconds: float = 3600) -> Run:
+def measure_writing(
+    command: Sequence[object], source: pathlib.Path, out: pathlib.Path, repeats: int = 5, most_seconds: float = 3600
+) -> Run:
     """The fastest run, with the folder `source` in the page cache, `out` empty, and nothing waiting to go to the disk.
 
     A virtual machine is several times slower to fill memory that it has not used lately, so the runs follow each other.

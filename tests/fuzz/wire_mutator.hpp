@@ -31,7 +31,7 @@ class WireMutator {
       if (type == detail::WireType::Delimited) message.text(tag, payload);
       if (type == detail::WireType::Fixed32) message.real(tag, detail::load_as<float>(payload.data(), 0));
     }
-    return message.pieces()[0].bytes;
+    return message.bytes();
   }
 
  private:

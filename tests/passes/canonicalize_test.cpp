@@ -209,3 +209,30 @@ TEST_CASE("a long chain needs no deep recursion") {
   canonicalize(model);
   CHECK(model.count_nodes() == 15000);
 }
+
+TEST_CASE("the facts that the clean-up keeps up are those of a fresh inference") {
+  Model model = from_bytes(read_file(fixture(GENERATE("unet_lora", "unet_lora_dynamo", "llama", "bert"))));
+  canonicalize(model);
+  const auto all_facts = [&] {
+    List<std::string> texts;
+    for (Node node : model.graph().nodes()) {
+      const Facts& facts = node->output()->facts;
+      const Shape dims = joined(facts.shape.value_or(Shape{}), facts.elements.value_or(Shape{}));
+      texts.push_back(std::all_of(dims.begin(), dims.end(), detail::has_stable_text) ? to_string(dims) : "?");
+    }
+    return texts;
+  };
+  const List<std::string> kept = all_facts();
+  for (Node node : model.graph().nodes()) model.graph().edit(node);
+  detail::ShapeInference().run(model, true);
+  CHECK(kept == all_facts());
+}
+
+TEST_CASE("sizes that are written canonically stay the nodes that they are") {
+  Model model = from_bytes(read_file(fixture(GENERATE("unet_lora", "llama"))));
+  canonicalize(model);
+  REQUIRE(count_ops(model, "Shape") > 0);
+  const List<const void*> before = detail::wiring_of(model);
+  canonicalize_sizes(model);
+  CHECK(detail::wiring_of(model) == before);
+}

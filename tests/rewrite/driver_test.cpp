@@ -263,3 +263,16 @@ TEST_CASE("a rule cannot expand a value to a shape that it does not broadcast to
   constexpr Body expands = [](const Match<DoubleNeg>& m, Builder& b) { return b.expand(m.value<"x">(), {2, 4}); };
   CHECK_THAT(refusal<With<expands>>(), ContainsSubstring("does not broadcast to"));
 }
+
+TEST_CASE("a rule is tried though the model lacks the operators of its optional parts") {
+  using Loose =
+      Op<"Neg", Maybe<Op<"Abs", Inner>, Either<Op<"Sin", Var<"x">>, Op<"Neg", Var<"x">, Optional<Op<"Cos", Any>>>>>,
+         Rest<Op<"Tan", Any>>>;
+  CHECK(ops_of(rewritten<Rewrite<"loose", Loose, Var<"x">>>(negations).graph()) == "Exp");
+}
+
+TEST_CASE("a rule is tried once a later one has made its operator") {
+  using ToNeg = Rewrite<"to-neg", Op<"Mul", Var<"x">, Scalar<-1>>, Op<"Neg", Var<"x">>>;
+  const std::string text = "(float[2] x) => (float[2] y) <float m = {-1}> { a = Mul(x, m) b = Mul(a, m) y = Exp(b) }";
+  CHECK(ops_of(rewritten<DropDoubleNeg, ToNeg>(text).graph()) == "Exp");
+}

@@ -41,6 +41,14 @@ class Equalities {
     return sum;
   }
 
+  bool may_change(const Facts& facts) const {
+    for (const std::optional<Shape>* dims : {&facts.shape, &facts.elements}) {
+      if (*dims && std::any_of((*dims)->begin(), (*dims)->end(), [&](const Dim& dim) { return may_change(dim); }))
+        return true;
+    }
+    return false;
+  }
+
   void resolve(Facts& facts) const {
     for (std::optional<Shape>* dims : {&facts.shape, &facts.elements}) {
       if (!*dims) continue;

@@ -12,7 +12,10 @@ inline constexpr std::array<std::string_view, 7> view_ops{"Reshape",  "Unsqueeze
 }  // namespace detail
 
 inline bool is_view(Node node) {
-  return std::find(detail::view_ops.begin(), detail::view_ops.end(), node->op) != detail::view_ops.end();
+  for (const std::string_view op : detail::view_ops) {
+    if (node->is(op)) return true;
+  }
+  return false;
 }
 
 /// The views that keep the elements of their first input in order.
@@ -79,8 +82,15 @@ struct Layout {
 
   /// Whether the elements are those of the source, in their order.
   bool is_contiguous() const {
-    const List<Run> all = runs();
-    return all.empty() || (all.size() == 1 && all[0].step == 1);
+    const Run* outer = nullptr;
+    for (const List<Run>& axis : axes) {
+      for (const Run& run : axis) {
+        if (run.size == 1) continue;
+        if (outer && outer->step != run.size * run.step) return false;
+        outer = &run;
+      }
+    }
+    return !outer || outer->step == 1;
   }
 
   bool reshape(const Shape& target) {
@@ -110,10 +120,10 @@ struct Layout {
   }
 
   void transpose(const Ints& permutation) {
-    const Layout before = *this;
+    Layout before = std::exchange(*this, {Shape(shape.size()), List<List<Run>>(shape.size())});
     for (size_t axis = 0; axis < permutation.size(); ++axis) {
-      shape[axis] = before.shape[static_cast<size_t>(permutation[axis])];
-      axes[axis] = before.axes[static_cast<size_t>(permutation[axis])];
+      shape[axis] = std::move(before.shape[static_cast<size_t>(permutation[axis])]);
+      axes[axis] = std::move(before.axes[static_cast<size_t>(permutation[axis])]);
     }
   }
 

@@ -161,6 +161,7 @@ class MaskReader {
 /// `bias` has rank 4 and is added to logits of shape `[batch, heads, queries, keys]`; null stands for zeros.
 /// A number of `hiding` or less hides its key, whatever else is added. What cannot be proven is `Rest::Other`.
 inline MaskMeaning mask_meaning(Value bias, const Shape& logits, double hiding) {
+  if (!bias && logits[2] != 1) return {.rest = MaskMeaning::Rest::Nothing};
   return detail::MaskReader(bias, logits, hiding).run();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <graft/analysis/equalities.hpp>
+#include <graft/ir/freshness.hpp>
 #include <graft/ir/model.hpp>
 #include <graft/schema/shape_rules.hpp>
 
@@ -66,10 +67,10 @@ class Generaliser {
 
 class ShapeInference {
  public:
-  /// With `keep_inputs`, it starts from what the last run found out about the inputs. That still holds, though the
-  /// nodes that implied it may be gone.
-  void run(Model& model, bool keep_inputs) {
-    keep_inputs = keep_inputs && model.graph().infer_node;
+  /// With `resume`, it starts from what the last run found out about the inputs. That still holds, though the nodes
+  /// that implied it may be gone. It then passes over the nodes for which it would find the same again.
+  void run(Model& model, bool resume) {
+    resume_ = resume && model.graph().infer_node;
     for (Graph* graph : model.graphs()) {
       sort_nodes(*graph);
       graph->infer_node = infer_new_node;
@@ -78,9 +79,10 @@ class ShapeInference {
       }
     }
     main_ = &model.graph();
+    opset_ = main_->opset();
     List<Facts> inputs;
     for (Value input : main_->inputs()) {
-      inputs.push_back(keep_inputs && input->has_shape() ? input->facts : input->declared);
+      inputs.push_back(resume_ && input->has_shape() ? input->facts : input->declared);
       for (const Dim& dim : input->declared.shape.value_or(Shape{})) input_sizes_.add(dim.text());
     }
     infer_graph(*main_, inputs);
@@ -96,7 +98,7 @@ class ShapeInference {
     }
     if (equalities_.empty()) return;
     for (Graph* graph : model.graphs()) {
-      for (Value input : graph->inputs()) equalities_.resolve(graph->edit(input).facts);
+      resolve_all(*graph, graph->inputs());
       for (Node node : graph->nodes()) resolve_all(*graph, node->outputs());
     }
   }
@@ -111,7 +113,7 @@ class ShapeInference {
 
   void resolve_all(Graph& graph, const Values& values) const {
     for (Value value : values) {
-      if (value) equalities_.resolve(graph.edit(value).facts);
+      if (value && equalities_.may_change(value->facts)) equalities_.resolve(graph.edit(value).facts);
     }
   }
 
@@ -125,7 +127,7 @@ class ShapeInference {
     if (++depth_ > deepest)
       throw Error("function {:?} calls itself, or calls are nested too deeply", graph.root().name);
     for (size_t index = 0; index < graph.inputs().size(); ++index) {
-      graph.edit(graph.inputs()[index]).facts = index < inputs.size() ? inputs[index] : Facts{};
+      update(graph, graph.inputs()[index], index < inputs.size() ? inputs[index] : Facts{});
     }
     for (Node node : graph.nodes()) infer_node(graph, node);
     --depth_;
@@ -137,10 +139,15 @@ class ShapeInference {
     if (&graph != main_ && ++nested_visits_ > most_nested_visits) {
       throw Error("its functions and loops expand to more than {} nodes", most_nested_visits);
     }
-    check_arity(node);
     if (!equalities_.empty()) resolve_all(graph, node->inputs());
+    if (resume_ && &graph == main_ && Freshness::holds(node, opset_)) {
+      if (node->output()) passed_over_.push_back(node->output());
+      return;
+    }
+    check_arity(node);
     List<Facts> outputs;
-    if (node->callee || !node->subgraphs().empty()) {
+    bool repeats = false;  // whether the same inputs would give the same facts, and teach nothing else
+    if (node->callee || (graph.may_have_subgraphs() && !node->subgraphs().empty())) {
       outputs = infer_nested(node);
     } else {
       ShapeContext context = apply_shape_rule(node);
@@ -150,23 +157,46 @@ class ShapeInference {
       }
       outputs = std::move(context.outputs);
       if (&graph == main_ && !outputs.empty()) follow_broadcasts(node, outputs[0]);
+      repeats = &graph == main_ && context.equalities.empty() && !node->is("Where");
     }
     outputs.resize(node->outputs().size());
     for (size_t index = 0; index < outputs.size(); ++index) {
-      if (Value output = node->output(index)) graph.edit(output).facts = or_declared(std::move(outputs[index]), output);
+      Value output = node->output(index);
+      if (output && update(graph, output, or_declared(std::move(outputs[index]), output)))
+        repeats = repeats && has_no_unknowns(output->facts);
+    }
+    if (repeats) Freshness::record(node, opset_);
+  }
+
+  /// Returns whether the facts are new.
+  static bool update(Graph& graph, Value value, Facts facts) {
+    if (value->facts == facts) return false;
+    graph.edit(value).facts = std::move(facts);
+    return true;
+  }
+
+  static bool has_no_unknowns(const Facts& facts) {
+    const auto has_none = [](const std::optional<Shape>& dims) {
+      return !dims || std::all_of(dims->begin(), dims->end(), has_stable_text);
+    };
+    return has_none(facts.shape) && has_none(facts.elements);
+  }
+
+  void note_broadcasts(const Facts& facts) {
+    for (size_t axis = 0; facts.shape && axis < facts.shape->size(); ++axis) {
+      const Dim& size = (*facts.shape)[axis];
+      const AtomPtr atom = size.is_constant() ? nullptr : only_atom(size);
+      if (atom && atom->kind == Atom::Kind::Broadcast) broadcasts_.add(atom->key, size);
     }
   }
 
   /// The clean-up computes a broadcast size as `a == 1 ? b : a`. That is the same size again only if the two fit
   /// together, which an earlier node that broadcasts them proves.
   void follow_broadcasts(Node node, Facts& result) {
-    for (size_t axis = 0; result.shape && axis < result.shape->size(); ++axis) {
-      const Dim& size = (*result.shape)[axis];
-      const AtomPtr atom = size.is_constant() ? nullptr : only_atom(size);
-      if (atom && atom->kind == Atom::Kind::Broadcast) broadcasts_.add(atom->key, size);
-    }
+    note_broadcasts(result);
     Node test = node->is("Where") ? node->input(0)->producer() : nullptr;
     if (!test || !test->is("Equal") || test->input(0) != node->input(2) || test->input(1)->scalar() != 1.0) return;
+    for (Value value : std::exchange(passed_over_, {})) note_broadcasts(value->facts);
     const Shape a = node->input(2)->facts.elements.value_or(Shape{});
     const Shape b = node->input(1)->facts.elements.value_or(Shape{});
     for (const Dim& whole : a.size() == 1 && b.size() == 1 ? broadcasts_.entries() : Shape{}) {
@@ -293,6 +323,9 @@ class ShapeInference {
   }
 
   Graph* main_ = nullptr;
+  int64_t opset_ = 0;
+  bool resume_ = false;
+  Values passed_over_;  // their broadcasts are noted when one is asked for
   Equalities equalities_;
   Table<size_t> input_sizes_;
   Table<Dim> broadcasts_;

@@ -50,7 +50,7 @@ inline std::string write_type(const Facts& facts) {
     }
     type.message(field::TensorType::shape, shape);
   }
-  return MessageWriter().message(field::Type::tensor_type, type).pieces()[0].bytes;
+  return MessageWriter().message(field::Type::tensor_type, type).bytes();
 }
 
 /// `rest` is the declaration in the file, if there was one. It stays as it is, unless `facts` say something else.
@@ -58,10 +58,14 @@ inline MessageWriter write_declaration(const std::string& name, const std::strin
   MessageWriter info;
   info.text(field::ValueInfo::name, name);
   const std::string type = write_type(facts);
-  if (facts.type == ElementType::Unknown || type == write_type(read_declaration(rest).facts)) return info.raw(rest);
+  if (facts.type == ElementType::Unknown || (!rest.empty() && type == write_type(read_declaration(rest).facts))) {
+    info.raw(rest);
+    return info;
+  }
   Message others(rest);
   others.all(field::ValueInfo::type);
-  return info.text(field::ValueInfo::type, type).raw(others.rest());
+  info.text(field::ValueInfo::type, type).raw(others.rest());
+  return info;
 }
 
 }  // namespace graft::detail

@@ -37,10 +37,13 @@ class FileDescriptor {
 struct ByteSource {
   Bytes bytes;
   bool mapped = false;
+  /// A copy of the first bytes. With a file for each weight, it spares each fingerprint a page fault.
+  Bytes head{};
 
   /// Pages are given back after each read, so resident memory does not grow with the model.
   Tensor::Reader reader(size_t start) const {
     return [source = *this, start](size_t offset, size_t size) {
+      if (start + offset + size <= source.head.span.size()) return source.head.part(start + offset, size);
       Bytes part = source.bytes.part(start + offset, size);
       if (!source.mapped) return part;
       part.owner = std::shared_ptr<const void>(
@@ -91,7 +94,9 @@ inline ByteSource map_file(const std::string& path) {
   void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
   if (address == MAP_FAILED) throw Error("cannot map {:?}: {}", path, last_system_error());
   const std::shared_ptr<void> owner(address, [size](void* mapping) { ::munmap(mapping, size); });
-  return {{owner, {static_cast<const std::byte*>(address), size}}, true};
+  std::string head(fingerprinted_bytes, '\0');
+  head.resize(static_cast<size_t>(std::max<ssize_t>(::pread(file.get(), head.data(), head.size(), 0), 0)));
+  return {{owner, {static_cast<const std::byte*>(address), size}}, true, Bytes::own(std::move(head))};
 }
 
 }  // namespace graft::detail

@@ -172,7 +172,7 @@ class ModelReader {
 
   Node define_node(Message proto, Graph& graph, Scope& scope) const {
     using Field = field::Node;
-    const std::string name = proto.text(Field::name);
+    const std::string_view name = proto.view(Field::name);
     const std::string type = proto.text(Field::op_type);
     const std::string domain = normal_domain(proto.view(Field::domain));
     if (type.empty() || type.find(':') != std::string::npos) throw Error("node {:?} has the operator {:?}", name, type);

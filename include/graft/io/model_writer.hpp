@@ -60,7 +60,7 @@ class ModelWriter {
       proto.text(Field::name, name);
     }
     if (tensor.has_bytes() && !(externalize_ && externalize_(tensor, proto))) proto.tensor(Field::raw_data, tensor);
-    return proto.raw(rest.rest());
+    return std::move(proto.raw(rest.rest()));
   }
 
   void write_initializer(Value value, const std::string& name, MessageWriter& graph) {
@@ -101,7 +101,7 @@ class ModelWriter {
                                                      is_declared ? slot.declared : graph.outputs()[index]->facts));
     }
     write_value_info(graph, described, names, Field::value_info, proto);
-    return proto.raw(graph.passthrough);
+    return std::move(proto.raw(graph.passthrough));
   }
 
   MessageWriter write_function(const Function& function) {
@@ -129,7 +129,7 @@ class ModelWriter {
     }
     write_nodes(graph, names, Field::node, proto);
     write_value_info(graph, described, names, Field::value_info, proto);
-    return proto.raw(graph.passthrough);
+    return std::move(proto.raw(graph.passthrough));
   }
 
   static void write_value_info(const Graph& graph, Values values, const GraphNames& names, int number,
@@ -146,7 +146,7 @@ class ModelWriter {
     for (Node node : graph.nodes()) proto.message(number, write_node(node, names));
     Table<size_t> joined;
     for (size_t index = 0; index < graph.outputs().size(); ++index) {
-      const std::string source = names.of(graph.outputs()[index]);
+      const std::string& source = names.of(graph.outputs()[index]);
       const std::string& output = names.of_output(index);
       if (source == output || !joined.add(output)) continue;
       using Field = field::Node;
@@ -158,7 +158,7 @@ class ModelWriter {
 
   MessageWriter write_node(Node node, const GraphNames& names) {
     using Field = field::Node;
-    const std::string name = names.of(node);
+    const std::string& name = names.of(node);
     MessageWriter proto;
     for (Value input : node->inputs()) proto.text(Field::input, names.of(input));
     for (Value output : node->outputs()) proto.text(Field::output, names.of(output));
@@ -192,7 +192,7 @@ class ModelWriter {
       for (const auto& graph : attribute.graphs) proto.message(number, write_graph(*graph, names));
       proto.integer(field::Attribute::type, type);
     }
-    return proto.raw(attribute.passthrough);
+    return std::move(proto.raw(attribute.passthrough));
   }
 
   Externalize externalize_;

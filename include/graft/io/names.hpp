@@ -10,7 +10,9 @@ class NamePool {
  public:
   explicit NamePool(const NamePool* outer = nullptr) : outer_(outer) {}
 
-  bool claim(const std::string& name) { return !name.empty() && !is_taken(name) && taken_.add(name); }
+  bool claim(const std::string& name) {
+    return !name.empty() && !(outer_ && outer_->is_taken(name)) && taken_.add(name);
+  }
 
   std::string unique(const std::string& base) {
     std::string name = base;
@@ -53,8 +55,9 @@ class GraphNames {
   }
 
   /// Of a node or value; empty for one that is left out.
-  std::string of(const void* entity) const {
-    if (!entity) return {};
+  const std::string& of(const void* entity) const {
+    static const std::string none;
+    if (!entity) return none;
     if (const std::string* found = names_.find(address_key(entity))) return *found;
     if (!outer_) throw Error("a value is read outside the graph that defines it");
     return outer_->of(entity);

@@ -21,7 +21,7 @@ class TensorReader {
 
   Tensor read(Message proto) {
     using Field = field::Tensor;
-    Header header{std::string(proto.peek_view(Field::name)), static_cast<ElementType>(proto.integer(Field::data_type)),
+    Header header{proto.peek_view(Field::name), static_cast<ElementType>(proto.integer(Field::data_type)),
                   proto.integers(Field::dims)};
     const auto count = count_elements(header.shape);
     if (!count) throw Error("tensor {:?} has a negative or impossibly large shape", header.name);
@@ -48,24 +48,32 @@ class TensorReader {
   static constexpr size_t small = 512;
 
   struct Header {
-    std::string name;
+    std::string_view name;
     ElementType type;
     Ints shape;
     size_t count = 0;
     size_t bytes = 0;
   };
 
-  static Tensor view(const Header& header, const ByteSource& source, size_t offset, size_t size) {
+  static void require_size(const Header& header, size_t size) {
     if (size != header.bytes && (bits_of(header.type) != 0 || header.type == ElementType::String)) {
       throw Error("tensor {:?} has {} bytes, but its shape and type need {}", header.name, size, header.bytes);
     }
+  }
+
+  static Tensor own(const Header& header, std::string bytes) {
+    require_size(header, bytes.size());
+    return Tensor::from_bytes(header.type, header.shape, std::move(bytes));
+  }
+
+  static Tensor view(const Header& header, const ByteSource& source, size_t offset, size_t size) {
+    require_size(header, size);
     Tensor stored = Tensor::stored(header.type, header.shape, size, source.reader(offset));
-    if (!source.mapped || size > small) return stored;
-    return Tensor::from_bytes(header.type, header.shape, Bytes::own(std::string(stored.read().text())));
+    return !source.mapped || size > small ? stored : own(header, std::string(stored.read().text()));
   }
 
   Tensor inline_view(const Header& header, std::string_view bytes) {
-    if (bytes.size() <= small) return view(header, {Bytes::own(std::string(bytes))}, 0, bytes.size());
+    if (bytes.size() <= small) return own(header, std::string(bytes));
     return view(header, model_, static_cast<size_t>(bytes.data() - model_.bytes.text().data()), bytes.size());
   }
 
@@ -92,7 +100,7 @@ class TensorReader {
     return view(header, file, offset, length);
   }
 
-  const ByteSource& data_file(const std::string& tensor, const std::string& location) {
+  const ByteSource& data_file(std::string_view tensor, const std::string& location) {
     if (const ByteSource* mapped = files_.find(location)) return *mapped;
     if (folder_.empty()) throw Error("tensor {:?} has external data, but the model has no folder", tensor);
     const std::string relative =
@@ -141,8 +149,7 @@ class TensorReader {
       require_count(values.size(), header.bytes / width);
       for (const int64_t& value : values) bytes.append(reinterpret_cast<const char*>(&value), width);
     }
-    const size_t size = bytes.size();
-    return view(header, {Bytes::own(std::move(bytes))}, 0, size);
+    return own(header, std::move(bytes));
   }
 
   ByteSource model_;

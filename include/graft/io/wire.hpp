@@ -31,12 +31,12 @@ class Message {
   using Views = List<std::string_view>;
 
   explicit Message(std::string_view bytes) {
-    constexpr size_t usual_fields = 8;
     fields_.reserve(std::min(bytes.size() / 2, usual_fields));
     while (!bytes.empty()) fields_.push_back(take_field(bytes));
   }
   /// For a message that may hold weights. `visit` hears where each field begins.
   Message(std::string_view bytes, const std::function<void(const char*)>& visit) {
+    fields_.reserve(usual_fields);
     while (!bytes.empty()) {
       visit(bytes.data());
       fields_.push_back(take_field(bytes));
@@ -60,8 +60,11 @@ class Message {
   }
   // These leave the field in.
   std::string_view peek_view(int number) const {
-    const Views payloads = peek(number);
-    return payloads.empty() ? std::string_view() : payloads.back();
+    std::string_view last;
+    for (Field field : fields_) {
+      if (field.number == number) last = take(field, WireType::Delimited);
+    }
+    return last;
   }
   int64_t peek_integer(int number) const {
     int64_t last = 0;
@@ -94,9 +97,10 @@ class Message {
   }
   std::string text(int number) { return std::string(view(number)); }
   std::string_view only(int number) {
-    const Views payloads = all(number);
-    if (payloads.size() > 1) throw_malformed();  // protobuf would merge them; no exporter relies on that
-    return payloads.empty() ? std::string_view() : payloads[0];
+    const auto is_it = [&](const Field& field) { return field.number == number; };
+    // Protobuf would merge several; no exporter relies on that.
+    if (std::count_if(fields_.begin(), fields_.end(), is_it) > 1) throw_malformed();
+    return view(number);
   }
   Message message(int number) { return Message(only(number)); }
   Ints integers(int number) {
@@ -130,12 +134,14 @@ class Message {
   }
 
  private:
+  static constexpr size_t usual_fields = 8;
+
   struct Field {
     int number;
     WireType type;
+    bool taken;
     std::string_view whole;
     std::string_view payload;
-    bool taken = false;
   };
 
   static std::string_view take(Field& field, WireType unpacked) {
@@ -162,7 +168,7 @@ class Message {
     if (size > bytes.size() || tag > UINT32_MAX || tag < 8) throw_malformed();
     const std::string_view payload = bytes.substr(0, size);
     bytes.remove_prefix(size);
-    return {static_cast<int>(tag >> 3U), type, start.substr(0, start.size() - bytes.size()), payload};
+    return {static_cast<int>(tag >> 3U), type, false, start.substr(0, start.size() - bytes.size()), payload};
   }
 
   List<Field> fields_;
@@ -172,13 +178,12 @@ class Message {
 class MessageWriter {
  public:
   struct Piece {
-    std::string bytes;
+    std::string_view bytes;
     const Tensor* then = nullptr;
   };
 
   MessageWriter& raw(std::string_view bytes) {
-    pieces_.back().bytes += bytes;
-    size_ += bytes.size();
+    bytes_ += bytes;
     return *this;
   }
   MessageWriter& integer(int number, int64_t value) {
@@ -194,36 +199,50 @@ class MessageWriter {
     return tag(number, WireType::Delimited).varint(value.byte_size()).refer(value);
   }
   MessageWriter& message(int number, const MessageWriter& value) {
-    tag(number, WireType::Delimited).varint(value.size_);
-    for (const Piece& piece : value.pieces_) {
-      raw(piece.bytes);
-      if (piece.then) refer(*piece.then);
-    }
-    return *this;
+    tag(number, WireType::Delimited).varint(value.size());
+    for (const auto& [place, tensor] : value.references_) references_.push_back({bytes_.size() + place, tensor});
+    referred_size_ += value.referred_size_;
+    return raw(value.bytes_);
   }
 
-  const List<Piece>& pieces() const { return pieces_; }
-  size_t size() const { return size_; }
+  /// Valid until the next change.
+  List<Piece> pieces() const {
+    List<Piece> all;
+    size_t begin = 0;
+    for (const auto& [place, tensor] : references_) {
+      all.push_back({std::string_view(bytes_).substr(begin, place - begin), tensor});
+      begin = place;
+    }
+    all.push_back({std::string_view(bytes_).substr(begin)});
+    return all;
+  }
+  /// Of a message without tensors.
+  const std::string& bytes() const { return bytes_; }
+  size_t size() const { return bytes_.size() + referred_size_; }
 
  private:
+  struct Reference {
+    size_t place;
+    const Tensor* tensor;
+  };
+
   MessageWriter& tag(int number, WireType type) {
     return varint((static_cast<uint64_t>(number) << 3U) | static_cast<uint64_t>(type));
   }
   MessageWriter& varint(uint64_t value) {
-    std::string& bytes = pieces_.back().bytes;
-    for (++size_; value >= 0x80U; value >>= 7U, ++size_) bytes += static_cast<char>(value | 0x80U);
-    bytes += static_cast<char>(value);
+    for (; value >= 0x80U; value >>= 7U) bytes_ += static_cast<char>(value | 0x80U);
+    bytes_ += static_cast<char>(value);
     return *this;
   }
   MessageWriter& refer(const Tensor& value) {
-    pieces_.back().then = &value;
-    pieces_.push_back({});
-    size_ += value.byte_size();
+    references_.push_back({bytes_.size(), &value});
+    referred_size_ += value.byte_size();
     return *this;
   }
 
-  List<Piece> pieces_ = List<Piece>(1);
-  size_t size_ = 0;
+  std::string bytes_;
+  List<Reference> references_;
+  size_t referred_size_ = 0;
 };
 
 }  // namespace graft::detail

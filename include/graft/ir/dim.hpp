@@ -11,6 +11,7 @@
 #include <string>
 #include <utility>
 
+#include <graft/ir/hash.hpp>
 #include <graft/ir/list.hpp>
 
 namespace graft {
@@ -22,6 +23,8 @@ using AtomPtr = std::shared_ptr<const Atom>;
 struct Monomial {
   int64_t coefficient = 0;
   List<AtomPtr> atoms;  // sorted by key; a power repeats its atom
+
+  bool operator==(const Monomial&) const = default;
 };
 using Polynomial = List<Monomial>;
 
@@ -47,7 +50,7 @@ class Terms {
 /// `==` means provably equal, so `!=` only means that no proof is at hand.
 class Dim {
  public:
-  Dim(int64_t value = 0) : constant_(value) {}  // NOLINT(google-explicit-constructor): a number is a Dim
+  Dim(int64_t value = 0) : number_(value) {}  // NOLINT(google-explicit-constructor): a number is a Dim
 
   /// Equal names are equal sizes. The name is never parsed.
   static Dim named(std::string_view name);
@@ -56,7 +59,7 @@ class Dim {
   /// The same, but it may be negative.
   static Dim unknown_integer() { return fresh(std::nullopt); }
 
-  std::optional<int64_t> constant() const { return terms_ ? std::nullopt : std::optional(constant_); }
+  std::optional<int64_t> constant() const { return terms_ ? std::nullopt : std::optional(number_); }
   bool is_constant() const { return !terms_; }
   /// A proven lower bound.
   std::optional<int64_t> minimum() const;
@@ -65,14 +68,14 @@ class Dim {
   std::string text() const;
 
   friend bool operator==(const Dim& a, const Dim& b) {
-    return a.terms_ == b.terms_ ? a.constant_ == b.constant_ : a.equals(b);
+    return a.number_ == b.number_ && (a.terms_ == b.terms_ || a.equals(b));
   }
   friend Dim operator+(const Dim& a, const Dim& b) { return a.plus(b); }
   friend Dim operator*(const Dim& a, const Dim& b) { return a.times(b); }
   friend Dim operator-(const Dim& a, const Dim& b) { return a == b ? 0 : a + b * -1; }
 
   /// For the library's own algebra. Terms are in graded lexicographic order, so the constant one is last.
-  detail::Terms terms() const { return {terms_, constant_}; }
+  detail::Terms terms() const { return {terms_, number_}; }
   static Dim from_terms(detail::Polynomial terms);
   static Dim from_term(detail::Monomial term);
   static Dim from_atom(detail::Atom atom);
@@ -83,10 +86,10 @@ class Dim {
   Dim plus(const Dim& other) const;
   Dim times(const Dim& other) const;
   Dim multiply(const Dim& other) const;
-  bool is(const Dim& other) const { return terms_ == other.terms_ && constant_ == other.constant_; }
-  uint64_t identity() const { return reinterpret_cast<uintptr_t>(terms_.get()) + static_cast<uint64_t>(constant_); }
+  static Dim shared(detail::Polynomial terms);
+  bool is(const Dim& other) const { return terms_ == other.terms_ && number_ == other.number_; }
 
-  int64_t constant_ = 0;
+  int64_t number_ = 0;                               // the constant, or else a hash of the terms
   std::shared_ptr<const detail::Polynomial> terms_;  // null for a constant
 };
 
@@ -101,6 +104,7 @@ struct Atom {
   std::optional<int64_t> minimum;
   List<Dim> operands{};
   std::string name{};  // of a Named one, as the file has it
+  uint64_t hash = 0;   // of the key
 };
 
 inline bool atom_before(const AtomPtr& a, const AtomPtr& b) { return a != b && a->key < b->key; }
@@ -134,6 +138,7 @@ inline Dim Dim::fresh(std::optional<int64_t> minimum) {
 }
 
 inline Dim Dim::from_atom(detail::Atom atom) {
+  atom.hash = detail::hash_of(atom.key);
   return from_term({1, {std::make_shared<const detail::Atom>(std::move(atom))}});
 }
 
@@ -167,9 +172,22 @@ inline Dim Dim::from_terms(detail::Polynomial terms) {
   terms.truncate(count);
   if (terms.empty()) return 0;
   if (terms[0].atoms.empty()) return terms[0].coefficient;
-  Dim result;
-  result.terms_ = std::make_shared<const detail::Polynomial>(std::move(terms));
-  return result;
+  return shared(std::move(terms));
+}
+
+/// A graph has few different sizes. Sharing their terms saves memory, and lets `==` and `times` go by the address.
+inline Dim Dim::shared(detail::Polynomial terms) {
+  uint64_t hash = 0;
+  for (const detail::Monomial& term : terms) {
+    hash = detail::mixed(hash, static_cast<uint64_t>(term.coefficient));
+    for (const detail::AtomPtr& atom : term.atoms) hash = detail::mixed(hash, atom->hash);
+  }
+  static thread_local std::array<Dim, 256> recent;
+  Dim& kept = recent[hash % recent.size()];
+  if (kept.terms_ && *kept.terms_ == terms) return kept;
+  kept.terms_ = std::make_shared<const detail::Polynomial>(std::move(terms));
+  kept.number_ = static_cast<int64_t>(hash);
+  return kept;
 }
 
 inline bool Dim::equals(const Dim& other) const {
@@ -184,7 +202,7 @@ inline bool Dim::equals(const Dim& other) const {
 
 inline Dim Dim::plus(const Dim& other) const {
   if (int64_t sum = 0; !terms_ && !other.terms_) {
-    return __builtin_add_overflow(constant_, other.constant_, &sum) ? unknown_integer() : sum;
+    return __builtin_add_overflow(number_, other.number_, &sum) ? unknown_integer() : sum;
   }
   if (*this == 0) return other;
   if (other == 0) return *this;
@@ -198,13 +216,15 @@ inline Dim Dim::plus(const Dim& other) const {
 
 inline Dim Dim::times(const Dim& other) const {
   if (int64_t product = 0; !terms_ && !other.terms_) {
-    return __builtin_mul_overflow(constant_, other.constant_, &product) ? unknown_integer() : product;
+    return __builtin_mul_overflow(number_, other.number_, &product) ? unknown_integer() : product;
   }
   if (*this == 1) return other;
   if (other == 1) return *this;
-  // A graph multiplies the same few sizes again and again. An entry keeps its factors, and so their addresses.
+  // A graph multiplies the same few sizes again and again.
   static thread_local std::array<std::array<Dim, 3>, 256> recent;
-  auto& [left, right, kept] = recent[(identity() * 31 + other.identity()) * 0x9E3779B97F4A7C15U >> 56U];
+  const uint64_t hash =
+      detail::mixed(detail::mixed(0, static_cast<uint64_t>(number_)), static_cast<uint64_t>(other.number_));
+  auto& [left, right, kept] = recent[hash % recent.size()];
   if (left.is(*this) && right.is(other)) return kept;
   Dim product = multiply(other);
   // An overflow gives a new unknown, which must not depend on what is remembered.
@@ -235,7 +255,7 @@ inline Dim Dim::multiply(const Dim& other) const {
 }
 
 inline std::optional<int64_t> Dim::minimum() const {
-  if (!terms_) return constant_;
+  if (!terms_) return number_;
   int64_t sum = 0;
   for (const detail::Monomial& term : *terms_) {
     int64_t least = term.coefficient;
@@ -249,7 +269,7 @@ inline std::optional<int64_t> Dim::minimum() const {
 }
 
 inline std::string Dim::text() const {
-  if (!terms_) return std::to_string(constant_);
+  if (!terms_) return std::to_string(number_);
   std::string text;
   for (const detail::Monomial& term : *terms_) {
     if (!text.empty() && term.coefficient > 0) text += '+';

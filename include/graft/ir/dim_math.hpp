@@ -25,6 +25,19 @@ inline AtomPtr only_atom(const Dim& dim) {
   return terms.size() == 1 && terms[0].coefficient == 1 && terms[0].atoms.size() == 1 ? terms[0].atoms[0] : nullptr;
 }
 
+/// Whether the text of `size` means the same in every run of the library.
+inline bool has_stable_text(const Dim& size) {
+  if (size.is_constant()) return true;
+  for (const Monomial& term : size.terms()) {
+    for (const AtomPtr& atom : term.atoms) {
+      bool stable = atom->kind != Atom::Kind::Unknown;
+      for (const Dim& operand : atom->operands) stable = stable && has_stable_text(operand);
+      if (!stable) return false;
+    }
+  }
+  return true;
+}
+
 /// The greatest number that divides every coefficient.
 inline int64_t content(const Dim& dim) {
   int64_t divisor = 0;
@@ -93,6 +106,10 @@ inline std::optional<Dim> divide_exactly(const Dim& a, const Dim& b) {
   if (b == 0) return std::nullopt;
   if (b == 1) return a;
   if (a == b) return 1;
+  if (const auto top = a.constant(), bottom = b.constant(); top && *top != 0) {
+    if (!bottom || *top == INT64_MIN || *top % *bottom != 0) return std::nullopt;
+    return *top / *bottom;
+  }
   const detail::Terms divisor = b.terms();
   Dim quotient = 0;
   Dim rest = a;

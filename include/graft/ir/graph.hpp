@@ -58,10 +58,17 @@ class Graph {
   int64_t opset(std::string_view domain = "") const;
   void import_domain(std::string_view domain, int64_t version);
 
-  // NOLINTBEGIN(cppcoreguidelines-pro-type-const-cast, readability-convert-member-functions-to-static)
-  NodeData& edit(Node node) { return const_cast<NodeData&>(*node); }
-  ValueData& edit(Value value) { return const_cast<ValueData&>(*value); }
-  // NOLINTEND(cppcoreguidelines-pro-type-const-cast, readability-convert-member-functions-to-static)
+  /// The call tells the next clean-up what to look at again, so do not keep the reference beyond that.
+  // NOLINTBEGIN(readability-convert-member-functions-to-static)
+  NodeData& edit(Node node) {
+    data_of(node).inferred_from_ = 0;
+    return data_of(node);
+  }
+  ValueData& edit(Value value) {
+    ++data_of(value).edits_;
+    return data_of(value);
+  }
+  // NOLINTEND(readability-convert-member-functions-to-static)
 
   /// A node or constant for this graph that leaves no trace in it until it is adopted.
   std::unique_ptr<NodeData> stage_node(std::string op, Values inputs, Attributes attributes = {}, size_t outputs = 1);
@@ -105,8 +112,14 @@ class Graph {
   void compact();
 
  private:
-  void link(NodeData& node, size_t index);
-  void unlink(NodeData& node, size_t index);
+  friend class detail::Freshness;
+
+  // NOLINTBEGIN(cppcoreguidelines-pro-type-const-cast)
+  static NodeData& data_of(Node node) { return const_cast<NodeData&>(*node); }
+  static ValueData& data_of(Value value) { return const_cast<ValueData&>(*value); }
+  // NOLINTEND(cppcoreguidelines-pro-type-const-cast)
+  static void link(NodeData& node, size_t index);
+  static void unlink(NodeData& node, size_t index);
 
   List<std::unique_ptr<NodeData>> nodes_;
   List<std::unique_ptr<ValueData>> free_values_;  // those without a producer
@@ -232,17 +245,17 @@ inline void Graph::link(NodeData& node, size_t index) {
     if (!reader || (!reader->is_exit() && producer->position_ >= reader->position_))
       producer->graph_->is_sorted_ = false;
   }
-  List<Use>& uses = edit(node.inputs_[index]).uses_;
+  List<Use>& uses = data_of(node.inputs_[index]).uses_;
   node.use_slots_[index] = uses.size();
   uses.push_back({&node, index});
 }
 
 inline void Graph::unlink(NodeData& node, size_t index) {
   if (!node.inputs_[index]) return;
-  List<Use>& uses = edit(std::exchange(node.inputs_[index], nullptr)).uses_;
+  List<Use>& uses = data_of(std::exchange(node.inputs_[index], nullptr)).uses_;
   const size_t slot = node.use_slots_[index];
   uses[slot] = uses.back();
-  edit(uses[slot].node).use_slots_[uses[slot].index] = slot;
+  data_of(uses[slot].node).use_slots_[uses[slot].index] = slot;
   uses.pop_back();
 }
 
@@ -288,6 +301,7 @@ inline Values Graph::erase(Node node) {
       if (data.inputs_[index]) released.push_back(data.inputs_[index]);
       unlink(data, index);
     }
+    if (!data.graph_->may_have_subgraphs_) continue;
     for (const Graph* nested : data.subgraphs()) {
       for (Node inner : nested->nodes()) pending.push_back(inner);
       pending.push_back(nested->exit());
@@ -315,7 +329,7 @@ inline void Graph::reorder(const List<Node>& order) {
   number_nodes();
   List<std::unique_ptr<NodeData>> sorted;
   sorted.reserve(nodes_.size());
-  for (Node node : order) sorted.push_back(std::move(nodes_[std::exchange(edit(node).position_, sorted.size())]));
+  for (Node node : order) sorted.push_back(std::move(nodes_[std::exchange(data_of(node).position_, sorted.size())]));
   for (auto& erased : nodes_) {
     if (erased) sorted.push_back(std::move(erased));
   }
@@ -331,9 +345,11 @@ inline void Graph::compact() {
     std::swap(nodes_[live++], nodes_[index]);
   }
   if (std::exchange(erased_count_, 0) > 0) nodes_.truncate(live);
-  for (auto& value : std::exchange(free_values_, {})) {
-    if (!value->uses_.empty() || !value->constant()) free_values_.push_back(std::move(value));
+  live = 0;
+  for (auto& value : free_values_) {
+    if (!value->uses_.empty() || !value->constant()) std::swap(free_values_[live++], value);
   }
+  free_values_.truncate(live);
 }
 
 }  // namespace graft

@@ -6,7 +6,9 @@
 
 #include <graft/ir/error.hpp>
 
-namespace graft::detail {
+namespace graft {
+
+namespace detail {
 
 /// How many letters must be added, dropped, changed or swapped with a neighbour. Case does not count.
 inline size_t typing_distance(std::string_view a, std::string_view b) {
@@ -40,9 +42,12 @@ inline std::string suggestion_for(std::string_view typed, const List<std::string
   return text;
 }
 
+}  // namespace detail
+
+/// For a name that the user typed: `there is no KIND "typed" (did you mean NAME?); choose from ...`.
 [[noreturn]] inline void throw_unknown(std::string_view kind, std::string_view typed, const List<std::string>& known) {
-  throw Error("there is no {} {:?}{}; choose from {}", kind, typed, suggestion_for(typed, known),
-              comma_separated(known));
+  throw Error("there is no {} {:?}{}; choose from {}", kind, typed, detail::suggestion_for(typed, known),
+              detail::comma_separated(known));
 }
 
-}  // namespace graft::detail
+}  // namespace graft

@@ -9,6 +9,9 @@ namespace graft {
 
 class NodeData;
 class ValueData;
+namespace detail {
+class Freshness;
+}  // namespace detail
 
 /// Read-only handles. A null Value is an optional input or output that is left out.
 using Node = const NodeData*;
@@ -32,6 +35,8 @@ struct Facts {
     }
     return facts;
   }
+
+  bool operator==(const Facts&) const = default;
 };
 
 /// Input `index` of `node`.
@@ -76,21 +81,22 @@ class UnknownShape : public Error {
 
 class ValueData {
  public:
+  // Here and in NodeData, what every pass reads comes last, and so shares cache lines with the edges.
   std::string name;
-  /// Inferred; see `infer_shapes`.
-  Facts facts;
   /// What the file claims, and will claim when it is saved.
   Facts declared;
   /// The file's ValueInfoProto, serialised without its name.
   std::string declaration;
-  /// The contents of a constant, or the default of an input.
-  std::optional<Tensor> tensor;
   /// A sparse initializer, serialised.
   std::string sparse_tensor;
-  /// An initializer that something outside the graph names, such as training information.
-  bool pinned = false;
   /// Of a weight. A computed value's provenance is its producer's.
   Provenance provenance;
+  /// The contents of a constant, or the default of an input.
+  std::optional<Tensor> tensor;
+  /// Inferred; see `infer_shapes`.
+  Facts facts;
+  /// An initializer that something outside the graph names, such as training information.
+  bool pinned = false;
 
   Node producer() const { return producer_; }
   size_t output_index() const { return output_index_; }
@@ -123,29 +129,33 @@ class ValueData {
  private:
   friend class Graph;
   friend class NodeData;
+  friend class detail::Freshness;
 
-  Node producer_ = nullptr;
-  size_t output_index_ = 0;
-  Graph* graph_ = nullptr;
-  List<Use> uses_;
   bool is_input_ = false;
+  uint32_t edits_ = 0;
+  Node producer_ = nullptr;
+  List<Use> uses_;
+  Graph* graph_ = nullptr;
+  size_t output_index_ = 0;
 };
 
 class NodeData {
  public:
-  /// `Relu` in the default domain, `com.microsoft::Gelu` elsewhere.
-  std::string op;
   std::string name;
-  Attributes attributes;
-  /// The body of the model-local function that this node calls.
-  Graph* callee = nullptr;
   Provenance provenance;
   /// Of a node that the clean-up made: what `describe` said of the one in the file. It is not saved.
   std::string written_as;
   /// Serialised fields that the library does not interpret.
   std::string passthrough;
+  /// The body of the model-local function that this node calls.
+  Graph* callee = nullptr;
+  Attributes attributes;
+  /// `Relu` in the default domain, `com.microsoft::Gelu` elsewhere.
+  std::string op;
 
-  bool is(std::string_view qualified_op) const { return op == qualified_op; }
+  bool is(std::string_view qualified_op) const {
+    return op.size() == qualified_op.size() && std::memcmp(op.data(), qualified_op.data(), qualified_op.size()) == 0;
+  }
   std::string_view domain() const {
     const size_t separator = op.rfind("::");
     return std::string_view(op).substr(0, separator == std::string::npos ? 0 : separator);
@@ -195,14 +205,16 @@ class NodeData {
 
  private:
   friend class Graph;
+  friend class detail::Freshness;
 
+  bool erased_ = false;
   Values inputs_;
-  List<size_t> use_slots_;  // where each input lists this node, so that unlinking takes constant time
   Values outputs_;
-  List<std::unique_ptr<ValueData>> owned_outputs_;
   Graph* graph_ = nullptr;
   size_t position_ = 0;
-  bool erased_ = false;
+  uint64_t inferred_from_ = 0;  // see Freshness
+  List<size_t> use_slots_;      // where each input lists this node, so that unlinking takes constant time
+  List<std::unique_ptr<ValueData>> owned_outputs_;
 };
 
 namespace detail {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include <graft/ir/hash.hpp>
 #include <graft/ir/list.hpp>
 
 namespace graft::detail {
@@ -34,7 +35,7 @@ class KeyIndex {
     uint32_t number = 0;  // from 1 on; 0 for an empty slot
   };
 
-  static uint32_t hash(std::string_view key) { return static_cast<uint32_t>(std::hash<std::string_view>()(key)); }
+  static uint32_t hash(std::string_view key) { return static_cast<uint32_t>(hash_of(key)); }
 
   size_t slot_of(std::string_view key, uint32_t code) const {
     for (size_t place = code & (slots_.size() - 1);; place = (place + 1) & (slots_.size() - 1)) {
@@ -88,6 +89,8 @@ class Table {
   KeyIndex index_;
   List<T> entries_;
 };
+
+inline std::string number_key(uint64_t number) { return {reinterpret_cast<const char*>(&number), sizeof number}; }
 
 inline std::string address_key(const void* address) {
   return {reinterpret_cast<const char*>(&address), sizeof address};

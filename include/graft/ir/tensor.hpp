@@ -9,11 +9,16 @@
 #include <string>
 
 #include <graft/ir/encoding.hpp>
+#include <graft/ir/hash.hpp>
 #include <graft/ir/list.hpp>
 
 namespace graft {
 
 using Ints = List<int64_t>;
+
+namespace detail {
+inline constexpr size_t fingerprinted_bytes = 64;
+}  // namespace detail
 
 /// A run of bytes, valid for as long as this object lives.
 struct Bytes {
@@ -50,11 +55,15 @@ class Tensor {
 
   /// A tensor over `size` bytes that are stored somewhere.
   static Tensor stored(ElementType type, Ints shape, size_t size, Reader reader) {
-    return {type, std::move(shape), {.read = std::move(reader), .size = size}};
+    return {type, std::move(shape), {.size = size, .read = std::move(reader)}};
   }
   static Tensor from_bytes(ElementType type, Ints shape, const Bytes& bytes) {
     return stored(type, std::move(shape), bytes.span.size(),
                   [bytes](size_t offset, size_t size) { return bytes.part(offset, size); });
+  }
+  static Tensor from_bytes(ElementType type, Ints shape, std::string bytes) {
+    const size_t size = bytes.size();
+    return {type, std::move(shape), {.size = size, .own = std::move(bytes)}};
   }
   template <class T>
   static Tensor of(ElementType type, Ints shape, const List<T>& values) {
@@ -62,9 +71,9 @@ class Tensor {
     if (!is_arithmetic(type)) throw Error("cannot write numbers as {} elements", name_of(type));
     std::string bytes(values.size() * bits_of(type) / 8, '\0');
     for (size_t i = 0; i < values.size(); ++i) {
-      detail::store_element(type, reinterpret_cast<std::byte*>(bytes.data()), i, values[i]);
+      detail::store_number(type, reinterpret_cast<std::byte*>(bytes.data()), i, values[i]);
     }
-    return from_bytes(type, std::move(shape), Bytes::own(std::move(bytes)));
+    return from_bytes(type, std::move(shape), std::move(bytes));
   }
   static Tensor of(const Ints& values) { return of(ElementType::Int64, {std::ssize(values)}, values); }
   static Tensor scalar(ElementType type, double value) { return of(type, {}, List{value}); }
@@ -89,15 +98,18 @@ class Tensor {
   /// For a recipe that gives any part, but passes over all of its input to do so.
   Tensor best_read_by(size_t bytes) const {
     Tensor result = *this;
-    if (storage_ && bytes > granule())
-      result.storage_ = std::make_shared<const Storage>(Storage{storage_->read, byte_size(), bytes, storage_->steps});
+    if (!storage_ || !storage_->read || bytes <= granule()) return result;
+    result.storage_ = std::make_shared<const Storage>(
+        Storage{.size = byte_size(), .read = storage_->read, .granule = bytes, .steps = storage_->steps});
     return result;
   }
 
   Bytes read() const { return read(0, byte_size()); }
   Bytes read(size_t offset, size_t size) const {
     if (offset > byte_size() || size > byte_size() - offset) throw Error("read past the end of a tensor");
-    return size == 0 ? Bytes{} : storage_->read(offset, size);
+    if (size == 0) return {};
+    if (storage_->read) return storage_->read(offset, size);
+    return {storage_, {reinterpret_cast<const std::byte*>(storage_->own.data()) + offset, size}};
   }
 
   /// Elements [first, first + count), converted to T.
@@ -130,7 +142,7 @@ class Tensor {
   size_t fingerprint() const {
     if (!storage_) return 0;
     const std::atomic_ref kept(storage_->fingerprint);  // copies of a model share it, on any thread
-    if (kept == 0) kept = std::hash<std::string_view>()(read(0, std::min<size_t>(byte_size(), 64)).text()) | 1U;
+    if (kept == 0) kept = detail::hash_of(read(0, std::min(byte_size(), detail::fingerprinted_bytes)).text()) | 1U;
     return kept;
   }
 
@@ -149,11 +161,12 @@ class Tensor {
   static constexpr size_t usual_piece = size_t{2} << 20U;
 
   struct Storage {
-    Reader read;
     size_t size = 0;
+    mutable size_t fingerprint = 0;
+    std::string own{};  // the bytes, where there is no reader
+    Reader read{};
     size_t granule = 1;
     size_t steps = 0;  // recipes that one read runs
-    mutable size_t fingerprint = 0;
   };
 
   Tensor(ElementType type, Ints shape, Storage storage)
@@ -186,7 +199,7 @@ inline Tensor Tensor::computed(ElementType type, Ints shape, const List<Tensor>&
     recipe(begin, bytes.size(), reinterpret_cast<std::byte*>(bytes.data()));
     return Bytes::own(std::move(bytes)).part(offset - begin, size);
   };
-  const Tensor lazy(type, shape, {.read = std::move(reader), .size = total, .granule = best, .steps = steps});
+  const Tensor lazy(type, shape, {.size = total, .read = std::move(reader), .granule = best, .steps = steps});
   return total <= eager_bytes || steps > most_steps ? from_bytes(type, std::move(shape), lazy.read()) : lazy;
 }
 

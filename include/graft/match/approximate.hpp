@@ -20,10 +20,8 @@ struct ApproximateMatch {
 
 /// Any stretch of any model has some of these.
 inline bool is_commonplace(Node node) {
-  for (const char* op : {"Add", "Sub", "Mul", "Div", "Cast", "Gather", "Shape"}) {
-    if (node->is(op)) return true;
-  }
-  return is_view(node);
+  return node->is("Add") || node->is("Sub") || node->is("Mul") || node->is("Div") || node->is("Cast") ||
+         node->is("Gather") || node->is("Shape") || is_view(node);
 }
 
 inline bool is_product(Node node) { return node->is("MatMul") || node->is("Gemm"); }
@@ -170,7 +168,7 @@ class ApproximateMatcher : Watcher {
     for (const Fault& earlier : faults_) counts = counts && !is_same(earlier, goal, repair);
     if (counts && spent_ > 0) {
       const auto promising = [&] { return evidence() >= evidence_to_go_on * static_cast<int>(spent_); };
-      if (spent_ == budget_) wants_more_ = wants_more_ || promising();
+      if (spent_ == budget_ && budget_ < most_faults) wants_more_ = wants_more_ || promising();
       if (spent_ == budget_ || !promising()) return false;
     }
     if (++repairs_ > most_repairs) return true;
@@ -199,6 +197,7 @@ class ApproximateMatcher : Watcher {
   /// that is the same value twice, which closes a cycle in the graph.
   int evidence(List<Node>* required = nullptr) const {
     List<const void*> seen;
+    seen.reserve(trail.size());
     List<std::string_view> steps;
     List<std::string_view> names;
     List<std::string_view> joined;

@@ -80,6 +80,9 @@ class Matcher {
     return watcher_ && watcher_->at_dead_end && watcher_->at_dead_end(*watcher_, goal, *this);
   }
 
+  /// A watcher is to hear of each dead end.
+  bool is_worth_trying(const Goal& goal) const { return watcher_ || may_start_at(*goal.term, goal.value); }
+
   /// Matches `term` at `value` in the place of `goal`.
   bool instead(const Goal& goal, const Term* term, Value value, size_t stage = 0) {
     const Goal replacement{term, value, goal.loop, goal.next, stage};
@@ -140,28 +143,35 @@ class Matcher {
     if (goal.stage == 1) return node_matches(*goal.term, goal.value) && solve(goal.next);
     Node node = enter(goal);
     if (!node || (!watcher_ && !node_matches(*goal.term, goal.value))) return false;
-    List<Goal> inputs;
+    std::array<Goal, 4> few;
+    List<Goal> many(goal.term->parts.size() > few.size() ? goal.term->parts.size() : 0);
+    Goal* const inputs = many.empty() ? few.data() : many.data();
+    size_t count = 0;
     for (const Term* part : goal.term->parts) {
       if (part->kind == Kind::As && !bind(Sort::Node, part->name, nullptr, node)) return false;
       if (part->constrains_node()) continue;
-      const size_t index = inputs.size();
-      inputs.push_back(part->kind == Kind::Rest ? Goal{part, goal.value, goal.loop, nullptr, index}
-                                                : Goal{part, node->input(index), goal.loop});
+      inputs[count] = part->kind == Kind::Rest ? Goal{part, goal.value, goal.loop, nullptr, count}
+                                               : Goal{part, node->input(count), goal.loop};
+      ++count;
     }
-    const bool variadic = !inputs.empty() && inputs.back().term->kind == Kind::Rest;
-    for (size_t index = inputs.size(); !variadic && index < node->inputs().size(); ++index) {
+    const bool variadic = count > 0 && inputs[count - 1].term->kind == Kind::Rest;
+    for (size_t index = count; !variadic && index < node->inputs().size(); ++index) {
       if (node->input(index) && !read_as_attribute(*goal.term, node, index)) return false;
     }
     const Goal attributes{goal.term, goal.value, goal.loop, goal.next, 1};
     const Goal* const after = watcher_ ? &attributes : goal.next;
     const Goal* first = after;
-    for (size_t index = inputs.size(); index-- > 0;) inputs[index].next = std::exchange(first, &inputs[index]);
-    if (solve(first)) return true;
-    if (!is_commutative(node) || node->input(0) == node->input(1) || inputs.size() < 2) return false;
+    for (size_t index = count; index-- > 0;) inputs[index].next = std::exchange(first, &inputs[index]);
+    const auto solve_inputs = [&] {
+      return std::all_of(inputs, inputs + count, [&](const Goal& input) { return is_worth_trying(input); }) &&
+             solve(first);
+    };
+    if (solve_inputs()) return true;
+    if (count < 2 || !is_commutative(node) || node->input(0) == node->input(1)) return false;
     inputs[0].value = node->input(1);
     inputs[1].value = node->input(0);
     if (inputs[1].term->kind == Kind::Rest) inputs[1] = {inputs[1].term->parts[0], node->input(0), goal.loop, after};
-    return solve(first);
+    return solve_inputs();
   }
 
   /// The inputs of the value's producer, from `stage` on.
@@ -188,7 +198,7 @@ class Matcher {
 
   bool match_either(const Goal& goal) {
     for (const Term* alternative : goal.term->parts) {
-      if (instead(goal, alternative, goal.value)) return true;
+      if (is_worth_trying({alternative, goal.value}) && instead(goal, alternative, goal.value)) return true;
     }
     return false;
   }
@@ -196,7 +206,8 @@ class Matcher {
   bool match_repeat(const Goal& goal, const Loop& loop) {
     const Goal again{loop.repeat->parts[0], goal.value, &loop, goal.next};
     const Goal core{loop.repeat->parts[1], goal.value, loop.outer, goal.next};
-    return (loop.done < loop.repeat->high && solve(&again)) || (loop.done >= loop.repeat->low && solve(&core));
+    return (loop.done < loop.repeat->high && is_worth_trying(again) && solve(&again)) ||
+           (loop.done >= loop.repeat->low && is_worth_trying(core) && solve(&core));
   }
 
   bool constrain(const AxisSpecs& axes, Value value) {

@@ -7,8 +7,9 @@
 namespace graft::detail {
 
 inline bool is_commutative(Node node) {
-  for (const char* op : {"Add", "Mul", "And", "Or", "Xor", "Equal", "Min", "Max", "Sum", "Mean", "BitwiseAnd",
-                         "BitwiseOr", "BitwiseXor"}) {
+  static constexpr std::array<std::string_view, 13> ops{
+      "Add", "Mul", "And", "Or", "Xor", "Equal", "Min", "Max", "Sum", "Mean", "BitwiseAnd", "BitwiseOr", "BitwiseXor"};
+  for (const std::string_view op : ops) {
     if (node->is(op)) return node->inputs().size() == 2;
   }
   return false;
@@ -77,18 +78,56 @@ inline bool node_matches(const Term& op, Value value) {
   return std::cmp_equal(value->output_index(), output);
 }
 
+/// False if the term's first test is sure to fail at this value. That is far cheaper to see here than in a search.
+inline bool may_start_at(const Term& term, Value value) {
+  using enum Term::Kind;
+  if (!value) return term.kind == Absent || term.kind == Optional || term.kind == Rest;
+  switch (term.kind) {
+    case Op:
+    case Parent: return value->producer() && value->producer()->is(term.name);
+    case Const:
+    case Scalar:
+    case Factor: return value->constant() != nullptr;
+    case Var:
+    case Each:
+    case Shaped:
+    case Where: return may_start_at(*term.parts[0], value);
+    case Either:
+    case Repeat:
+      for (const Term* part : term.parts) {
+        if (may_start_at(*part, value)) return true;
+      }
+      return false;
+    default: return true;
+  }
+}
+
+/// False if every match of the term needs an operator that is not among `ops`.
+inline bool may_occur(const Term& term, const Table<size_t>& ops) {
+  using enum Term::Kind;
+  if (term.kind == Optional || term.kind == Rest) return true;
+  if (term.kind == Repeat) return may_occur(*term.parts[1], ops);
+  if (term.is_node() && !ops.find(term.name)) return false;
+  for (const Term* part : term.parts) {
+    if (may_occur(*part, ops) == (term.kind == Either)) return term.kind == Either;
+  }
+  return term.kind != Either;
+}
+
 /// The operators that a term can match at its root: the index by which nodes are skipped without running the matcher.
 class RootIndex {
  public:
   explicit RootIndex(const Term& term) { add(term); }
 
-  bool admits(Node node) const { return any_ || ops_.contains(node->op); }
+  bool admits(Node node) const {
+    return any_ || std::any_of(ops_.begin(), ops_.end(), [&](std::string_view op) { return node->is(op); });
+  }
 
  private:
   void add(const Term& term) {
     using enum Term::Kind;
     if (term.kind == Op || term.kind == Parent) {
-      ops_.push_back(term.name);
+      if (!ops_.contains(term.name)) ops_.push_back(term.name);
     } else if (term.kind == Either || term.kind == Repeat) {
       for (const Term* part : term.parts) add(*part);
     } else if (!term.parts.empty()) {

@@ -7,11 +7,12 @@ namespace graft {
 namespace detail {
 
 /// The contents of a computed int64 scalar or list, if they can all be read from earlier values.
-inline const Shape* rewritable_sizes(Value value, const Graph& graph, const SizeWriter& sizes) {
-  if (!value || !value->producer() || value->constant() || value->graph() != &graph) return nullptr;
-  const std::optional<Shape>& elements = value->facts.elements;
-  return elements && value->type() == ElementType::Int64 && value->rank() <= 1 && sizes.can_read(*elements) ? &*elements
-                                                                                                            : nullptr;
+inline const Shape* rewritable_sizes(Value value, const Graph& graph, SizesSoFar& sizes) {
+  if (!value || !value->facts.elements || !value->producer() || value->constant() || value->graph() != &graph)
+    return nullptr;
+  const Shape& elements = *value->facts.elements;
+  return value->type() == ElementType::Int64 && value->rank() <= 1 && sizes.writer().can_read(elements) ? &elements
+                                                                                                        : nullptr;
 }
 
 inline void give_constant_shape(Graph& graph, Node reshape, GraphSink& sink) {
@@ -23,26 +24,60 @@ inline void give_constant_shape(Graph& graph, Node reshape, GraphSink& sink) {
     graph.edit(reshape).attributes.erase(allowzero);
 }
 
+/// Whether `old` is computed as `made` is. The size writer made that, so each attribute there is one integer.
+inline bool is_written_alike(Value made, Value old) {
+  if (made == old || !old) return made == old;
+  if (!made->producer() || !old->producer()) {
+    const auto is_stored = [](Value value) { return value->constant() && !value->producer(); };
+    return is_stored(made) && is_stored(old) && made->facts.elements && made->facts == old->facts;
+  }
+  Node a = made->producer();
+  Node b = old->producer();
+  bool alike = made->facts.elements && a->op == b->op && made->graph() == old->graph() && b->outputs().size() == 1 &&
+               a->inputs().size() == b->inputs().size() && a->attributes.size() == b->attributes.size();
+  for (size_t i = 0; alike && i < a->attributes.size(); ++i)
+    alike = a->attributes[i].name == b->attributes[i].name && a->attributes[i].ints == b->attributes[i].ints;
+  if (alike && a->is("Shape")) return a->input(0) == b->input(0);
+  for (size_t i = 0; alike && i < a->inputs().size(); ++i) alike = is_written_alike(a->input(i), b->input(i));
+  return alike;
+}
+
+/// Writes each list of sizes once for a graph, and keeps one that is written so already.
+class SizeLists {
+ public:
+  Value canonical(Value old, const Shape& elements, Graph& graph, SizeWriter& writer) {
+    Value& kept = lists_[address_key(&graph) + (old->rank() == 0 ? elements[0].text() : to_string(elements))];
+    if (kept) return kept;
+    kept = old->rank() == 0 ? writer.write(elements[0], true) : writer.write_list(elements);
+    if (is_written_alike(kept, old)) erase_unread(graph, {std::exchange(kept, old)});
+    return kept;
+  }
+
+ private:
+  Table<Value> lists_;
+};
+
 }  // namespace detail
 
 /// Gives the shape plumbing one form, whichever exporter wrote it. A Reshape gets a constant shape where 0 and -1 can
 /// say it. Any other list of sizes is a Concat of numbers and of sizes read from the first value that has them.
-/// It makes each of those anew, so `remove_duplicates` and `remove_dead_code` must follow.
+/// `remove_duplicates` and `remove_dead_code` must follow.
 inline void canonicalize_sizes(Model& model) {
-  detail::visit_with_sizes(model, [](Graph& graph, Node node, detail::GraphSink& sink, detail::SizeWriter& sizes) {
-    if (graph.opset() < 9) return node->outputs();  // older ones lack the operators for it
-    // A node that only computes sizes goes with the last of its readers.
-    if (detail::rewritable_sizes(node->output(), graph, sizes)) return node->outputs();
-    if (node->is("Reshape")) detail::give_constant_shape(graph, node, sink);
-    for (size_t index = 0; index < node->inputs().size(); ++index) {
-      Value input = node->input(index);
-      if (const Shape* elements = detail::rewritable_sizes(input, graph, sizes)) {
-        graph.set_input(node, index,
-                        input->rank() == 0 ? sizes.write((*elements)[0], true) : sizes.write_list(*elements));
-      }
-    }
-    return node->outputs();
-  });
+  detail::SizeLists lists;
+  detail::visit_with_sizes(
+      model, [&](Graph& graph, Node node, detail::GraphSink& sink, detail::SizesSoFar& sizes) -> Value {
+        if (graph.opset() < 9) return nullptr;  // older ones lack the operators for it
+        // A node that only computes sizes goes with the last of its readers.
+        if (detail::rewritable_sizes(node->output(), graph, sizes)) return nullptr;
+        if (node->is("Reshape")) detail::give_constant_shape(graph, node, sink);
+        for (size_t index = 0; index < node->inputs().size(); ++index) {
+          Value input = node->input(index);
+          const Shape* elements = detail::rewritable_sizes(input, graph, sizes);
+          Value canonical = elements ? lists.canonical(input, *elements, graph, sizes.writer()) : input;
+          if (canonical != input) graph.set_input(node, index, canonical);
+        }
+        return nullptr;
+      });
 }
 
 }  // namespace graft

@@ -8,18 +8,6 @@ namespace graft {
 
 namespace detail {
 
-/// Whether the text of `size` means the same in every run of the library.
-inline bool has_stable_text(const Dim& size) {
-  for (const Monomial& term : size.terms()) {
-    for (const AtomPtr& atom : term.atoms) {
-      bool stable = atom->kind != Atom::Kind::Unknown;
-      for (const Dim& operand : atom->operands) stable = stable && has_stable_text(operand);
-      if (!stable) return false;
-    }
-  }
-  return true;
-}
-
 /// A file has only numbers and names, and equal names promise equal sizes. So a formula is named by its text, unless an
 /// input or output has taken that name for a size of its own.
 inline Facts declarable(const Facts& facts, const List<std::string>& taken) {

@@ -24,9 +24,10 @@ inline Bytes piece_at(const Tensor& tensor, size_t offset, size_t size) {
 }
 
 /// Of the first `hashed` bytes, which is enough to keep the comparisons few.
-inline size_t hash_of(const Tensor& tensor) {
+inline std::string key_of_constant(Value value) {
   constexpr size_t hashed = size_t{1} << 20U;
-  return std::hash<std::string_view>()(piece_at(tensor, 0, hashed).text());
+  const Tensor& tensor = *value->constant();
+  return tensor.byte_size() <= fingerprinted_bytes ? "" : number_key(hash_of(piece_at(tensor, 0, hashed).text()));
 }
 
 inline bool have_equal_bytes(const Tensor& a, const Tensor& b) {
@@ -37,32 +38,50 @@ inline bool have_equal_bytes(const Tensor& a, const Tensor& b) {
   return equal;
 }
 
-inline void merge_duplicate_constants(Graph& graph) {
-  Table<Values> alike;
-  for (Value value : graph.initializers()) {
-    if (const Tensor* tensor = value->constant(); tensor && tensor->has_bytes() && !value->uses().empty())
-      alike[type_and_shape(*tensor) + std::to_string(tensor->fingerprint())].push_back(value);
+inline bool are_equal(const Tensor& a, const Tensor& b) {
+  return a.type() == b.type() && a.shape() == b.shape() && have_equal_bytes(a, b);
+}
+
+/// Finds the first of equal things. A costly key is made only for those that share a cheap hash.
+template <class Handle>
+class Twins {
+ public:
+  /// The earlier things with the key of `thing`; add it if it equals none of them. Null for the first with its hash.
+  List<Handle>* candidates(Handle thing, uint64_t hash, std::string (*key_of)(Handle)) {
+    const std::string cheap_key = number_key(hash);
+    if (firsts_.add(cheap_key, thing)) return nullptr;
+    if (Handle first = std::exchange(firsts_[cheap_key], nullptr)) by_key_[cheap_key + key_of(first)].push_back(first);
+    return &by_key_[cheap_key + key_of(thing)];
   }
-  for (const Values& group : alike.entries()) {
-    Table<Values> kept;
-    for (size_t i = 0; group.size() > 1 && i < group.size(); ++i) {
-      const Tensor& tensor = *group[i]->constant();
-      Values& candidates = kept[std::to_string(hash_of(tensor))];
-      const Value* twin = candidates.begin();
-      while (twin != candidates.end() && !have_equal_bytes(*(*twin)->constant(), tensor)) ++twin;
-      if (twin == candidates.end()) {
-        candidates.push_back(group[i]);
-        continue;
-      }
-      if (!group[i]->facts.elements && tensor.count() > 1) graph.edit(*twin).provenance.merge(group[i]->provenance);
-      graph.replace_uses(group[i], *twin);
+
+ private:
+  Table<Handle> firsts_;
+  Table<List<Handle>> by_key_;
+};
+
+inline void merge_duplicate_constants(Graph& graph) {
+  Twins<Value> twins;
+  for (Value value : graph.initializers()) {
+    const Tensor* tensor = value->constant();
+    if (!tensor || !tensor->has_bytes() || value->uses().empty()) continue;
+    uint64_t hash = mixed(tensor->fingerprint(), static_cast<uint64_t>(tensor->type()));
+    for (const int64_t size : tensor->shape()) hash = mixed(hash, static_cast<uint64_t>(size));
+    Values* candidates = twins.candidates(value, hash, key_of_constant);
+    if (!candidates) continue;
+    const Value* twin = candidates->begin();
+    while (twin != candidates->end() && !are_equal(*(*twin)->constant(), *tensor)) ++twin;
+    if (twin == candidates->end()) {
+      candidates->push_back(value);
+      continue;
     }
+    if (!value->facts.elements && tensor->count() > 1) graph.edit(*twin).provenance.merge(value->provenance);
+    graph.replace_uses(value, *twin);
   }
 }
 
-/// Equal exactly for nodes that compute the same; empty for a node that must stay by itself.
+/// Equal exactly for nodes that compute the same. A node that must stay by itself has a key of its own.
 inline std::string node_key(Node node) {
-  if (!is_known(node) || is_random(node)) return {};
+  if (!is_known(node) || is_random(node)) return address_key(node);
   std::string key;
   key.reserve(128);
   key.append(node->op).push_back('(');
@@ -74,7 +93,7 @@ inline std::string node_key(Node node) {
     append_bytes(key, node->provenance.scope.data(), node->provenance.scope.size());
   List<std::string> attributes;
   for (const Attribute& attribute : node->attributes) {
-    if (attribute.kind == Attribute::Kind::Opaque || !attribute.graphs.empty()) return {};
+    if (attribute.kind == Attribute::Kind::Opaque || !attribute.graphs.empty()) return address_key(node);
     std::string& text = attributes.push_back({});
     text.reserve(128);
     append_bytes(text, attribute.name.data(), attribute.name.size());
@@ -82,7 +101,7 @@ inline std::string node_key(Node node) {
     append_bytes(text, attribute.floats.data(), attribute.floats.size() * sizeof(float));
     for (const std::string& value : attribute.strings) append_bytes(text, value.data(), value.size());
     for (const Tensor& tensor : attribute.tensors) {
-      if (!tensor.has_bytes() || tensor.byte_size() > 64) return {};
+      if (!tensor.has_bytes() || tensor.byte_size() > 64) return address_key(node);
       text.append(type_and_shape(tensor)).append(tensor.read().text());
     }
   }
@@ -91,21 +110,18 @@ inline std::string node_key(Node node) {
   return key;
 }
 
-/// A twin reads the same values, once the nodes before it are merged.
-inline bool may_have_twin(Node node) {
-  for (Value input : node->inputs()) {
-    if (input && input->uses().size() == 1 && !input->producer()) return false;
-  }
-  return true;
-}
-
 inline void merge_duplicate_nodes(Graph& graph) {
-  Table<Node> firsts;
+  Twins<Node> twins;
   for (Node node : graph.nodes()) {
-    if (!may_have_twin(node)) continue;
-    const std::string key = node_key(node);
-    if (key.empty() || firsts.add(key, node)) continue;
-    Node first = firsts[key];
+    uint64_t hash = hash_of(node->op);
+    for (Value input : node->inputs()) hash = mixed(hash, input);
+    List<Node>* candidates = twins.candidates(node, hash, node_key);
+    if (!candidates) continue;
+    if (candidates->empty()) {
+      candidates->push_back(node);
+      continue;
+    }
+    Node first = candidates->back();
     if (node->output() && !node->output()->facts.elements) graph.edit(first).provenance.merge(node->provenance);
     for (size_t index = 0; index < node->outputs().size(); ++index) {
       if (node->output(index)) graph.replace_uses(node->output(index), first->output(index));

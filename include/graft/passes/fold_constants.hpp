@@ -1,6 +1,7 @@
 #pragma once
 
 #include <graft/kernels/evaluate.hpp>
+#include <graft/passes/duplicates.hpp>
 #include <graft/passes/graph_sink.hpp>
 
 namespace graft {
@@ -13,7 +14,7 @@ class Folder {
 
   void run() {
     for (Node node : graph_->nodes()) {
-      if (node->is_erased() || !find_operator(node) || is_random(node)) continue;
+      if (node->is_erased() || !may_gain(node) || !find_operator(node) || is_random(node)) continue;
       refine(node);
       if (!fold_from_facts(node)) evaluate(node);
     }
@@ -31,6 +32,14 @@ class Folder {
     size_t frees = 0;  // bytes of constants that go once nothing reads this value
     Provenance provenance{};
   };
+
+  /// A quick no for most nodes of a graph that is folded already.
+  bool may_gain(Node node) const {
+    if (!changed_.entries().empty() || !pending_.entries().empty()) return true;
+    if (node->output() && (node->output()->facts.elements || node->output()->constant())) return true;
+    const auto is_given = [](Value input) { return !input || input->constant(); };
+    return std::all_of(node->inputs().begin(), node->inputs().end(), is_given);
+  }
 
   /// A new constant may settle sizes downstream, as the scales of a Resize do. That saves a round for each layer.
   void refine(Node node) {
@@ -54,14 +63,14 @@ class Folder {
     Value output = node->outputs().size() == 1 ? node->output() : nullptr;
     if (!output || output->uses().empty()) return false;
     if (output->constant()) {
-      store(output, {*output->constant(), 0, output->provenance});
+      store_once(output, *output->constant(), output->provenance);
       return true;
     }
     if (!output->has_shape() || !output->facts.elements || !is_arithmetic(output->type())) return false;
     const auto shape = to_ints(output->shape());
     const auto elements = to_ints(*output->facts.elements);
     if (!shape || !elements || count_elements(*shape) != elements->size()) return false;
-    store(output, {Tensor::of(output->type(), *shape, *elements)});
+    store_once(output, Tensor::of(output->type(), *shape, *elements), {});
     return true;
   }
 
@@ -113,7 +122,7 @@ class Folder {
       if (result.tensor.shape() != origin.tensor.shape() || node->is("Transpose")) result.provenance.slices = {};
       // Inference counts only a short list's non-zeros. TorchScript's repeat_interleave makes its indices so.
       if (bytes <= std::max(small_bytes, origin.frees) || node->is("NonZero")) {
-        store(node->output(index), result);
+        store(node->output(index), result.tensor, result.provenance);
       } else {
         pending_.add(address_key(node->output(index)), result);
       }
@@ -137,17 +146,32 @@ class Folder {
     return results;
   }
 
-  void store(Value output, const Known& result) {
-    Value constant = sink_.make_constant(result.tensor);
-    graph_->edit(constant).provenance = result.provenance;
+  Value store(Value output, const Tensor& tensor, const Provenance& provenance) {
+    Value constant = sink_.make_constant(tensor);
+    graph_->edit(constant).provenance = provenance;
     if (!output->constant()) changed_.add(address_key(constant));
     sink_.succeed(output, constant);
+    return constant;
+  }
+
+  /// TorchScript has a Constant node for each use of a number, which would make thousands of twins.
+  void store_once(Value output, const Tensor& tensor, const Provenance& provenance) {
+    const bool is_number = tensor.is_readable() && (tensor.count() == 1 || output->facts.elements);
+    Value* known = is_number ? &numbers_[type_and_shape(tensor).append(tensor.read().text())] : nullptr;
+    if (known && *known) {
+      if (!output->constant()) changed_.add(address_key(*known));
+      graph_->replace_uses(output, *known);
+      erase_unread(*graph_, {output});
+    } else if (Value constant = store(output, tensor, provenance); known) {
+      *known = constant;
+    }
   }
 
   Graph* graph_;
   GraphSink sink_;
   Table<Known> pending_;
   Table<size_t> changed_;
+  Table<Value> numbers_;
 };
 
 }  // namespace detail

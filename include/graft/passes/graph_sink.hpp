@@ -38,18 +38,44 @@ class GraphSink final : public NodeSink {
   Graph* graph_;
 };
 
-/// Visits the nodes in order, nested graphs too, with a writer that can read the sizes of all that came before.
-/// `visit` may replace the node, and returns the values that stand for its outputs.
-using SizeVisitor = std::function<Values(Graph&, Node, GraphSink&, SizeWriter&)>;
+/// A writer that can read the sizes of all values so far. It looks at them only when somebody asks for it.
+class SizesSoFar {
+ public:
+  SizesSoFar(Graph& graph, GraphSink& sink, SizesSoFar* outer)
+      : sink_(&sink), outer_(outer), waiting_(graph.inputs()) {}
 
-inline void visit_with_sizes(Graph& graph, const SizeVisitor& visit, const SizeWriter* outer = nullptr) {
+  void offer(Value value) { waiting_.push_back(value); }
+  SizeWriter& writer() {
+    if (!writer_) writer_ = outer_ ? SizeWriter(*sink_, outer_->writer()) : SizeWriter(*sink_);
+    for (Value value : waiting_) writer_->offer(value);
+    waiting_.truncate(0);
+    return *writer_;
+  }
+
+ private:
+  GraphSink* sink_;
+  SizesSoFar* outer_;
+  Values waiting_;
+  std::optional<SizeWriter> writer_;
+};
+
+/// Visits the nodes in order, nested graphs too. `visit` may replace the node's first output, and then returns the
+/// value that stands for it; else null.
+using SizeVisitor = std::function<Value(Graph&, Node, GraphSink&, SizesSoFar&)>;
+
+inline void visit_with_sizes(Graph& graph, const SizeVisitor& visit, SizesSoFar* outer = nullptr) {
   GraphSink sink(graph);
-  SizeWriter sizes = outer ? SizeWriter(sink, *outer) : SizeWriter(sink);
-  for (Value input : graph.inputs()) sizes.offer(input);
+  SizesSoFar sizes(graph, sink, outer);
   for (Node node : graph.nodes()) {
     if (node->is_erased()) continue;
-    for (Graph* nested : node->subgraphs()) visit_with_sizes(*nested, visit, &sizes);
-    for (Value output : visit(graph, node, sink, sizes)) sizes.offer(output);
+    if (graph.may_have_subgraphs()) {
+      for (Graph* nested : node->subgraphs()) visit_with_sizes(*nested, visit, &sizes);
+    }
+    if (Value heir = visit(graph, node, sink, sizes)) {
+      sizes.offer(heir);
+    } else {
+      for (Value output : node->outputs()) sizes.offer(output);
+    }
   }
   sort_nodes(graph);
 }

@@ -61,10 +61,10 @@ inline std::optional<ViewPlan> plan_view(const Shape& source, const Layout& layo
 }
 
 /// Before allowzero, a computed size of 0 would mean something else.
-inline bool can_reshape(Value value, const Shape& from, const Shape& to, size_t trusted_axis, const SizeWriter& sizes) {
+inline bool can_reshape(Value value, const Shape& from, const Shape& to, size_t trusted_axis, SizesSoFar& sizes) {
   if (from == to) return true;
   if (value->graph()->opset() < 5) return false;
-  return constant_reshape(from, to, trusted_axis) || (SizeWriter::has_allowzero(value) && sizes.can_read(to));
+  return constant_reshape(from, to, trusted_axis) || (SizeWriter::has_allowzero(value) && sizes.writer().can_read(to));
 }
 
 inline Value write_view(const Values& chain, size_t source, const ViewPlan& plan, Graph& graph, GraphSink& sink,
@@ -91,7 +91,7 @@ inline Value write_view(const Values& chain, size_t source, const ViewPlan& plan
 }
 
 /// Returns the value that stands for the node's output.
-inline Value merge_view(Graph& graph, Node node, GraphSink& sink, SizeWriter& sizes) {
+inline Value merge_view(Graph& graph, Node node, GraphSink& sink, SizesSoFar& sizes) {
   Value output = node->output();
   if (Value same = without_idle_views(output, &graph); same != output) {
     graph.replace_uses(output, same);
@@ -114,7 +114,7 @@ inline Value merge_view(Graph& graph, Node node, GraphSink& sink, SizeWriter& si
         !can_reshape(output, plan->transposed(), output->shape(), open_axis(node), sizes)) {
       continue;
     }
-    Value merged = write_view(chain, source, *plan, graph, sink, sizes);
+    Value merged = write_view(chain, source, *plan, graph, sink, sizes.writer());
     sink.succeed(output, merged);
     return merged;
   }
@@ -126,9 +126,9 @@ inline Value merge_view(Graph& graph, Node node, GraphSink& sink, SizeWriter& si
 /// Shortens each chain of Reshape, Transpose, Squeeze, Unsqueeze and Flatten to the fewest nodes that move the elements
 /// the same way, which may be none.
 inline void merge_views(Model& model) {
-  detail::visit_with_sizes(model, [](Graph& graph, Node node, detail::GraphSink& sink, detail::SizeWriter& sizes) {
-    if (!is_view(node) || !detail::find_operator(node) || node->output()->uses().empty()) return node->outputs();
-    return Values{detail::merge_view(graph, node, sink, sizes)};
+  detail::visit_with_sizes(model, [](Graph& graph, Node node, detail::GraphSink& sink, detail::SizesSoFar& sizes) {
+    const bool applies = is_view(node) && detail::find_operator(node) && !node->output()->uses().empty();
+    return applies ? detail::merge_view(graph, node, sink, sizes) : nullptr;
   });
 }
 

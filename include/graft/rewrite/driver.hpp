@@ -53,7 +53,7 @@ class Driver {
         const size_t before_rule = report_.fired.size();
         if (options_->progress)
           options_->progress(std::string(rule.name), static_cast<size_t>(&rule - rules.begin()), rules.size());
-        if (rule.is_for(options_->target)) drain(rule);
+        if (rule.is_for(options_->target) && may_occur(*rule.pattern, operators())) drain(rule);
         if (report_.fired.size() > before_rule) clean_up();
       }
       if (report_.fired.size() > before_round) termination_.after_round(*model_, report_, before_round);
@@ -63,8 +63,21 @@ class Driver {
   }
 
  private:
-  void clean_up() {
+  const Table<size_t>& operators() {
+    if (!operators_.entries().empty()) return operators_;
+    for (const Graph* graph : model_->graphs()) {
+      for (Node node : graph->nodes()) operators_.add(node->op);
+    }
+    return operators_;
+  }
+
+  void note_other_changes() {
     changed_otherwise_ = true;
+    operators_ = {};
+  }
+
+  void clean_up() {
+    note_other_changes();
     for (Graph* graph : model_->graphs()) {
       sort_nodes(*graph);
       if (!report_.fired.empty()) graph->compact();
@@ -147,7 +160,7 @@ class Driver {
     if (attempt.needed_opset > graph.opset()) {
       const int64_t before = graph.opset();
       try {
-        changed_otherwise_ = true;
+        note_other_changes();
         options_->raise_opset(*model_, attempt.needed_opset);
         if (graph.opset() < attempt.needed_opset) throw Error("it stayed at {}", graph.opset());
         report_.notes.push_back(attempt.event).reason =
@@ -181,6 +194,7 @@ class Driver {
   const RewriteOptions* options_;
   Report report_;
   Table<List<Report::Event>> refusals_at_;  // in this round, by root
+  Table<size_t> operators_;                 // those in the model; empty when that is not known
   Termination termination_;
   bool changed_otherwise_ = true;
 };

@@ -126,7 +126,7 @@ inline Target find_target(std::string_view name, const List<Target>& targets = b
     if (target.name == name) return target;
     names.push_back(target.name);
   }
-  detail::throw_unknown("target", name, names);
+  throw_unknown("target", name, names);
 }
 
 }  // namespace graft

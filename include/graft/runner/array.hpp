@@ -121,7 +121,7 @@ class Array {
   Tensor tensor() const {
     std::string bytes(this->bytes(), '\0');
     if (Backend& source = backend(); !bytes.empty()) source.download(bytes.data(), data(), bytes.size());
-    return Tensor::from_bytes(type_, shape_, Bytes::own(std::move(bytes)));
+    return Tensor::from_bytes(type_, shape_, std::move(bytes));
   }
   template <class T>
   List<T> values() const {

@@ -96,7 +96,7 @@ class FeedMaker {
                                            : element(role, shape, i, random);
         store_number(input->type(), bytes.data(), static_cast<size_t>(i), value);
       }
-      feed.push_back({input->name, Tensor::from_bytes(input->type(), shape, Bytes::own(std::move(bytes)))});
+      feed.push_back({input->name, Tensor::from_bytes(input->type(), shape, std::move(bytes))});
     }
     return feed;
   }

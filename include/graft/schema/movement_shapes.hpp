@@ -101,7 +101,7 @@ inline void infer_concat(ShapeContext& c) {
   Shape shape = c.in(0)->shape();
   const size_t along = normal_axis(int_attribute(c.node, "axis", 1), shape.size());
   for (size_t index = 1; index < c.node->inputs().size(); ++index) {
-    const Shape other = c.in(index)->facts.shape.value_or(unknown_shape(shape.size()));
+    const Shape other = c.in(index)->has_shape() ? c.in(index)->shape() : unknown_shape(shape.size());
     if (other.size() != shape.size()) return;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       // ONNX Runtime lets an empty part have any shape, and then gives that of the others.

@@ -160,6 +160,7 @@ inline Attribute required_attribute(Node node, std::string_view name) {
 }
 
 inline int64_t int_attribute(Node node, std::string_view name, int64_t otherwise) {
+  if (const Attribute* written = node->find_attribute(name)) return written->as_int();
   const auto found = attribute(node, name);
   return found ? found->as_int() : otherwise;
 }

@@ -19,7 +19,7 @@ inline RuleSet select_rules(const RuleSet& rules, const List<std::string>& only,
   }
   for (const List<std::string>* asked : {&only, &skip}) {
     for (const std::string& name : *asked) {
-      if (!known.contains(name)) detail::throw_unknown("rule", name, known);
+      if (!known.contains(name)) throw_unknown("rule", name, known);
     }
   }
   return selected;

@@ -79,8 +79,8 @@ inline void require_same_split(const Sdpa& a, const Builder& b) {
   using HeadMajor = View<Any, "B S (N H) -> B N S H">;
   using LaneMajor = View<Any, "B S (H N) -> B N S H">;
   const auto require_like = [&](Value usual, Value other, const char* usual_name, const char* other_name) {
-    const auto odd = match<HeadMajor>(usual) && !match<HeadMajor>(other) ? match<LaneMajor>(other) : std::nullopt;
-    if (!odd) return;
+    const auto odd = match<LaneMajor>(other);
+    if (!odd || match<HeadMajor>(other) || !match<HeadMajor>(usual)) return;
     b.refuse(odd->nodes().back(),
              "{} is split into heads in another order than {}: as (size, heads), not (heads, size)", other_name,
              usual_name);

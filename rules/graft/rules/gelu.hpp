@@ -72,7 +72,8 @@ inline bool has_gelu_argument(const Captures& found) {
 
 struct Gate : Op<"Add", Scaled<"gate", Var<"gate", Either<Op<"Erf", Any>, Op<"Tanh", Any>>>>, Var<"offset", Scalar<>>,
                  As<"sum">> {};
-struct Spelled : Where<Scaled<"factor", Op<"Mul", Scaled<"factor", Var<"x">>, Scaled<"factor", Gate>>>,
+/// The gate comes first: a chain of factors without one then fails at once.
+struct Spelled : Where<Scaled<"factor", Op<"Mul", Scaled<"factor", Gate>, Scaled<"factor", Var<"x">>>>,
                        has_gelu_argument, "the shape of its input"> {};
 
 struct Biased : Var<"sum", Op<"Add", Var<"x">, Shaped<Const<"bias">, "C">>> {};

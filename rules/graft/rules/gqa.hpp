@@ -10,6 +10,19 @@ namespace detail::attention {
 struct AfterPast
     : Repeat<Either<ReshapeStep, Op<"Transpose", Inner>, Op<"Expand", Inner, Any>>, Op<"Concat", Given, Any>> {};
 
+struct OwnProjection
+    : Repeat<Either<ReshapeStep, Op<"Transpose", Inner>>, Either<Op<"MatMul", Any, Any>, Op<"Add", Any, Const<>>>> {};
+
+/// A quick look that spares a UNet's blocks a second reading: several queries, no mask, and fresh values for each head.
+inline bool is_no_decoder(const Match<Pattern>& m) {
+  Value v = m.maybe<"v">();
+  for (Value step : m.values<"chain">()) {
+    if (step->producer()->is("Add") || step->producer()->is("Sub") || step->producer()->is("Where")) return false;
+  }
+  return v && !m.maybe<"flipped">() && v->has_shape() && m.root()->has_shape() && m.root()->dim(-2) != 1 &&
+         leading_axes(v) == leading_axes(m.root()) && match<OwnProjection>(v);
+}
+
 }  // namespace detail::attention
 
 ///   Q ── rotary ───────────────────────┐                               Q, K, V ─┐
@@ -22,6 +35,7 @@ struct Gqa : Rule<"gqa", detail::attention::Pattern> {
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     using namespace detail::attention;
+    if (is_no_decoder(m)) Builder::decline();
     Sdpa a;
     try {
       a = read_attention(m, b);

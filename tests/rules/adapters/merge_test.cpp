@@ -180,6 +180,7 @@ TEST_CASE("what the lora commands cannot do is an error, and nothing is written"
       {{"merge", clip, "--adapter", plain + ":much"}, R"("much" is no scale)"},
       {{"merge", clip, "--adapter", plain + ":1e300"}, "the scale of"},
       {{"merge", clip, "--adapter", plain, "--part", "vae"}, R"(there is no part "vae")"},
+      {{"merge", clip, "--adapter", plain, "--part", "unte"}, "did you mean unet?"},
       {{"merge", clip, "--adapter", adapter_fixture("sgm.safetensors")}, "it is for a pipeline's unet"},
       {{"merge", fixture("clip_layers"), "--adapter", adapter_fixture("llama_patterns")}, "no layer has that name"},
       {{"slots", clip, "--adapter", dora}, "is DoRA, so it can only be merged"},

@@ -33,7 +33,7 @@ Model with_modules(const std::string& text, const List<List<std::string>>& paths
                       classes + ", 'aten.op']");
     NodeData& data = model.graph().edit(node);
     data.name = (dynamo ? "node_" : name) + node->output()->name;
-    for (const auto& piece : metadata.pieces()) data.passthrough += dynamo ? piece.bytes : "";
+    if (dynamo) data.passthrough += metadata.bytes();
   }
   return from_bytes(to_bytes(model));
 }

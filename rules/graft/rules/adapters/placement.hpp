@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include <graft/ir/nearest_name.hpp>
 #include <graft/rules/adapters/layer_index.hpp>
 
 namespace graft::rules {
@@ -57,7 +58,7 @@ class Placer {
   Placer(List<Component>& components, bool is_folder, AdapterOptions options)
       : components_(&components), is_folder_(is_folder), options_(std::move(options)) {
     if (!options_.part.empty() && !is_part(options_.part))
-      throw Error("there is no part {:?}; choose from {}", options_.part, fmt::join(pipeline_parts, ", "));
+      throw_unknown("part", options_.part, {pipeline_parts.begin(), pipeline_parts.end()});
   }
 
   /// Throws unless each layer has its place, or is excused.

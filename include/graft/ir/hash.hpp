@@ -1,0 +1,33 @@
+#pragma once
+// Hashes for tables in memory. They are never stored.
+
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+
+namespace graft::detail {
+
+inline uint64_t mixed(uint64_t hash, uint64_t word) {
+  const uint64_t product = (hash ^ word) * 0x9E3779B97F4A7C15U + 1;
+  return product ^ (product >> 32U);
+}
+
+inline uint64_t mixed(uint64_t hash, const void* address) { return mixed(hash, reinterpret_cast<uintptr_t>(address)); }
+
+/// Most keys are an address or an operator's name, for which the call to `std::hash` costs more than all of this.
+inline uint64_t hash_of(std::string_view text) {
+  uint64_t hash = text.size();
+  uint64_t word = 0;
+  if (text.size() < sizeof word) {
+    for (const char letter : text) word = word << 8U | static_cast<uint8_t>(letter);
+  } else {
+    for (size_t offset = 0; offset + sizeof word < text.size(); offset += sizeof word) {
+      std::memcpy(&word, text.data() + offset, sizeof word);
+      hash = mixed(hash, word);
+    }
+    std::memcpy(&word, text.data() + text.size() - sizeof word, sizeof word);
+  }
+  return mixed(mixed(hash, word), word);
+}
+
+}  // namespace graft::detail
