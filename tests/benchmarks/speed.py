@@ -5,6 +5,7 @@
 It exits 1 if a figure is over its budget. The chart goes to docs/speed.svg.
 """
 
+import collections
 import importlib.metadata
 import json
 import os
@@ -22,6 +23,7 @@ from peers import PEERS
 
 HERE = pathlib.Path(__file__).parent
 OURS = {"optimize": [], "--target ort-cuda": ["--target", "ort-cuda"], "--fp16": ["--fp16"]}
+PATIENCE = 360  # seconds for a peer: over ten times what we take
 TOKENS = {"prefill": 256, "decode": 1}
 
 
@@ -30,6 +32,7 @@ class Benchmark:
         self.build, self.work, self.out = build, work, work / "out"
         self.misses: list[str] = []
         self.seconds: dict[str, dict[str, float]] = {}
+        self.unfinished: dict[str, dict[str, str]] = collections.defaultdict(dict)
 
     def expect(self, what: str, figure: float, budget: float) -> None:
         if figure > budget:
@@ -72,9 +75,14 @@ class Benchmark:
         for peer in PEERS if name != "one-file" else ():
             command = [sys.executable, HERE / "peers.py", peer, name, model, self.out / "model.onnx"]
             try:
-                run = measure_writing(command, model.parent, self.out, repeats=1)
+                run = measure_writing(command, model.parent, self.out, repeats=1, most_seconds=PATIENCE)
+            except TimeoutError:
+                row(title, peer, f"Stopped after {PATIENCE}", "", "", "", "")
+                self.unfinished[title][peer] = f"over {PATIENCE} s"
+                continue
             except ChildProcessError as error:
                 row(title, peer, f"Failed: {str(error)[:80]}", "", "", "", "")
+                self.unfinished[title][peer] = "failed"
                 continue
             nodes, fused = map(int, run.output.split()[-2:])
             report(peer, run, nodes, fused)
@@ -169,7 +177,7 @@ def main(build: str, work: str, *parts: str) -> int:
         chart = [
             sys.executable,
             str(HERE / "chart.py"),
-            json.dumps(benchmark.seconds),
+            json.dumps({title: times | benchmark.unfinished[title] for title, times in benchmark.seconds.items()}),
             str(HERE.parents[1] / "docs/speed.svg"),
         ]
         subprocess.run(chart, check=True)
