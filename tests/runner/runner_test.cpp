@@ -154,6 +154,9 @@ TEST_CASE("a node that cannot be computed is named, with the cause") {
       {"com.microsoft.Gelu(x, x)", "its input 1 is not supported"},
       {"com.microsoft.SkipLayerNormalization(x, row, row)", "skip has the shape [3], not [2,3]"},
   }));
+#ifdef __SANITIZE_ADDRESS__
+  if (cause == "out of memory") return;  // its operator new aborts where the standard's throws
+#endif
   const std::string text =
       "(float[2,3] x) => (float[] y) <int64[1] far = {9}, int64 none = {0}, int64[3] huge = {10000000000000000,1,1}, "
       "float[3] row = {1,2,3}> { y = " +
