@@ -83,6 +83,9 @@ target_compile_options(time-runner PRIVATE -O2)
 
 add_executable(time-graph EXCLUDE_FROM_ALL benchmarks/time_graph.cpp)
 target_link_libraries(time-graph PRIVATE graft)
+foreach(property COMPILE_DEFINITIONS LINK_OPTIONS)  # as the command is built
+  set_property(TARGET time-graph PROPERTY ${property} "$<TARGET_PROPERTY:onnx-graft,${property}>")
+endforeach()
 target_compile_options(time-graph PRIVATE -O2)
 
 add_test(NAME "folders depend on each other as the architecture page says"

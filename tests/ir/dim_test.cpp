@@ -30,6 +30,12 @@ TEST_CASE("a size that overflows becomes unknown") {
   CHECK_FALSE(divide(INT64_MIN, -1).is_constant());
 }
 
+TEST_CASE("two overflows are never taken for the same size") {
+  const Dim large = Dim::named("A") * INT64_MAX;
+  CHECK(large + large != large + large);
+  CHECK(large * 2 != large * 2);
+}
+
 TEST_CASE("broadcasting never assumes that a free size is not 1") {
   const Dim a = Dim::named("A");
   const Dim b = Dim::named("B");

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include <graft/ir/list.hpp>
+#include <graft/ir/small_list.hpp>
 
 TEST_CASE("a List behaves as a std::vector under random edits") {
   std::mt19937 random(1);
@@ -38,4 +38,21 @@ TEST_CASE("a List behaves as a std::vector under random edits") {
     REQUIRE(std::vector(list.begin(), list.end()) == expected);
   }
   CHECK_THROWS_AS(list.at(list.size()), std::out_of_range);
+}
+
+TEST_CASE("a SmallList keeps its elements as it outgrows its storage, and its copies are their own") {
+  using Texts = graft::detail::SmallList<std::string, 2>;
+  Texts list;
+  graft::List<std::string> expected;
+  for (char letter = 'a'; letter < 'f'; ++letter) {
+    list.push_back(expected.push_back(std::string(20, letter)));
+    Texts copy = list;
+    Texts assigned;
+    assigned.resize(3);
+    assigned = list;
+    CHECK(assigned.list() == expected);
+    CHECK(copy.list() == expected);
+    copy[0] = assigned[0] = "other";
+    CHECK(list.list() == expected);
+  }
 }

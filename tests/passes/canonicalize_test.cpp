@@ -159,6 +159,44 @@ TEST_CASE("chains of views become the shortest equal one") {
           .ops() == left);
 }
 
+TEST_CASE("a Transpose beside a change of rank goes if it only moves an axis of one") {
+  const std::string text = "(float[1,5,6] x) => (float[?,?] y) { t = Transpose<perm = [1, 0, 2]>(x) y = Flatten(t) }";
+  CHECK(cleaned(text).ops() == "Reshape");
+  CHECK(cleaned(edited(text, "[1,5,6]", "[2,5,6]")).ops() == "Transpose Flatten");
+}
+
+TEST_CASE("a size that first appears late is read from the first value that has it") {
+  Optimized result = cleaned(R"((float[B,4] x) => (float[?,?] early, float[?,?] late) {
+      s = Shape(x) early = ConstantOfShape(s) places = NonZero(x) again = Abs(places) t = Shape(again)
+      late = ConstantOfShape(t) })");
+  CHECK(result.ops() == "Shape Gather Concat ConstantOfShape NonZero Shape Gather Concat ConstantOfShape");
+}
+
+TEST_CASE("equal constants that are merged let their readers merge too") {
+  const std::string text = R"((float[2] x) => (float[2] y) <float[2] v = {1, 2}, float[2] w = {1, 2}> {
+      a = Pow(x, v) b = Pow(x, w) c = Relu(a) d = Relu(b) y = Add(c, d) })";
+  CHECK(cleaned(text).ops() == "Pow Relu Add");
+  Model model = model_of(text);
+  remove_duplicates(model);
+  CHECK(ops_of(model.graph()) == "Pow Relu Add");
+}
+
+TEST_CASE("the wiring's hash tells any change of a node or edge, and returns when that is undone") {
+  Model model = model_of("(float[2] x) => (float[2] y) { a = Relu(x) y = Sub(a, x) }");
+  Graph& graph = model.graph();
+  Node difference = first_node(model, "Sub");
+  const Values operands = difference->inputs();
+  const uint64_t before = detail::wiring_of(model);
+  for (size_t index = 0; index < 2; ++index) graph.set_input(difference, index, operands[1 - index]);
+  CHECK(detail::wiring_of(model) != before);
+  for (size_t index = 0; index < 2; ++index) graph.set_input(difference, index, operands[index]);
+  CHECK(detail::wiring_of(model) == before);
+  Node extra = graph.add_node("RandomNormal", {});
+  CHECK(detail::wiring_of(model) != before);
+  graph.erase(extra);
+  CHECK(detail::wiring_of(model) == before);
+}
+
 TEST_CASE("two spellings of the same sizes come out the same") {
   const std::string head =
       "(float[B,S,8] x) => (float[?,?,?] y) <int64 zero = {0}, int64 one = {1}, int64 two = {2}, int64[1] first = {0}, "
@@ -232,7 +270,7 @@ TEST_CASE("sizes that are written canonically stay the nodes that they are") {
   Model model = from_bytes(read_file(fixture(GENERATE("unet_lora", "llama"))));
   canonicalize(model);
   REQUIRE(count_ops(model, "Shape") > 0);
-  const List<const void*> before = detail::wiring_of(model);
+  const uint64_t before = detail::wiring_of(model);
   canonicalize_sizes(model);
   CHECK(detail::wiring_of(model) == before);
 }

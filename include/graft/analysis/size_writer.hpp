@@ -78,6 +78,14 @@ class SizeWriter {
     return true;
   }
 
+  /// Whether the size is a product of sources. Since the first source wins, later offers do not change how it is
+  /// written.
+  bool is_settled(const Dim& size) const {
+    if (size.is_constant() || find(size)) return true;
+    const Source* factor = find_factor(size);
+    return factor && is_settled(divide(size, factor->size));
+  }
+
   /// An int64 scalar, or a list of one. What cannot be read is computed from its terms; throws when that fails too.
   Value write(const Dim& size, bool scalar = false) {
     const auto number = [&](int64_t value) {
@@ -157,10 +165,11 @@ class SizeWriter {
 
   bool is_sum(const Dim& size) const {
     const auto terms = size.terms();
+    if (terms.size() < 2) return false;
     for (const Monomial& term : terms) {
       if (term.coefficient < 0 || (!term.atoms.empty() && !find(Dim::from_term(term)))) return false;
     }
-    return terms.size() > 1;
+    return true;
   }
 
   /// Readable sizes that broadcast to `size`, or none. So the value in which they first meet, such as masked logits,

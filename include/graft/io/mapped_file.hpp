@@ -35,6 +35,8 @@ class FileDescriptor {
 
 /// Bytes that tensors can refer to without a copy: a mapped file, or a buffer.
 struct ByteSource {
+  static constexpr size_t head_size = 512;  // a packed weight starts with a head's worth of each part
+
   Bytes bytes;
   bool mapped = false;
   /// A copy of the first bytes. With a file for each weight, it spares each fingerprint a page fault.
@@ -94,7 +96,7 @@ inline ByteSource map_file(const std::string& path) {
   void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
   if (address == MAP_FAILED) throw Error("cannot map {:?}: {}", path, last_system_error());
   const std::shared_ptr<void> owner(address, [size](void* mapping) { ::munmap(mapping, size); });
-  std::string head(fingerprinted_bytes, '\0');
+  std::string head(std::min(size, ByteSource::head_size), '\0');
   head.resize(static_cast<size_t>(std::max<ssize_t>(::pread(file.get(), head.data(), head.size(), 0), 0)));
   return {{owner, {static_cast<const std::byte*>(address), size}}, true, Bytes::own(std::move(head))};
 }

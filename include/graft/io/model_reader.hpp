@@ -156,6 +156,8 @@ class ModelReader {
 
   /// Outputs are defined before any input is looked up, because the nodes may come in any order.
   void read_body(const Message::Views& protos, const Message::Views& infos, Graph& graph, Scope& scope) {
+    constexpr size_t long_name = 96;
+    scope.values.reserve(protos.size(), long_name);
     List<Node> nodes;
     for (const std::string_view bytes : protos) nodes.push_back(define_node(tensors_->open(bytes), graph, scope));
     for (size_t i = 0; i < nodes.size(); ++i)
@@ -180,7 +182,7 @@ class ModelReader {
     Graph* const* callee = functions_.entries().empty()
                                ? nullptr
                                : functions_.find(function_key(domain, type, proto.view(Field::overload)));
-    const Message::Views outputs = proto.all(Field::output);
+    const Message::Few outputs = proto.few(Field::output);
     // A local function keeps its "::" even in the default domain, so it is never taken for a standard operator.
     auto node = graph.stage_node(domain.empty() && !callee ? type : domain + "::" + type, {}, {}, outputs.size());
     node->name = name;
@@ -198,14 +200,14 @@ class ModelReader {
 
   void connect_node(Message proto, NodeData& node, Graph& graph, const Scope& scope) {
     using Field = field::Node;
-    const Message::Views names = proto.all(Field::input);
+    const Message::Few names = proto.few(Field::input);
     if (!names.empty()) graph.set_input(&node, names.size() - 1, nullptr);
     for (size_t index = 0; const std::string_view name : names) {
       Value value = name.empty() ? nullptr : scope.find(name);
       if (!value && !name.empty()) throw Error("{} reads {:?}, which nothing produces", node.describe(), name);
       graph.set_input(&node, index++, value);
     }
-    const Message::Views attributes = proto.all(Field::attribute);
+    const Message::Few attributes = proto.few(Field::attribute);
     node.attributes.reserve(attributes.size());
     for (const std::string_view bytes : attributes)
       node.attributes.push_back(read_attribute(bytes, graph, &node, scope));
@@ -259,7 +261,7 @@ class ModelReader {
       case Kind::StringList:
         for (const std::string_view text : proto.all(number)) attribute.strings.push_back(std::string(text));
         break;
-      case Kind::Tensor: attribute.tensors = {tensors_->read(proto.message(number))}; break;
+      case Kind::Tensor: attribute.tensors.push_back(tensors_->read(proto.message(number))); break;
       case Kind::TensorList:
         for (const std::string_view tensor : proto.all(number))
           attribute.tensors.push_back(tensors_->read(Message(tensor)));

@@ -19,6 +19,7 @@ class ModelWriter {
     using Field = field::Model;
     const MessageWriter graph = write_graph(model.graph(), nullptr);
     MessageWriter proto;
+    proto.reserve(graph.bytes().size() + model.passthrough.size() + 1024);
     // Before IR version 4 every initializer had to be an input.
     proto.integer(Field::ir_version, wrote_constant_ && model.ir_version < 4 ? 4 : model.ir_version);
     proto.raw(model.passthrough).message(Field::graph, graph);
@@ -160,6 +161,7 @@ class ModelWriter {
     using Field = field::Node;
     const std::string& name = names.of(node);
     MessageWriter proto;
+    proto.reserve(512);
     for (Value input : node->inputs()) proto.text(Field::input, names.of(input));
     for (Value output : node->outputs()) proto.text(Field::output, names.of(output));
     if (!name.empty()) proto.text(Field::name, name);

@@ -33,9 +33,10 @@ class NamePool {
 class GraphNames {
  public:
   GraphNames(const Graph& graph, const GraphNames* outer) : outer_(outer), pool_(outer ? &outer->pool_ : nullptr) {
+    Values values = graph.initializers();
+    names_.reserve(values.size() + 2 * graph.position_limit());
     for (Value input : graph.inputs()) name(input) = pool_.unique(input->name);
     name_outputs(graph);
-    Values values = graph.initializers();
     NamePool node_pool;
     List<Node> renamed;
     for (Node node : graph.nodes()) {

@@ -10,7 +10,9 @@
 namespace graft::detail {
 
 inline void add_entry(MessageWriter& message, int number, std::string_view key, std::string_view value) {
-  message.message(number, MessageWriter().text(field::Entry::key, key).text(field::Entry::value, value));
+  MessageWriter entry;
+  entry.reserve(key.size() + value.size() + 8);
+  message.message(number, entry.text(field::Entry::key, key).text(field::Entry::value, value));
 }
 
 inline std::optional<int64_t> parse_integer(std::string_view text) {
@@ -24,6 +26,7 @@ inline std::optional<int64_t> parse_integer(std::string_view text) {
 /// This gives all but the last.
 inline List<std::string_view> dynamo_modules(std::string_view node_passthrough, std::string_view key) {
   List<std::string_view> modules;
+  if (node_passthrough.empty()) return modules;
   for (const std::string_view bytes : Message(node_passthrough).all(field::Node::metadata_props)) {
     Message entry(bytes);
     if (entry.view(field::Entry::key) != key || !modules.empty()) continue;
@@ -50,7 +53,7 @@ inline std::string exported_scope(const std::string& node_name, std::string_view
   if (end == std::string::npos || end == 0) return {};
   const size_t begin = node_name[0] == '/' ? 1 : 0;
   std::string scope = node_name.substr(begin, end - begin);
-  std::replace(scope.begin(), scope.end(), '/', '.');
+  for (size_t slash = scope.find('/'); slash != std::string::npos; slash = scope.find('/', slash)) scope[slash] = '.';
   return scope;
 }
 

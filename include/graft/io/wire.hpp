@@ -2,6 +2,7 @@
 // Protobuf's wire format. The protobuf library would copy every weight that it parses or serialises, and its header
 // alone takes half of the time in which a rewriter is meant to compile, so models are read and written through this.
 
+#include <graft/ir/small_list.hpp>
 #include <graft/ir/tensor.hpp>
 
 namespace graft::detail {
@@ -29,16 +30,19 @@ inline uint64_t take_varint(std::string_view& bytes) {
 class Message {
  public:
   using Views = List<std::string_view>;
+  using Few = SmallList<std::string_view, 6>;
 
   explicit Message(std::string_view bytes) {
-    fields_.reserve(std::min(bytes.size() / 2, usual_fields));
     while (!bytes.empty()) fields_.push_back(take_field(bytes));
   }
-  /// For a message that may hold weights. `visit` hears where each field begins.
+  /// For a message that may hold weights. `visit` hears where the reading is, at first and then about once a page.
   Message(std::string_view bytes, const std::function<void(const char*)>& visit) {
-    fields_.reserve(usual_fields);
-    while (!bytes.empty()) {
-      visit(bytes.data());
+    constexpr size_t page = 4096;
+    for (size_t left = SIZE_MAX; !bytes.empty();) {
+      if (left - bytes.size() >= page) {
+        left = bytes.size();
+        visit(bytes.data());
+      }
       fields_.push_back(take_field(bytes));
     }
   }
@@ -51,8 +55,10 @@ class Message {
   }
 
   /// Each occurrence of a string or message field, or each run of fixed-width numbers.
-  Views all(int number, WireType unpacked = WireType::Delimited) {
-    Views payloads;
+  Views all(int number, WireType unpacked = WireType::Delimited) { return few(number, unpacked).list(); }
+  /// The same, where there are seldom many.
+  Few few(int number, WireType unpacked = WireType::Delimited) {
+    Few payloads;
     for (Field& field : fields_) {
       if (field.number == number) payloads.push_back(take(field, unpacked));
     }
@@ -105,7 +111,7 @@ class Message {
   Message message(int number) { return Message(only(number)); }
   Ints integers(int number) {
     Ints values;
-    for (std::string_view run : all(number, WireType::Varint)) {
+    for (std::string_view run : few(number, WireType::Varint)) {
       while (!run.empty()) values.push_back(static_cast<int64_t>(take_varint(run)));
     }
     return values;
@@ -134,8 +140,6 @@ class Message {
   }
 
  private:
-  static constexpr size_t usual_fields = 8;
-
   struct Field {
     int number;
     WireType type;
@@ -171,7 +175,7 @@ class Message {
     return {static_cast<int>(tag >> 3U), type, false, start.substr(0, start.size() - bytes.size()), payload};
   }
 
-  List<Field> fields_;
+  SmallList<Field, 12> fields_;
 };
 
 /// A message that is being written. Tensors are only referred to; their bytes are read when it goes to a file.
@@ -182,6 +186,7 @@ class MessageWriter {
     const Tensor* then = nullptr;
   };
 
+  void reserve(size_t bytes) { bytes_.reserve(bytes); }
   MessageWriter& raw(std::string_view bytes) {
     bytes_ += bytes;
     return *this;
@@ -216,7 +221,7 @@ class MessageWriter {
     all.push_back({std::string_view(bytes_).substr(begin)});
     return all;
   }
-  /// Of a message without tensors.
+  /// Without its tensors.
   const std::string& bytes() const { return bytes_; }
   size_t size() const { return bytes_.size() + referred_size_; }
 

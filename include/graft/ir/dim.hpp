@@ -27,6 +27,7 @@ struct Monomial {
   bool operator==(const Monomial&) const = default;
 };
 using Polynomial = List<Monomial>;
+inline constexpr size_t highest_degree = 16;
 
 /// The terms of a Dim, without a copy.
 class Terms {
@@ -67,7 +68,7 @@ class Dim {
   /// Equal texts are equal Dims.
   std::string text() const;
 
-  friend bool operator==(const Dim& a, const Dim& b) {
+  [[gnu::always_inline]] friend bool operator==(const Dim& a, const Dim& b) {
     return a.number_ == b.number_ && (a.terms_ == b.terms_ || a.equals(b));
   }
   friend Dim operator+(const Dim& a, const Dim& b) { return a.plus(b); }
@@ -85,8 +86,11 @@ class Dim {
   bool equals(const Dim& other) const;
   Dim plus(const Dim& other) const;
   Dim times(const Dim& other) const;
+  Dim add(const Dim& other) const;
   Dim multiply(const Dim& other) const;
-  static Dim shared(detail::Polynomial terms);
+  using Operation = Dim (Dim::*)(const Dim&) const;
+  Dim remembered(Operation operation, const Dim& other) const;
+  static Dim shared(detail::Monomial* terms, size_t count);
   bool is(const Dim& other) const { return terms_ == other.terms_ && number_ == other.number_; }
 
   int64_t number_ = 0;                               // the constant, or else a hash of the terms
@@ -103,9 +107,21 @@ struct Atom {
   std::string key;  // its identity
   std::optional<int64_t> minimum;
   List<Dim> operands{};
-  std::string name{};  // of a Named one, as the file has it
-  uint64_t hash = 0;   // of the key
+  std::string name{};        // of a Named one, as the file has it
+  uint64_t hash = 0;         // of the key
+  bool has_unknown = false;  // itself, or in an operand
 };
+
+/// Whether the text of `size` means the same in every run of the library.
+inline bool has_stable_text(const Dim& size) {
+  if (size.is_constant()) return true;
+  for (const Monomial& term : size.terms()) {
+    for (const AtomPtr& atom : term.atoms) {
+      if (atom->has_unknown) return false;
+    }
+  }
+  return true;
+}
 
 inline bool atom_before(const AtomPtr& a, const AtomPtr& b) { return a != b && a->key < b->key; }
 
@@ -139,22 +155,23 @@ inline Dim Dim::fresh(std::optional<int64_t> minimum) {
 
 inline Dim Dim::from_atom(detail::Atom atom) {
   atom.hash = detail::hash_of(atom.key);
-  return from_term({1, {std::make_shared<const detail::Atom>(std::move(atom))}});
+  atom.has_unknown = atom.kind == detail::Atom::Kind::Unknown;
+  for (const Dim& operand : atom.operands) atom.has_unknown = atom.has_unknown || !detail::has_stable_text(operand);
+  detail::Monomial term{1, {}};
+  term.atoms.push_back(std::make_shared<const detail::Atom>(std::move(atom)));
+  return from_term(std::move(term));
 }
 
 inline Dim Dim::from_term(detail::Monomial term) {
-  detail::Polynomial terms;
-  terms.reserve(1);
-  terms.push_back(std::move(term));
-  return from_terms(std::move(terms));
+  if (term.atoms.size() > detail::highest_degree) return unknown_integer();
+  return term.coefficient == 0 || term.atoms.empty() ? term.coefficient : shared(&term, 1);
 }
 
 inline Dim Dim::from_terms(detail::Polynomial terms) {
   constexpr size_t most_terms = 64;
-  constexpr size_t highest_degree = 16;
   size_t count = 0;  // so many at the front are summed and in order
   for (detail::Monomial& term : terms) {
-    if (term.atoms.size() > highest_degree) return unknown_integer();
+    if (term.atoms.size() > detail::highest_degree) return unknown_integer();
     size_t place = 0;
     while (place < count && detail::compare_powers(terms[place], term) < 0) ++place;
     if (place < count && detail::compare_powers(terms[place], term) == 0) {
@@ -169,23 +186,24 @@ inline Dim Dim::from_terms(detail::Polynomial terms) {
     }
     if (count > most_terms) return unknown_integer();
   }
-  terms.truncate(count);
-  if (terms.empty()) return 0;
-  if (terms[0].atoms.empty()) return terms[0].coefficient;
-  return shared(std::move(terms));
+  if (count == 0) return 0;
+  return terms[0].atoms.empty() ? terms[0].coefficient : shared(terms.data(), count);
 }
 
-/// A graph has few different sizes. Sharing their terms saves memory, and lets `==` and `times` go by the address.
-inline Dim Dim::shared(detail::Polynomial terms) {
+/// A graph has few different sizes. Sharing their terms saves memory, and lets `==` and `remembered` go by address.
+inline Dim Dim::shared(detail::Monomial* terms, size_t count) {
   uint64_t hash = 0;
-  for (const detail::Monomial& term : terms) {
-    hash = detail::mixed(hash, static_cast<uint64_t>(term.coefficient));
-    for (const detail::AtomPtr& atom : term.atoms) hash = detail::mixed(hash, atom->hash);
+  for (size_t i = 0; i < count; ++i) {
+    hash = detail::mixed(hash, static_cast<uint64_t>(terms[i].coefficient));
+    for (const detail::AtomPtr& atom : terms[i].atoms) hash = detail::mixed(hash, atom->hash);
   }
-  static thread_local std::array<Dim, 256> recent;
+  static thread_local std::array<Dim, 1024> recent;
   Dim& kept = recent[hash % recent.size()];
-  if (kept.terms_ && *kept.terms_ == terms) return kept;
-  kept.terms_ = std::make_shared<const detail::Polynomial>(std::move(terms));
+  if (kept.terms_ && kept.terms_->size() == count && std::equal(terms, terms + count, kept.terms_->begin()))
+    return kept;
+  detail::Polynomial own(count);
+  for (size_t i = 0; i < count; ++i) own[i] = std::move(terms[i]);
+  kept.terms_ = std::make_shared<const detail::Polynomial>(std::move(own));
   kept.number_ = static_cast<int64_t>(hash);
   return kept;
 }
@@ -206,6 +224,10 @@ inline Dim Dim::plus(const Dim& other) const {
   }
   if (*this == 0) return other;
   if (other == 0) return *this;
+  return remembered(&Dim::add, other);
+}
+
+inline Dim Dim::add(const Dim& other) const {
   detail::Polynomial sum;
   sum.reserve(terms().size() + other.terms().size());
   for (const Dim* part : {this, &other}) {
@@ -220,20 +242,24 @@ inline Dim Dim::times(const Dim& other) const {
   }
   if (*this == 1) return other;
   if (other == 1) return *this;
-  // A graph multiplies the same few sizes again and again.
-  static thread_local std::array<std::array<Dim, 3>, 256> recent;
+  return remembered(&Dim::multiply, other);
+}
+
+/// A graph adds and multiplies the same few sizes again and again.
+inline Dim Dim::remembered(Operation operation, const Dim& other) const {
+  static thread_local std::array<std::array<Dim, 3>, 512> recent;
   const uint64_t hash =
       detail::mixed(detail::mixed(0, static_cast<uint64_t>(number_)), static_cast<uint64_t>(other.number_));
-  auto& [left, right, kept] = recent[hash % recent.size()];
+  auto& [left, right, kept] = recent[(2 * hash + (operation == &Dim::add ? 1 : 0)) % recent.size()];
   if (left.is(*this) && right.is(other)) return kept;
-  Dim product = multiply(other);
+  Dim result = (this->*operation)(other);
   // An overflow gives a new unknown, which must not depend on what is remembered.
-  if (product.terms_ && product.terms_->begin()->atoms.size() == 1 && !product.terms_->begin()->atoms[0]->minimum)
-    return product;
+  if (result.terms_ && result.terms_->begin()->atoms.size() == 1 && !result.terms_->begin()->atoms[0]->minimum)
+    return result;
   left = *this;
   right = other;
-  kept = product;
-  return product;
+  kept = result;
+  return result;
 }
 
 inline Dim Dim::multiply(const Dim& other) const {

@@ -17,25 +17,12 @@ inline Dim compound(Atom::Kind kind, std::string_view name, List<Dim> operands, 
 }
 
 /// Provably so; `!=` only says that they are not provably equal.
-inline bool are_unequal(const Dim& a, const Dim& b) { return (a - b).constant().value_or(0) != 0; }
+inline bool are_unequal(const Dim& a, const Dim& b) { return a != b && (a - b).constant().value_or(0) != 0; }
 
 /// The atom that `dim` consists of, if it is just one.
 inline AtomPtr only_atom(const Dim& dim) {
   const auto terms = dim.terms();
   return terms.size() == 1 && terms[0].coefficient == 1 && terms[0].atoms.size() == 1 ? terms[0].atoms[0] : nullptr;
-}
-
-/// Whether the text of `size` means the same in every run of the library.
-inline bool has_stable_text(const Dim& size) {
-  if (size.is_constant()) return true;
-  for (const Monomial& term : size.terms()) {
-    for (const AtomPtr& atom : term.atoms) {
-      bool stable = atom->kind != Atom::Kind::Unknown;
-      for (const Dim& operand : atom->operands) stable = stable && has_stable_text(operand);
-      if (!stable) return false;
-    }
-  }
-  return true;
 }
 
 /// The greatest number that divides every coefficient.

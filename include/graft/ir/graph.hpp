@@ -39,7 +39,7 @@ class Graph {
   ~Graph() = default;
 
   const Values& inputs() const { return inputs_; }
-  const Values& outputs() const { return exit_.inputs_; }
+  const Values& outputs() const { return exit_.inputs(); }
   /// The pseudo-node that reads the outputs.
   Node exit() const { return &exit_; }
   /// A snapshot, so the graph may change while it is walked. New nodes come last until `sort_nodes`.
@@ -71,13 +71,14 @@ class Graph {
   // NOLINTEND(readability-convert-member-functions-to-static)
 
   /// A node or constant for this graph that leaves no trace in it until it is adopted.
-  std::unique_ptr<NodeData> stage_node(std::string op, Values inputs, Attributes attributes = {}, size_t outputs = 1);
+  std::unique_ptr<NodeData> stage_node(std::string op, const Values& inputs, Attributes attributes = {},
+                                       size_t outputs = 1);
   std::unique_ptr<ValueData> stage_constant(Tensor tensor);
   Node adopt(std::unique_ptr<NodeData> node, size_t position = SIZE_MAX);
   Value adopt(std::unique_ptr<ValueData> value);
 
-  Node add_node(std::string op, Values inputs, Attributes attributes = {}, size_t outputs = 1) {
-    return adopt(stage_node(std::move(op), std::move(inputs), std::move(attributes), outputs));
+  Node add_node(std::string op, const Values& inputs, Attributes attributes = {}, size_t outputs = 1) {
+    return adopt(stage_node(std::move(op), inputs, std::move(attributes), outputs));
   }
   Value add_constant(Tensor tensor) { return adopt(stage_constant(std::move(tensor))); }
   /// Also turns an initializer of this graph into an input with a default.
@@ -118,6 +119,9 @@ class Graph {
   static NodeData& data_of(Node node) { return const_cast<NodeData&>(*node); }
   static ValueData& data_of(Value value) { return const_cast<ValueData&>(*value); }
   // NOLINTEND(cppcoreguidelines-pro-type-const-cast)
+  static uint64_t hash_of_edge(const NodeData& node, size_t index) {
+    return detail::mixed(detail::mixed(detail::mixed(0, &node), index), node.inputs_[index]);
+  }
   static void link(NodeData& node, size_t index);
   static void unlink(NodeData& node, size_t index);
 
@@ -127,16 +131,18 @@ class Graph {
   NodeData exit_;
   Node owner_ = nullptr;
   size_t erased_count_ = 0;
+  uint64_t wiring_ = 0;  // the sum of a hash for each node and edge
   bool may_have_subgraphs_ = false;
   bool is_sorted_ = true;
 };
 
 inline List<Node> Graph::nodes() const {
-  List<Node> live;
-  live.reserve(nodes_.size());
+  List<Node> live(nodes_.size());
+  size_t count = 0;
   for (const auto& node : nodes_) {
-    if (erased_count_ == 0 || !node->erased_) live.push_back(node.get());
+    if (erased_count_ == 0 || !node->erased_) live[count++] = node.get();
   }
+  live.truncate(count);
   return live;
 }
 
@@ -159,17 +165,16 @@ inline void Graph::import_domain(std::string_view domain, int64_t version) {
   if (opset(domain) == 0) root().opsets.push_back({std::string(domain), version});
 }
 
-inline std::unique_ptr<NodeData> Graph::stage_node(std::string op, Values inputs, Attributes attributes,
+inline std::unique_ptr<NodeData> Graph::stage_node(std::string op, const Values& inputs, Attributes attributes,
                                                    size_t outputs) {
-  auto node = std::make_unique<NodeData>();
+  auto node = std::make_unique_for_overwrite<NodeData>();
   node->op = std::move(op);
   node->attributes = std::move(attributes);
-  node->inputs_ = std::move(inputs);
+  node->inputs_.append(inputs);
   node->graph_ = this;
-  node->outputs_.reserve(outputs);
-  node->owned_outputs_.reserve(outputs);
   for (size_t index = 0; index < outputs; ++index) {
-    ValueData& output = *node->owned_outputs_.push_back(std::make_unique<ValueData>());
+    if (index > 0) node->further_outputs_.push_back(std::make_unique<ValueData>());
+    ValueData& output = node->owned_output(index);
     output.producer_ = node.get();
     output.output_index_ = index;
     output.graph_ = this;
@@ -189,6 +194,7 @@ inline std::unique_ptr<ValueData> Graph::stage_constant(Tensor tensor) {
 inline Node Graph::adopt(std::unique_ptr<NodeData> node, size_t position) {
   node->position_ = std::min(position, nodes_.size());
   if (position < nodes_.size()) is_sorted_ = false;
+  wiring_ += detail::mixed(0, node.get());
   node->use_slots_.resize(node->inputs_.size());
   for (size_t index = 0; index < node->inputs_.size(); ++index) link(*node, index);
   return nodes_.push_back(std::move(node)).get();
@@ -225,7 +231,7 @@ inline void Graph::add_output(Value value, OutputSlot slot) {
 
 inline void Graph::clear_outputs() {
   for (size_t index = 0; index < output_slots.size(); ++index) unlink(exit_, index);
-  exit_.inputs_ = {};
+  exit_.inputs_.truncate(0);
   output_slots = {};
 }
 
@@ -245,14 +251,16 @@ inline void Graph::link(NodeData& node, size_t index) {
     if (!reader || (!reader->is_exit() && producer->position_ >= reader->position_))
       producer->graph_->is_sorted_ = false;
   }
-  List<Use>& uses = data_of(node.inputs_[index]).uses_;
+  node.graph_->wiring_ += hash_of_edge(node, index);
+  auto& uses = data_of(node.inputs_[index]).uses_;
   node.use_slots_[index] = uses.size();
   uses.push_back({&node, index});
 }
 
 inline void Graph::unlink(NodeData& node, size_t index) {
   if (!node.inputs_[index]) return;
-  List<Use>& uses = data_of(std::exchange(node.inputs_[index], nullptr)).uses_;
+  node.graph_->wiring_ -= hash_of_edge(node, index);
+  auto& uses = data_of(std::exchange(node.inputs_[index], nullptr)).uses_;
   const size_t slot = node.use_slots_[index];
   uses[slot] = uses.back();
   data_of(uses[slot].node).use_slots_[uses[slot].index] = slot;
@@ -276,7 +284,7 @@ inline void Graph::replace_uses(Value old_value, Value new_value) {
       new_value->graph() == old_value->graph()) {
     edit(new_value).declared = old_value->declared;
   }
-  for (const Use& use : List(old_value->uses_)) set_input(use.node, use.index, new_value);
+  for (const auto uses = old_value->uses_; const Use& use : uses) set_input(use.node, use.index, new_value);
 }
 
 inline void Graph::inherit(Value heir, Value original) {
@@ -297,6 +305,7 @@ inline Values Graph::erase(Node node) {
     NodeData& data = edit(node);
     data.erased_ = true;
     ++data.graph_->erased_count_;
+    data.graph_->wiring_ -= detail::mixed(0, node);
     for (size_t index = 0; index < data.inputs_.size(); ++index) {
       if (data.inputs_[index]) released.push_back(data.inputs_[index]);
       unlink(data, index);
@@ -315,7 +324,7 @@ inline void Graph::absorb(Graph& nested) {
   erased_count_ += std::exchange(nested.erased_count_, 0);
   for (auto& node : std::exchange(nested.nodes_, {})) {
     node->graph_ = this;
-    for (const auto& output : node->owned_outputs_) output->graph_ = this;
+    for (size_t index = 0; index < node->outputs_.size(); ++index) node->owned_output(index).graph_ = this;
     nodes_.push_back(std::move(node));
   }
   for (auto& value : std::exchange(nested.free_values_, {})) adopt(std::move(value));

@@ -18,8 +18,12 @@ inline uint64_t mixed(uint64_t hash, const void* address) { return mixed(hash, r
 inline uint64_t hash_of(std::string_view text) {
   uint64_t hash = text.size();
   uint64_t word = 0;
-  if (text.size() < sizeof word) {
+  if (uint32_t half = 0; text.size() < sizeof half) {
     for (const char letter : text) word = word << 8U | static_cast<uint8_t>(letter);
+  } else if (text.size() < sizeof word) {
+    std::memcpy(&word, text.data(), sizeof half);
+    std::memcpy(&half, text.data() + text.size() - sizeof half, sizeof half);
+    word ^= uint64_t{half} << 32U;
   } else {
     for (size_t offset = 0; offset + sizeof word < text.size(); offset += sizeof word) {
       std::memcpy(&word, text.data() + offset, sizeof word);

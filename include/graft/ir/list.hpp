@@ -9,6 +9,11 @@
 
 namespace graft {
 
+namespace detail {
+template <class T, size_t inside>
+class SmallList;
+}  // namespace detail
+
 /// The part of std::vector that the library needs. At -O0 a std::vector costs about a hundred functions for each
 /// element type, which adds half to the time that a file with rules takes to compile (see docs/figures.md).
 /// It is a contiguous range, so spans, algorithms and range views take it as it is.
@@ -29,6 +34,7 @@ class List {
   template <class Iterator>
     requires requires(Iterator iterator) { *iterator; }
   List(Iterator first, Iterator last) {
+    if (first == last) return;
     reserve(static_cast<size_t>(last - first));
     for (; first != last; ++first) ::new (static_cast<void*>(data_ + size_++)) T(*first);
   }
@@ -43,8 +49,7 @@ class List {
     return *this;
   }
   ~List() {
-    truncate(0);
-    release();
+    if (room_ != 0) destroy();  // most lists are empty, and this much is inlined
   }
 
   size_t size() const { return size_; }
@@ -71,7 +76,7 @@ class List {
 
   /// By value, so an element of this list may be passed.
   T& push_back(T value) {
-    if (size_ == capacity_) reserve(size_ > 0 ? 2 * size_ : 1 + 32 / element_size());
+    if (size_ == capacity()) reserve(size_ > 0 ? 2 * size_ : 1 + 32 / element_size());
     ::new (static_cast<void*>(data_ + size_)) T(static_cast<T&&>(value));
     return data_[size_++];
   }
@@ -81,7 +86,9 @@ class List {
     return last;
   }
   void append(const List& other) {
-    for (size_t index = 0, count = other.size_; index < count; ++index) push_back(other[index]);
+    const size_t count = other.size_;
+    make_room(size_ + count);
+    for (size_t index = 0; index < count; ++index, ++size_) ::new (static_cast<void*>(data_ + size_)) T(other[index]);
   }
   T* insert(const T* place, T value) {
     const auto index = static_cast<size_t>(place - data_);
@@ -99,20 +106,20 @@ class List {
   }
   void resize(size_t count) {
     truncate(count);
-    if (count > capacity_) reserve(count > 2 * size_ ? count : 2 * size_);
+    make_room(count);
     while (size_ < count) ::new (static_cast<void*>(data_ + size_++)) T();
   }
-  void reserve(size_t capacity) {
-    if (capacity <= capacity_) return;
-    if (capacity > ~size_t{0} / 2 / element_size()) throw std::bad_alloc();
-    T* larger = static_cast<T*>(::operator new(capacity * element_size()));
+  void reserve(size_t count) {
+    if (count <= capacity()) return;
+    if (count > ~size_t{0} / 2 / element_size()) throw std::bad_alloc();
+    T* larger = static_cast<T*>(::operator new(count * element_size()));
     for (size_t i = 0; i < size_; ++i) {
       ::new (static_cast<void*>(larger + i)) T(static_cast<T&&>(data_[i]));
       data_[i].~T();
     }
     release();
     data_ = larger;
-    capacity_ = capacity;
+    room_ = 2 * count + 1;
   }
 
   bool operator==(const List& other) const {
@@ -122,26 +129,37 @@ class List {
   }
 
  private:
+  template <class, size_t>
+  friend class detail::SmallList;
+
+  size_t capacity() const { return room_ / 2; }
   // NOLINTNEXTLINE(bugprone-sizeof-expression): T may be a pointer
   static constexpr size_t element_size() { return sizeof(T); }
   size_t checked(size_t index) const {
     if (index >= size_) throw std::out_of_range("an index is past the end of a list");
     return index;
   }
+  void make_room(size_t count) {
+    if (count > capacity()) reserve(count > 2 * size_ ? count : 2 * size_);
+  }
+  void destroy() noexcept {
+    truncate(0);
+    release();
+  }
   void release() noexcept {
-    if (data_) ::operator delete(static_cast<void*>(data_));  // most lists are empty, and a call is not free
+    if ((room_ & 1U) != 0) ::operator delete(static_cast<void*>(data_));
   }
   void swap(List& other) noexcept {
     T* const data = data_;
     data_ = other.data_;
     other.data_ = data;
     std::swap(size_, other.size_);
-    std::swap(capacity_, other.capacity_);
+    std::swap(room_, other.room_);
   }
 
   T* data_ = nullptr;
   size_t size_ = 0;
-  size_t capacity_ = 0;
+  size_t room_ = 0;  // twice the capacity, and one more if `data_` is to be freed
 };
 
 }  // namespace graft

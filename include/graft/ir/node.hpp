@@ -4,6 +4,7 @@
 #include <graft/ir/attribute.hpp>
 #include <graft/ir/dim.hpp>
 #include <graft/ir/provenance.hpp>
+#include <graft/ir/small_list.hpp>
 
 namespace graft {
 
@@ -31,7 +32,9 @@ struct Facts {
   static Facts of(const Tensor& tensor) {
     Facts facts{tensor.type(), to_shape(tensor.shape())};
     if (tensor.is_readable() && !is_float(tensor.type()) && tensor.count() <= most_elements) {
-      facts.elements = to_shape(tensor.values<int64_t>());
+      const Bytes bytes = tensor.read();
+      for (size_t index = 0; Dim& element : facts.elements.emplace(tensor.count()))
+        element = detail::load_element<int64_t>(tensor.type(), bytes.data(), index++);
     }
     return facts;
   }
@@ -81,6 +84,11 @@ class UnknownShape : public Error {
 
 class ValueData {
  public:
+  ValueData() = default;
+  ValueData(const ValueData&) = delete;
+  ValueData& operator=(const ValueData&) = delete;
+  ~ValueData() = default;
+
   // Here and in NodeData, what every pass reads comes last, and so shares cache lines with the edges.
   std::string name;
   /// What the file claims, and will claim when it is saved.
@@ -102,7 +110,7 @@ class ValueData {
   size_t output_index() const { return output_index_; }
   const Graph* graph() const { return graph_; }
   /// Every reader: nodes, nodes in nested graphs, and `Graph::exit()` for a graph output.
-  const List<Use>& uses() const { return uses_; }
+  const List<Use>& uses() const { return uses_.list(); }
   bool is_input() const { return is_input_; }
   bool is_output() const;
 
@@ -115,7 +123,7 @@ class ValueData {
   bool has_shape() const { return facts.shape.has_value(); }
   /// Throws when not even the rank is known.
   const Shape& shape() const {
-    if (!facts.shape) throw detail::UnknownShape(this, name);
+    if (!facts.shape) throw_unknown_shape();
     return *facts.shape;
   }
   size_t rank() const { return shape().size(); }
@@ -131,10 +139,12 @@ class ValueData {
   friend class NodeData;
   friend class detail::Freshness;
 
+  [[noreturn, gnu::noinline]] void throw_unknown_shape() const { throw detail::UnknownShape(this, name); }
+
   bool is_input_ = false;
   uint32_t edits_ = 0;
   Node producer_ = nullptr;
-  List<Use> uses_;
+  detail::SmallList<Use, 2> uses_;
   Graph* graph_ = nullptr;
   size_t output_index_ = 0;
 };
@@ -153,7 +163,8 @@ class NodeData {
   /// `Relu` in the default domain, `com.microsoft::Gelu` elsewhere.
   std::string op;
 
-  bool is(std::string_view qualified_op) const {
+  /// In a file as large as a rewriter, the compiler's budget for inlining is spent before it comes to this.
+  [[gnu::always_inline]] bool is(std::string_view qualified_op) const {
     return op.size() == qualified_op.size() && std::memcmp(op.data(), qualified_op.data(), qualified_op.size()) == 0;
   }
   std::string_view domain() const {
@@ -165,8 +176,8 @@ class NodeData {
     return std::string_view(op).substr(separator == std::string::npos ? 0 : separator + 2);
   }
 
-  const Values& inputs() const { return inputs_; }
-  const Values& outputs() const { return outputs_; }
+  const Values& inputs() const { return inputs_.list(); }
+  const Values& outputs() const { return outputs_.list(); }
   /// Null when it is left out.
   Value input(size_t index) const { return index < inputs_.size() ? inputs_[index] : nullptr; }
   Value output(size_t index = 0) const { return index < outputs_.size() ? outputs_[index] : nullptr; }
@@ -207,14 +218,17 @@ class NodeData {
   friend class Graph;
   friend class detail::Freshness;
 
+  ValueData& owned_output(size_t index) { return index == 0 ? first_output_ : *further_outputs_[index - 1]; }
+
   bool erased_ = false;
-  Values inputs_;
-  Values outputs_;
+  detail::SmallList<Value, 3> inputs_;
+  detail::SmallList<Value, 1> outputs_;
   Graph* graph_ = nullptr;
   size_t position_ = 0;
-  uint64_t inferred_from_ = 0;  // see Freshness
-  List<size_t> use_slots_;      // where each input lists this node, so that unlinking takes constant time
-  List<std::unique_ptr<ValueData>> owned_outputs_;
+  uint64_t inferred_from_ = 0;              // see Freshness
+  detail::SmallList<size_t, 3> use_slots_;  // where each input lists this node, so that unlinking takes constant time
+  List<std::unique_ptr<ValueData>> further_outputs_;
+  ValueData first_output_;
 };
 
 namespace detail {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <string>
 
@@ -17,9 +18,15 @@ class KeyIndex {
     return slots_.empty() ? absent : size_t{slots_[slot_of(key, hash(key))].number} - 1;
   }
 
+  void reserve(size_t more, size_t key_size) {
+    keys_.reserve(keys_.size() + more * key_size);
+    ends_.reserve(ends_.size() + more);
+    grow(std::bit_ceil(2 * (ends_.size() + more) + 1));
+  }
+
   /// The number of the key, which is the count of keys so far if it is new.
   size_t add(std::string_view key) {
-    if (2 * ends_.size() >= slots_.size()) grow();
+    if (2 * ends_.size() >= slots_.size()) grow(slots_.empty() ? 16 : 2 * slots_.size());
     const uint32_t code = hash(key);
     Slot& slot = slots_[slot_of(key, code)];
     if (slot.number == 0) {
@@ -47,8 +54,9 @@ class KeyIndex {
     }
   }
 
-  void grow() {
-    for (const Slot& slot : std::exchange(slots_, List<Slot>(slots_.empty() ? 16 : 2 * slots_.size()))) {
+  void grow(size_t count) {
+    if (count <= slots_.size()) return;
+    for (const Slot& slot : std::exchange(slots_, List<Slot>(count))) {
       size_t place = slot.code & (slots_.size() - 1);
       while (slot.number != 0 && slots_[place].number != 0) place = (place + 1) & (slots_.size() - 1);
       if (slot.number != 0) slots_[place] = slot;
@@ -81,6 +89,11 @@ class Table {
     const bool is_new = index_.add(key) == entries_.size();
     if (is_new) entries_.push_back(std::move(entry));
     return is_new;
+  }
+  /// Makes room for so many more, with keys of about that size.
+  void reserve(size_t more, size_t key_size = sizeof(void*)) {
+    index_.reserve(more, key_size);
+    entries_.reserve(entries_.size() + more);
   }
   /// In the order in which they were added.
   const List<T>& entries() const { return entries_; }

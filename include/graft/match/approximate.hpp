@@ -139,7 +139,7 @@ class ApproximateMatcher : Watcher {
   static bool substitute(const Goal& goal, Matcher& matcher) {
     const Term& term = *goal.term;
     Node node = goal.value->producer();
-    List<Goal> inputs;
+    SmallList<Goal, 4> inputs;
     for (size_t index = term.kind == Kind::Parent ? static_cast<size_t>(std::max<int64_t>(term.low, 0)) : 0;
          const Term* part : input_terms(term)) {
       Value input = node->input(index++);
@@ -196,11 +196,10 @@ class ApproximateMatcher : Watcher {
   /// Beside its operators: 1 for a single number, 2 for the right one or a condition that holds, and 4 for a capture
   /// that is the same value twice, which closes a cycle in the graph.
   int evidence(List<Node>* required = nullptr) const {
-    List<const void*> seen;
-    seen.reserve(trail.size());
-    List<std::string_view> steps;
-    List<std::string_view> names;
-    List<std::string_view> joined;
+    SmallList<const void*, 32> seen;
+    SmallList<std::string_view, 8> steps;
+    SmallList<std::string_view, 8> names;
+    SmallList<std::string_view, 8> joined;
     int points = 0;
     for (const Goal* met : trail) {
       const Term& term = *met->term;

@@ -55,10 +55,11 @@ class Captures {
 
   /// The value at which the pattern matched; with Roots, the first.
   Value root() const { return roots_[0]; }
-  const Values& roots() const { return roots_; }
+  const Values& roots() const { return roots_.list(); }
   /// Each matched node once, from the root towards the inputs.
   List<Node> nodes() const {
     List<Node> distinct;
+    distinct.reserve(nodes_.size());
     for (Node node : nodes_) {
       if (!distinct.contains(node)) distinct.push_back(node);
     }
@@ -77,8 +78,8 @@ class Captures {
   }
 
   List<detail::Binding> bindings_;
-  List<Node> nodes_;
-  Values roots_;
+  detail::SmallList<Node, 16> nodes_;
+  detail::SmallList<Value, 1> roots_;
 };
 
 /// A match of `Pattern`. It stays valid until the graph changes.

@@ -11,8 +11,7 @@ inline const Shape* rewritable_sizes(Value value, const Graph& graph, SizesSoFar
   if (!value || !value->facts.elements || !value->producer() || value->constant() || value->graph() != &graph)
     return nullptr;
   const Shape& elements = *value->facts.elements;
-  return value->type() == ElementType::Int64 && value->rank() <= 1 && sizes.writer().can_read(elements) ? &elements
-                                                                                                        : nullptr;
+  return value->type() == ElementType::Int64 && value->rank() <= 1 && sizes.can_read(elements) ? &elements : nullptr;
 }
 
 inline void give_constant_shape(Graph& graph, Node reshape, GraphSink& sink) {
@@ -73,7 +72,7 @@ inline void canonicalize_sizes(Model& model) {
         for (size_t index = 0; index < node->inputs().size(); ++index) {
           Value input = node->input(index);
           const Shape* elements = detail::rewritable_sizes(input, graph, sizes);
-          Value canonical = elements ? lists.canonical(input, *elements, graph, sizes.writer()) : input;
+          Value canonical = elements ? lists.canonical(input, *elements, graph, sizes.writer_for(*elements)) : input;
           if (canonical != input) graph.set_input(node, index, canonical);
         }
         return nullptr;

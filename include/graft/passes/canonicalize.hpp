@@ -11,17 +11,10 @@ namespace graft {
 
 namespace detail {
 
-/// The identity of every node and edge. No pass frees memory before the last of a round, so no address comes twice.
-inline List<const void*> wiring_of(Model& model) {
-  List<const void*> wiring;
-  for (const Graph* graph : model.graphs()) {
-    List<Node> nodes = graph->nodes();
-    nodes.push_back(graph->exit());
-    for (Node node : nodes) {
-      wiring.push_back(node);
-      for (Value input : node->inputs()) wiring.push_back(input);
-    }
-  }
+/// No pass frees memory before the last of a round, so no address comes twice.
+inline uint64_t wiring_of(const Model& model) {
+  uint64_t wiring = 0;
+  for (const Graph* graph : model.graphs()) wiring = mixed(wiring, Freshness::wiring_of(*graph));
   return wiring;
 }
 
@@ -31,19 +24,24 @@ inline List<const void*> wiring_of(Model& model) {
 /// The model's inputs, outputs and answers stay as they are.
 inline void canonicalize(Model& model) {
   constexpr int most_rounds = 32;
-  const size_t nodes = model.count_nodes();
+  const uint64_t with_dead_code = detail::wiring_of(model);
   remove_dead_code(model);
-  if (model.count_nodes() < nodes) infer_shapes(model);  // a runtime may skip dead nodes, so they imply nothing
+  if (detail::wiring_of(model) != with_dead_code)
+    infer_shapes(model);  // a runtime may skip dead nodes, so they imply nothing
   for (int round = 0; round < most_rounds; ++round) {
-    const List<const void*> before = detail::wiring_of(model);
+    const uint64_t before = detail::wiring_of(model);
     detail::ShapeInference().run(model, true);
     simplify(model);
     fold_constants(model);
     merge_views(model);
     canonicalize_sizes(model);
-    remove_duplicates(model);
+    const bool was_quiet = detail::wiring_of(model) == before;
+    for (Graph* graph : model.graphs()) detail::merge_duplicate_constants(*graph);
+    // Rules make many equal constants. Merging them gives only the passes below something to do.
+    const uint64_t with_constants_merged = detail::wiring_of(model);
+    for (Graph* graph : model.graphs()) detail::merge_duplicate_nodes(*graph);
     remove_dead_code(model);
-    if (detail::wiring_of(model) == before) return;
+    if (detail::wiring_of(model) == (was_quiet ? with_constants_merged : before)) return;
   }
 }
 

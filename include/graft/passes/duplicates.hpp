@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include <graft/ir/model.hpp>
 #include <graft/ir/table.hpp>
 #include <graft/schema/shape_rules.hpp>
@@ -46,22 +48,37 @@ inline bool are_equal(const Tensor& a, const Tensor& b) {
 template <class Handle>
 class Twins {
  public:
+  explicit Twins(size_t most_things) : slots_(std::bit_ceil(2 * most_things + 1)) {}
+
   /// The earlier things with the key of `thing`; add it if it equals none of them. Null for the first with its hash.
   List<Handle>* candidates(Handle thing, uint64_t hash, std::string (*key_of)(Handle)) {
+    hash |= uint64_t{1} << 63U;
+    size_t place = hash & (slots_.size() - 1);
+    while (slots_[place].hash != 0 && slots_[place].hash != hash) place = (place + 1) & (slots_.size() - 1);
+    Slot& slot = slots_[place];
+    if (slot.hash == 0) {
+      slot = {hash, thing};
+      return nullptr;
+    }
     const std::string cheap_key = number_key(hash);
-    if (firsts_.add(cheap_key, thing)) return nullptr;
-    if (Handle first = std::exchange(firsts_[cheap_key], nullptr)) by_key_[cheap_key + key_of(first)].push_back(first);
+    if (Handle first = std::exchange(slot.first, nullptr)) by_key_[cheap_key + key_of(first)].push_back(first);
     return &by_key_[cheap_key + key_of(thing)];
   }
 
  private:
-  Table<Handle> firsts_;
+  struct Slot {
+    uint64_t hash = 0;       // 0 for an empty slot
+    Handle first = nullptr;  // until a second one comes
+  };
+
+  List<Slot> slots_;
   Table<List<Handle>> by_key_;
 };
 
 inline void merge_duplicate_constants(Graph& graph) {
-  Twins<Value> twins;
-  for (Value value : graph.initializers()) {
+  const Values initializers = graph.initializers();
+  Twins<Value> twins(initializers.size());
+  for (Value value : initializers) {
     const Tensor* tensor = value->constant();
     if (!tensor || !tensor->has_bytes() || value->uses().empty()) continue;
     uint64_t hash = mixed(tensor->fingerprint(), static_cast<uint64_t>(tensor->type()));
@@ -111,7 +128,7 @@ inline std::string node_key(Node node) {
 }
 
 inline void merge_duplicate_nodes(Graph& graph) {
-  Twins<Node> twins;
+  Twins<Node> twins(graph.position_limit());
   for (Node node : graph.nodes()) {
     uint64_t hash = hash_of(node->op);
     for (Value input : node->inputs()) hash = mixed(hash, input);

@@ -14,8 +14,10 @@ class Folder {
 
   void run() {
     for (Node node : graph_->nodes()) {
-      if (node->is_erased() || !may_gain(node) || !find_operator(node) || is_random(node)) continue;
-      refine(node);
+      if (node->is_erased()) continue;
+      const bool stale = is_stale(node);
+      if (!(stale || may_gain(node)) || !find_operator(node) || is_random(node)) continue;
+      if (stale) refine(node);
       if (!fold_from_facts(node)) evaluate(node);
     }
   }
@@ -35,17 +37,20 @@ class Folder {
 
   /// A quick no for most nodes of a graph that is folded already.
   bool may_gain(Node node) const {
-    if (!changed_.entries().empty() || !pending_.entries().empty()) return true;
+    if (!pending_.entries().empty()) return true;
     if (node->output() && (node->output()->facts.elements || node->output()->constant())) return true;
     const auto is_given = [](Value input) { return !input || input->constant(); };
     return std::all_of(node->inputs().begin(), node->inputs().end(), is_given);
   }
 
+  bool is_stale(Node node) const {
+    if (changed_.entries().empty()) return false;
+    const auto has_changed = [&](Value input) { return changed_.find(address_key(input)) != nullptr; };
+    return std::any_of(node->inputs().begin(), node->inputs().end(), has_changed);
+  }
+
   /// A new constant may settle sizes downstream, as the scales of a Resize do. That saves a round for each layer.
   void refine(Node node) {
-    bool stale = false;
-    for (Value input : node->inputs()) stale = stale || changed_.find(address_key(input));
-    if (!stale) return;
     const ShapeContext context = apply_shape_rule(node);
     for (size_t index = 0; index < context.outputs.size(); ++index) {
       const Facts& facts = context.outputs[index];

@@ -12,7 +12,7 @@ class GraphSink final : public NodeSink {
   explicit GraphSink(Graph& graph) : graph_(&graph) {}
 
   Value make_node(std::string op, Values inputs, Attributes attributes) override {
-    Node node = graph_->add_node(std::move(op), std::move(inputs), std::move(attributes));
+    Node node = graph_->add_node(std::move(op), inputs, std::move(attributes));
     infer_new_node(*graph_, node);
     return node->output();
   }
@@ -38,21 +38,28 @@ class GraphSink final : public NodeSink {
   Graph* graph_;
 };
 
-/// A writer that can read the sizes of all values so far. It looks at them only when somebody asks for it.
+/// A writer that can read the sizes of all values so far. It looks at no more of them than it has to.
 class SizesSoFar {
  public:
   SizesSoFar(Graph& graph, GraphSink& sink, SizesSoFar* outer)
       : sink_(&sink), outer_(outer), waiting_(graph.inputs()) {}
 
   void offer(Value value) { waiting_.push_back(value); }
-  SizeWriter& writer() {
-    if (!writer_) writer_ = outer_ ? SizeWriter(*sink_, outer_->writer()) : SizeWriter(*sink_);
+  /// Good for these sizes only.
+  SizeWriter& writer_for(const Shape& sizes) {
+    const auto is_settled = [&](const Dim& size) { return writer_->is_settled(size); };
+    return writer_ && std::all_of(sizes.begin(), sizes.end(), is_settled) ? *writer_ : writer_for_all();
+  }
+  bool can_read(const Shape& sizes) { return writer_for(sizes).can_read(sizes); }
+
+ private:
+  SizeWriter& writer_for_all() {
+    if (!writer_) writer_ = outer_ ? SizeWriter(*sink_, outer_->writer_for_all()) : SizeWriter(*sink_);
     for (Value value : waiting_) writer_->offer(value);
     waiting_.truncate(0);
     return *writer_;
   }
 
- private:
   GraphSink* sink_;
   SizesSoFar* outer_;
   Values waiting_;

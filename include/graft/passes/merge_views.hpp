@@ -64,7 +64,7 @@ inline std::optional<ViewPlan> plan_view(const Shape& source, const Layout& layo
 inline bool can_reshape(Value value, const Shape& from, const Shape& to, size_t trusted_axis, SizesSoFar& sizes) {
   if (from == to) return true;
   if (value->graph()->opset() < 5) return false;
-  return constant_reshape(from, to, trusted_axis) || (SizeWriter::has_allowzero(value) && sizes.writer().can_read(to));
+  return constant_reshape(from, to, trusted_axis) || (SizeWriter::has_allowzero(value) && sizes.can_read(to));
 }
 
 inline Value write_view(const Values& chain, size_t source, const ViewPlan& plan, Graph& graph, GraphSink& sink,
@@ -90,9 +90,27 @@ inline Value write_view(const Values& chain, size_t source, const ViewPlan& plan
              : made(sizes.reshape(value, chain[0]->shape(), open_axis(last)), chain[0]->shape());
 }
 
+/// A Transpose that moves elements and a change of rank, in either order: no one node does both.
+inline bool is_shortest_pair(const Values& chain) {
+  Node outer = chain[0]->producer();
+  Node transpose = outer->is("Transpose") ? outer : chain[1]->producer();
+  const Attribute* permutation = transpose->is("Transpose") ? transpose->find_attribute("perm") : nullptr;
+  if (!permutation || permutation->ints.size() != transpose->output()->rank() || chain[0]->rank() == chain[2]->rank())
+    return false;
+  int64_t last = -1;
+  for (size_t axis = 0; axis < permutation->ints.size(); ++axis) {
+    if (transpose->output()->shape()[axis] == 1) continue;
+    if (permutation->ints[axis] < last) return true;
+    last = permutation->ints[axis];
+  }
+  return false;
+}
+
 /// Returns the value that stands for the node's output.
 inline Value merge_view(Graph& graph, Node node, GraphSink& sink, SizesSoFar& sizes) {
   Value output = node->output();
+  Value input = node->input(0);
+  if (!(input->producer() && is_view(input->producer())) && input->facts.shape != output->facts.shape) return output;
   if (Value same = without_idle_views(output, &graph); same != output) {
     graph.replace_uses(output, same);
     erase_unread(graph, {output});
@@ -105,6 +123,7 @@ inline Value merge_view(Graph& graph, Node node, GraphSink& sink, SizesSoFar& si
   size_t unshared = 1;  // nodes that go if this one does
   while (unshared < chain.size() && chain[unshared]->uses().size() == 1) ++unshared;
   for (size_t source = chain.size(); source-- > 2;) {
+    if (source == 2 && is_shortest_pair(chain)) break;
     const Shape& from = chain[source]->shape();
     const auto layout = layout_of(chain, source);
     const auto plan = layout ? plan_view(from, *layout) : std::nullopt;
@@ -114,7 +133,8 @@ inline Value merge_view(Graph& graph, Node node, GraphSink& sink, SizesSoFar& si
         !can_reshape(output, plan->transposed(), output->shape(), open_axis(node), sizes)) {
       continue;
     }
-    Value merged = write_view(chain, source, *plan, graph, sink, sizes.writer());
+    Value merged =
+        write_view(chain, source, *plan, graph, sink, sizes.writer_for(joined(plan->split, output->shape())));
     sink.succeed(output, merged);
     return merged;
   }

@@ -19,6 +19,9 @@ inline Value beside_neutral(Node node, size_t operand) {
 
 inline bool slices_nothing_off(Node node) {
   const Shape& shape = node->input(0)->shape();
+  for (size_t axis = 0; node->output()->has_shape() && axis < std::min(shape.size(), node->output()->rank()); ++axis) {
+    if (are_unequal(shape[axis], node->output()->shape()[axis])) return false;
+  }
   for (size_t axis = 0; const SliceRange& range : slice_ranges({node, {}})) {
     if (range.start != 0 || range.step != 1 || range.count != shape[axis++]) return false;
   }
@@ -105,9 +108,17 @@ inline bool inline_constant_if(Graph& graph, Node node) {
   return true;
 }
 
+inline bool may_simplify(Node node) {
+  if (node->is("Mul") || node->is("Add") || node->is("Div") || node->is("Sub"))
+    return (node->input(0) && node->input(0)->constant()) || (node->input(1) && node->input(1)->constant());
+  return node->is("Identity") || node->is("Concat") || node->is("Cast") || node->is("CastLike") || node->is("Slice") ||
+         node->is("Dropout") || node->is("Pad") || node->is("Einsum") || node->is("If");
+}
+
 inline void simplify_node(Graph& graph, Node node) {
-  if (node->is_erased() || !find_operator(node) || !node->output() || inline_constant_if(graph, node)) return;
   Value output = node->output();
+  if (node->is_erased() || !may_simplify(node) || !find_operator(node) || !output || inline_constant_if(graph, node))
+    return;
   GraphSink sink(graph);
   try {
     if (Value input = passed_on(node)) {

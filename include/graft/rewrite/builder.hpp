@@ -155,7 +155,10 @@ class Builder {
   }
   /// Symbolic sizes are read from the graph's inputs, the match, or what `value` is a view of.
   Value reshape(Value value, const Shape& shape) {
-    return value->facts.shape == shape ? value : settle(shaped(sizes_around(value).reshape(value, shape), shape));
+    if (value->facts.shape == shape) return value;
+    const bool reads_sizes = !detail::constant_reshape(value->facts.shape, shape);
+    return settle(
+        shaped((reads_sizes ? sizes_around(value) : detail::SizeWriter(*staging_)).reshape(value, shape), shape));
   }
   /// Broadcasts `value` to `shape`, which must be the result's whole shape.
   Value expand(Value value, const Shape& shape) {

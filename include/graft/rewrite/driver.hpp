@@ -172,21 +172,21 @@ class Driver {
       }
     }
     if (attempt.fired || attempt.refusals > 0) record(root, attempt);
-    return attempt.touched;
+    return std::move(attempt.touched);
   }
 
-  void record(Value root, const Attempt& attempt) {
-    const Report::Event& event = attempt.event;
+  void record(Value root, Attempt& attempt) {
+    Report::Event& event = attempt.event;
     List<Report::Event>& earlier = refusals_at_[address_key(root) + root->producer()->describe()];
     if (!attempt.fired) {
-      earlier.push_back(report_.refused.push_back(event));
+      earlier.push_back(report_.refused.push_back(std::move(event)));
       return;
     }
     for (const Report::Event& refusal : std::exchange(earlier, {})) {
       if (refusal.rule != event.rule) report_.notes.push_back(refusal).reason.insert(0, not_used);
     }
     for (const std::string& note : attempt.notes) report_.notes.push_back(event).reason = note;
-    report_.fired.push_back(event);
+    report_.fired.push_back(std::move(event));
     termination_.after_rewrite(report_);
   }
 

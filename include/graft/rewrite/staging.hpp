@@ -11,7 +11,9 @@ namespace graft::detail {
 
 inline std::string scope_of(const List<Node>& nodes) {
   List<std::string> scopes;
-  for (Node node : nodes) scopes.push_back(node->provenance.scope);
+  for (Node node : nodes) {
+    if (scopes.empty() || scopes.back() != node->provenance.scope) scopes.push_back(node->provenance.scope);
+  }
   return common_scope(scopes);
 }
 
@@ -43,6 +45,7 @@ class Staging final : public NodeSink {
   NodeData& stage(std::string op, Values inputs, const Attributes& attributes, size_t outputs) {
     if (op.empty()) throw Error("a new node needs an operator");
     Attributes kept;
+    kept.reserve(attributes.size());
     for (const Attribute& attribute : attributes) {
       if (!attribute.graphs.empty()) throw Error("a rule cannot make a node with a nested graph");
       const AttributeRow* row = find_attribute_row(op, attribute.name, graph_->opset());
@@ -55,7 +58,7 @@ class Staging final : public NodeSink {
       inputs[index] = make_constant(attribute_as_input(op, attribute, inputs[0]));
     }
     while (!inputs.empty() && !inputs.back()) inputs.pop_back();
-    NodeData& node = *nodes_.push_back(graph_->stage_node(std::move(op), std::move(inputs), std::move(kept), outputs));
+    NodeData& node = *nodes_.push_back(graph_->stage_node(std::move(op), inputs, std::move(kept), outputs));
     needed_opset_ = std::max(needed_opset_, first_opset(node.op));
     if (needed_opset_ > highest_opset_)
       throw Error("{} does not exist in the model's opset, {}", node.op, graph_->opset());

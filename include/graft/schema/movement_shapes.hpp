@@ -188,8 +188,14 @@ inline List<SliceRange> slice_ranges(const ShapeContext& c) {
 
 inline void infer_slice(ShapeContext& c) {
   c.out().type = c.in(0)->type();
-  Shape& shape = c.out().shape.emplace(unknown_shape(c.in(0)->rank()));
-  const List<SliceRange> ranges = slice_ranges(c);
+  Shape& shape = c.out().shape.emplace(c.in(0)->rank());
+  List<SliceRange> ranges;
+  try {
+    ranges = slice_ranges(c);
+  } catch (const Error&) {
+    shape = unknown_shape(shape.size());
+    return;
+  }
   for (size_t axis = 0; axis < shape.size(); ++axis) shape[axis] = ranges[axis].count;
   const std::optional<Shape>& input = c.in(0)->facts.elements;
   if (shape.size() != 1 || !input) return;

@@ -171,6 +171,7 @@ inline double float_attribute(Node node, std::string_view name, double otherwise
 }
 
 inline Ints ints_attribute(Node node, std::string_view name, const Ints& otherwise) {
+  if (const Attribute* written = node->find_attribute(name)) return written->as_ints();
   const auto found = attribute(node, name);
   return found ? found->as_ints() : otherwise;
 }
@@ -192,11 +193,12 @@ inline Ints all_axes(size_t rank) {
 /// The permutation of a Transpose whose input has a known rank.
 inline Ints permutation_of(Node transpose) {
   const size_t rank = transpose->input(0)->rank();
-  Ints reversed;
-  for (size_t axis = rank; axis-- > 0;) reversed.push_back(static_cast<int64_t>(axis));
-  Ints permutation = ints_attribute(transpose, "perm", reversed);
+  const Attribute* written = transpose->find_attribute("perm");
+  Ints permutation = written ? written->as_ints() : all_axes(rank);
+  if (!written) std::reverse(permutation.begin(), permutation.end());
   bool valid = permutation.size() == rank;
-  for (const int64_t axis : reversed) valid = valid && std::count(permutation.begin(), permutation.end(), axis) == 1;
+  for (int64_t axis = 0; std::cmp_less(axis, rank); ++axis)
+    valid = valid && std::count(permutation.begin(), permutation.end(), axis) == 1;
   if (!valid) throw Error("{} does not permute {} axes", transpose->describe(), rank);
   return permutation;
 }

@@ -47,11 +47,11 @@ inline bool knows_more_than_declared(const Graph& graph) {
 
 /// Rewrites, and adds what happened to the report of the steps before.
 inline bool rewrite_further(Model& model, const RuleSet& rules, const OptimizeOptions& options, Report& report) {
-  const Report more = rewrite(
+  Report more = rewrite(
       model, rules, {options.target, canonicalize, raise_opset, options.assumptions, options.check, options.progress});
   report.nodes_after = more.nodes_after;
-  report.refused = more.refused;
-  report.fired.append(more.fired);
+  report.refused = std::move(more.refused);
+  for (Report::Event& event : more.fired) report.fired.push_back(std::move(event));
   report.notes.append(more.notes);
   return !more.fired.empty();
 }

@@ -21,8 +21,9 @@ struct Activated : Either<Op<"Mul", Var<"plain", Normalized>, Op<"Sigmoid", Var<
 inline List<double> per_channel(Value numbers, int64_t channels, double otherwise) {
   const List<double> given = numbers ? numbers->constant()->values<double>() : List{otherwise};
   if (given.empty() || channels % std::ssize(given) != 0) throw Error("{:?} does not fit the channels", numbers->name);
-  List<double> all;
-  for (const double number : given) all.append(List<double>(static_cast<size_t>(channels) / given.size(), number));
+  List<double> all(static_cast<size_t>(channels));
+  const size_t run = all.size() / given.size();
+  for (size_t index = 0; index < given.size(); ++index) std::fill_n(all.begin() + index * run, run, given[index]);
   return all;
 }
 

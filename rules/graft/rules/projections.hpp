@@ -72,18 +72,18 @@ inline Value interleave(const List<Part>& parts, int64_t heads, bool biases, Bui
 inline Value joint_layer(Value x, const List<Part>& parts, int64_t heads, const Shape& shape, size_t axis, Builder& b) {
   Value packed = b.op("MatMul", {x, interleave(parts, heads, false, b)});
   if (Value bias = interleave(parts, heads, true, b)) packed = b.op("Add", {packed, bias});
+  if (std::all_of(parts.begin(), parts.end(), [](const Part& part) { return part.addends.empty(); }))
+    return b.reshape(packed, shape);
   Values sums;
-  bool any = false;
   for (const Part& part : parts) {
     Shape own = shape;
     own[axis] = divide(shape[axis] * part.layer.out_features(), packed->dim(-1));
     Value& sum = sums.push_back(nullptr);
     for (Value addend : part.addends) sum = sum ? b.op("Add", {sum, b.reshape(addend, own)}) : b.reshape(addend, own);
-    any = any || sum;
     if (!sum) sum = b.expand(b.scalar(packed->type(), 0), own);
   }
   packed = b.reshape(packed, shape);
-  return any ? b.op("Add", {packed, b.op("Concat", sums, {{"axis", axis}})}) : packed;
+  return b.op("Add", {packed, b.op("Concat", sums, {{"axis", axis}})});
 }
 
 }  // namespace graft::rules::detail::packing

@@ -147,7 +147,7 @@ class Draft {
   Node add_node(std::string op, Values inputs, Attributes attributes, size_t outputs, const Facts& otherwise = {}) {
     while (!inputs.empty() && !inputs.back()) inputs.pop_back();
     if (first_opset(op) > opset()) throw NeedsOpset{first_opset(op)};
-    Node node = graph_.add_node(std::move(op), std::move(inputs), std::move(attributes), outputs);
+    Node node = graph_.add_node(std::move(op), inputs, std::move(attributes), outputs);
     check_arity(node);
     const ShapeContext context = apply_shape_rule(node);
     if (!context.equalities.empty() || (find_shape_rule(node->op) && !context.outputs[0].shape))

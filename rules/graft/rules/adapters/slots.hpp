@@ -70,8 +70,8 @@ class SlotWriter {
   Graph& graph() { return *graphs_[layer_->node->graph()]; }
   Value ints(const Ints& numbers) { return graph().add_constant(Tensor::of(numbers)); }
 
-  Value op(const char* type, Values inputs, Attributes attributes = {}) {
-    NodeData& node = graph().edit(graph().add_node(type, std::move(inputs), std::move(attributes)));
+  Value op(const char* type, const Values& inputs, Attributes attributes = {}) {
+    NodeData& node = graph().edit(graph().add_node(type, inputs, std::move(attributes)));
     node.name = fmt::format("/{}/lora/{}", layer_->names[0], type);
     node.provenance = {{node.name}, layer_->names[0] + ".lora", {}};
     return node.output();
