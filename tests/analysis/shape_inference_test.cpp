@@ -3,6 +3,7 @@
 #include "support/models.hpp"
 #include "support/runtime.hpp"
 
+#include <graft/analysis/contradiction.hpp>
 #include <graft/analysis/shape_inference.hpp>
 
 using namespace graft;
@@ -116,6 +117,15 @@ TEST_CASE("a function's body has the facts that all of its calls share") {
 TEST_CASE("parts that provably do not fit give a Concat no shape") {
   const Model model = model_of("(float[B,1,P,8] past, float[B,8,S,1] x) => (y) { y = Concat<axis = 2>(past, x) }");
   CHECK(!model.graph().outputs()[0]->has_shape());
+}
+
+TEST_CASE("shapes are not blamed for a Concat whose axis is out of range") {
+  const auto blame = [](const std::string& axis) {
+    Model model = model_of("(float[2,3] a, float[2,4] b) => (y) { y = Concat<axis = " + axis + ">(a, b) }");
+    return detail::contradiction_at(first_node(model, "Concat"));
+  };
+  CHECK(blame("-2").ends_with("do not fit"));
+  for (const char* axis : {"-1", "2", "9223372036854775807"}) CHECK(blame(axis).empty());
 }
 
 TEST_CASE("inference that resumes sees each kind of change") {

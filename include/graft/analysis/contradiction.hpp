@@ -53,15 +53,14 @@ inline std::string contradiction_at(Node node) try {
   for (const char* op : {"Add", "Sub", "Mul", "Div", "Pow", "Max", "Min", "Where"})
     fits = fits && (!node->is(op) || can_broadcast(a->shape(), b->shape()));
   if (node->is("Concat")) {
-    const int64_t axis = int_attribute(node, "axis", 0);
-    const int64_t rank = std::ssize(a->shape());
+    const size_t axis = normal_axis(int_attribute(node, "axis", 0), a->rank());
     const bool has_empty = product(a->shape()) == 0 || product(b->shape()) == 0;
-    for (int64_t other = 0; !has_empty && a->rank() == b->rank() && other < rank; ++other)
-      fits = fits && (other == axis || other == axis + rank || !are_unequal(a->dim(other), b->dim(other)));
+    for (size_t other = 0; !has_empty && a->rank() == b->rank() && other < a->rank(); ++other)
+      fits = fits && (other == axis || !are_unequal(a->shape()[other], b->shape()[other]));
   }
   return fits ? "" : fmt::format("{} and {} do not fit", shape_source(a), shape_source(b));
 } catch (const Error&) {
-  return {};  // an attribute is not known
+  return {};  // an attribute is not known, or out of range
 }
 
 }  // namespace graft::detail

@@ -182,7 +182,9 @@ inline Tensor Tensor::computed(ElementType type, Ints shape, const List<Tensor>&
   constexpr size_t eager_bytes = 1024;
   constexpr size_t most_steps = 64;  // bounds the recursion of a read, and the repeated work in a DAG of recipes
 
-  const size_t total = count_elements(shape).value_or(0) * bits_of(type) / 8;
+  const std::optional<size_t> count = count_elements(shape);
+  if (!count) throw Error("a computed tensor would have an impossible size");
+  const size_t total = *count * bits_of(type) / 8;
   size_t steps = 1;
   for (const Tensor& input : small_inputs) steps += input.storage_ ? input.storage_->steps : 0;
   if (granule == 0) granule = std::max<size_t>(total, 1);

@@ -21,7 +21,8 @@ struct Keys {
 
   /// With `grouped`, the fewest heads that there are.
   Keys(const Sdpa& a, bool grouped, Builder& b) : heads(a.heads), key{a.key}, value{a.value} {
-    for (int64_t repeats = a.heads; grouped && repeats > 1 && heads == a.heads; --repeats) {
+    constexpr int64_t most_repeats = 4096;  // the number of heads is the file's word, and may be absurd
+    for (int64_t repeats = std::min(a.heads, most_repeats); grouped && repeats > 1 && heads == a.heads; --repeats) {
       const auto unrepeated = [&](Value x) -> Value {
         const auto found = without_repeats(b.expand(x, {a.batch, a.heads, a.keys(), x->dim(3)}), 1, repeats);
         return found ? b.transpose(b.reshape(found->value, found->shape), found->permutation) : nullptr;

@@ -29,6 +29,8 @@ inline List<double> per_channel(Value numbers, int64_t channels, double otherwis
 
 /// The operator's gamma and beta, which are float32 whatever the image is.
 inline Values affine_parameters(const Captures& found, int64_t channels, Builder& b) {
+  constexpr int64_t most_channels = 1 << 20;
+  b.require(channels <= most_channels, "it has more than {} channels", most_channels);
   const List<double> gamma = per_channel(found.value("gamma"), channels, 1);
   List<double> gain = per_channel(found.value("scale"), channels, 1);
   List<double> offset = per_channel(found.value("bias"), channels, 0);

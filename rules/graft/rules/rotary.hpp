@@ -107,7 +107,7 @@ inline Rotation read_spelled(const Match<Spelled>& m, Builder& b) {
   for (Value signed_sin : {sin, b.op("Neg", {sin})}) {  // some models turn the other way
     for (const auto& [pairs, interleaved] :
          {std::pair{width / 2, false}, {width / 2, true}, {width, false}, {width, true}}) {
-      if (pairs == 0 || pairs * 2 > lanes || product(leading) * lanes != product(source->shape())) continue;
+      if (pairs == 0 || pairs > lanes / 2 || product(leading) * lanes != product(source->shape())) continue;
       const auto half = [&](Value table) {
         return b.slice(table, -1, interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1);
       };
@@ -163,7 +163,7 @@ inline Value emit(Rotation r, Builder& b) {
   }
   const Attributes attributes{{"interleaved", r.interleaved},
                               {"num_heads", split[2].constant().value_or(0)},
-                              {"rotary_embedding_dim", pairs.constant().value_or(0) * 2}};
+                              {"rotary_embedding_dim", (pairs * 2).constant().value_or(0)}};
   Value result = b.op(standard ? "RotaryEmbedding" : "com.microsoft::RotaryEmbedding", inputs, attributes);
   return b.transpose(b.reshape(result, split), order);
 }
