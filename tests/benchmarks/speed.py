@@ -104,24 +104,27 @@ class Benchmark:
             self.expect(f"graph work for {target}", statistics.median(times), 0.3)
 
     def scaling(self) -> None:
-        """The sizes take turns, and each has the same time in all, so that a slow minute slows them alike."""
+        """The sizes take turns, so that a slow minute slows them alike."""
         sizes = (10_000, 100_000, 1_000_000)
         heading(
             "Graph", "Seconds at 10,000 nodes", "Times, to 100,000", "Times, to 1,000,000", "Memory, the same two steps"
         )
         script = [sys.executable, HERE / "long_graphs.py"]
+        warm_memory = Worker([sys.executable, HERE / "warm_memory.py"])
+        warm_memory.ask("ready")
         for kind in measure(script).output.splitlines():
             paths = [self.work / f"long{size}.onnx" for size in sizes]
             for size, path in zip(sizes, paths, strict=True):
                 measure([*script, kind, size, path])
             runs: list[list[Run]] = [[], [], []]
-            for index in [0, 0, 0, 1] * 3 + [2] + [1, 0, 0, 0] * 3:
+            for index in [0, 0, 0, 1, 0, 0, 0, 1, 2, 1, 0, 0, 0] * 3:
                 runs[index].append(self.time_graph(paths[index]))
             seconds = [statistics.mean(run.seconds for run in some) for some in runs]
             times = [seconds[step + 1] / seconds[step] for step in (0, 1)]
             memory = [runs[step + 1][0].megabytes / runs[step][0].megabytes for step in (0, 1)]
             row(kind, f"{seconds[0]:.2f}", *(f"{t:.1f}" for t in times), " and ".join(f"{m:.1f}" for m in memory))
             self.expect(f"{kind}, for ten times the nodes", max(times + memory), 12)
+        warm_memory.finish()
 
     def runtime(self) -> None:
         heading("Model", "Form", "Task", "Median", "Time against the export's", "Peak MB")
