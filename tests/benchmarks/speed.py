@@ -111,11 +111,11 @@ class Benchmark:
         )
         script = [sys.executable, HERE / "long_graphs.py"]
         warm_memory = Worker([sys.executable, HERE / "warm_memory.py"])
-        warm_memory.ask("ready")
         for kind in measure(script).output.splitlines():
             paths = [self.work / f"long{size}.onnx" for size in sizes]
             for size, path in zip(sizes, paths, strict=True):
                 measure([*script, kind, size, path])
+            warm_memory.ask("anew")
             runs: list[list[Run]] = [[], [], []]
             for index in [0, 0, 0, 1, 0, 0, 0, 1, 2, 1, 0, 0, 0] * 3:
                 runs[index].append(self.time_graph(paths[index]))
