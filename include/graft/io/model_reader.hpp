@@ -40,16 +40,17 @@ class ModelReader {
 
  private:
   struct Scope {
-    const Scope* outer = nullptr;
+    Scope* outer = nullptr;
     Table<Value> values{};
+    Values constants{};
+    /// The graph's nodes as the file has them, and the first so many of them, whose outputs are defined.
+    Graph* graph = nullptr;
+    Message::Views protos{};
+    List<Node> nodes{};
 
     Value own(std::string_view name) const {
       const Value* found = values.find(name);
       return found ? *found : nullptr;
-    }
-    Value find(std::string_view name) const {
-      Value value = own(name);
-      return value || !outer ? value : outer->find(name);
     }
     Value define(Value value) {
       if (value->name.empty()) throw Error("an input or initializer has no name");
@@ -82,8 +83,15 @@ class ModelReader {
     value.declaration = declaration.rest;
   }
 
-  static void add_output(Graph& graph, const Scope& scope, const Declaration& output) {
-    Value value = scope.find(output.name);
+  /// Nodes may come in any order, so a name is an outer one only if no later node defines it.
+  Value find(std::string_view name, Scope& scope) {
+    Value value = scope.own(name);
+    for (; !value && scope.nodes.size() < scope.protos.size(); value = scope.own(name)) define_next_node(scope);
+    return value || !scope.outer ? value : find(name, *scope.outer);
+  }
+
+  void add_output(Graph& graph, Scope& scope, const Declaration& output) {
+    Value value = find(output.name, scope);
     if (!value) throw Error("nothing produces the output {:?}", output.name);
     if (value->graph() == &graph && !value->is_input() && !output.rest.empty())
       graph.edit(value).declared = output.facts;
@@ -97,7 +105,7 @@ class ModelReader {
       ValueData& value = graph.edit(graph.add_constant(tensors_->read(tensor)));
       value.name = tensor.view(field::Tensor::name);
       value.provenance = provenance;
-      scope.define(&value);
+      scope.constants.push_back(scope.define(&value));
     }
     for (const std::string_view bytes : proto.all(field::Graph::sparse_initializer)) {
       Message sparse(bytes);
@@ -119,7 +127,7 @@ class ModelReader {
     }
   }
 
-  void read_graph(Message proto, Graph& graph, const Scope* outer) {
+  void read_graph(Message proto, Graph& graph, Scope* outer) {
     using Field = field::Graph;
     constexpr size_t deepest = 32;  // protobuf itself reads no deeper
     Scope scope{outer};
@@ -146,34 +154,38 @@ class ModelReader {
     proto.view(Field::domain);
     read_opsets(proto.all(Field::opset_import), graph);
     for (const std::string_view name : proto.all(Field::input)) scope.define(graph.add_input(std::string(name), {}));
-    for (const std::string_view bytes : proto.all(Field::attribute_proto)) {
-      function.defaults.push_back(read_attribute(bytes, graph, graph.exit(), Scope{}));
+    for (Scope no_values; const std::string_view bytes : proto.all(Field::attribute_proto)) {
+      function.defaults.push_back(read_attribute(bytes, graph, graph.exit(), no_values));
     }
     read_body(proto.all(Field::node), proto.all(Field::value_info), graph, scope);
     for (const std::string_view name : proto.all(Field::output)) add_output(graph, scope, {std::string(name), {}, {}});
     graph.passthrough = proto.rest();
   }
 
-  /// Outputs are defined before any input is looked up, because the nodes may come in any order.
-  void read_body(const Message::Views& protos, const Message::Views& infos, Graph& graph, Scope& scope) {
+  /// One walk defines and connects, so each node and the names that it reads are still in the cache.
+  void read_body(Message::Views protos, const Message::Views& infos, Graph& graph, Scope& scope) {
     constexpr size_t long_name = 96;
     scope.values.reserve(protos.size(), long_name);
-    List<Node> nodes;
-    for (const std::string_view bytes : protos) nodes.push_back(define_node(tensors_->open(bytes), graph, scope));
-    for (size_t i = 0; i < nodes.size(); ++i)
-      connect_node(tensors_->open(protos[i]), graph.edit(nodes[i]), graph, scope);
+    scope.graph = &graph;
+    scope.protos = std::move(protos);
+    for (size_t i = 0; i < scope.protos.size(); ++i) {
+      if (i == scope.nodes.size()) define_next_node(scope);
+      connect_node(tensors_->open(scope.protos[i]), graph.edit(scope.nodes[i]), graph, scope);
+    }
     for (const std::string_view bytes : infos) {
       const Declaration info = read_declaration(bytes);
       if (Value value = scope.own(info.name); value && value->declaration.empty()) declare(graph.edit(value), info);
     }
-    for (Value value : scope.values.entries()) {
+    for (Value value : scope.constants) {
       if (!value->tensor || !value->provenance.sources.empty()) continue;
       graph.edit(value).provenance = implied_provenance(value->name, scope_of_readers(value));
     }
   }
 
-  Node define_node(Message proto, Graph& graph, Scope& scope) const {
+  void define_next_node(Scope& scope) {
     using Field = field::Node;
+    Message proto = tensors_->open(scope.protos[scope.nodes.size()]);
+    Graph& graph = *scope.graph;
     const std::string_view name = proto.view(Field::name);
     const std::string type = proto.text(Field::op_type);
     const std::string domain = normal_domain(proto.view(Field::domain));
@@ -195,15 +207,15 @@ class ModelReader {
         scope.define(node->output(index));
       }
     }
-    return graph.adopt(std::move(node));
+    scope.nodes.push_back(graph.adopt(std::move(node)));
   }
 
-  void connect_node(Message proto, NodeData& node, Graph& graph, const Scope& scope) {
+  void connect_node(Message proto, NodeData& node, Graph& graph, Scope& scope) {
     using Field = field::Node;
     const Message::Few names = proto.few(Field::input);
     if (!names.empty()) graph.set_input(&node, names.size() - 1, nullptr);
     for (size_t index = 0; const std::string_view name : names) {
-      Value value = name.empty() ? nullptr : scope.find(name);
+      Value value = name.empty() ? nullptr : find(name, scope);
       if (!value && !name.empty()) throw Error("{} reads {:?}, which nothing produces", node.describe(), name);
       graph.set_input(&node, index++, value);
     }
@@ -214,6 +226,7 @@ class ModelReader {
     if (has_unknown_form(&node)) node.op.insert(0, "::");  // so it passes through as an unknown operator
     if (node.is("Constant") && node.attributes.size() == 1 && node.output()) {
       graph.edit(node.output()).tensor = constant_of(node.attributes[0]);
+      scope.constants.push_back(node.output());
     }
     node.provenance = take_provenance(proto, Field::metadata_props);
     for (const int known : {Field::output, Field::name, Field::op_type, Field::domain}) proto.view(known);
@@ -223,7 +236,7 @@ class ModelReader {
     }
   }
 
-  Attribute read_attribute(std::string_view bytes, Graph& graph, Node owner, const Scope& scope) {
+  Attribute read_attribute(std::string_view bytes, Graph& graph, Node owner, Scope& scope) {
     using Field = field::Attribute;
     Message proto(bytes);
     Attribute attribute;
