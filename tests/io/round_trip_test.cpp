@@ -189,3 +189,33 @@ TEST_CASE("a data type that is newer than the library is neither folded nor conv
   CHECK(count_ops(model, "Transpose") == 1);
   CHECK(value_named(model, "w")->tensor.value_or(Tensor()).read().text() == "abc");
 }
+
+TEST_CASE("a name means the nearest graph's value, even if a later node defines it") {
+  Model model = model_of(R"((float[2] x, bool c) => (y) { a = Relu(x)
+      y = If(c) <then_branch = t() => (p) { p = Exp(a) a = Neg(x) }, else_branch = f() => (q) { q = Exp(a) }> })");
+  const List<Graph*> branches = value_named(model, "y")->producer()->subgraphs();
+  CHECK(branches[0]->outputs()[0]->producer()->input(0)->producer()->op == "Neg");
+  CHECK(branches[1]->outputs()[0]->producer()->input(0)->producer()->op == "Relu");
+}
+
+TEST_CASE("long graphs with weights survive load and save, nested or not") {
+  const auto chain = [](std::string_view prefix) {
+    constexpr int length = 3000;
+    std::string declared = fmt::format("float[2] {}_weight = {{1, 2}}", prefix);
+    std::string nodes = fmt::format("{0}0 = Add(x, {0}_weight)", prefix);
+    for (int i = 1; i < length; ++i) {
+      declared += fmt::format(", float[2] {}{}", prefix, i);
+      nodes += i % 1000 == 0 ? fmt::format(" {0}{1} = Constant<value = float[2] {{{1}, 0}}>()", prefix, i)
+                             : fmt::format(" {0}{1} = Relu({0}{2})", prefix, i, i - 1);
+    }
+    return fmt::format("<{}> {{ {} {}_last = Neg({}{})", declared, nodes, prefix, prefix, length - 1);
+  };
+  const onnx::ModelProto proto = proto_of(bytes_of(fmt::format(
+      "(float[2] x, bool c) => (float[2] y) {} y = If(c) <then_branch = t() => (float[2] nested_value_last) {} }}, "
+      "else_branch = f() => (float[2] q) {{ q = Exp(outer_value_last) }}> }}",
+      chain("outer_value"), chain("nested_value"))));
+  REQUIRE(proto.ByteSizeLong() > 400'000);
+  const std::string changes = changes_to(proto);
+  INFO(changes.substr(0, 500));
+  CHECK(changes.empty());
+}

@@ -17,12 +17,11 @@ class ModelWriter {
 
   MessageWriter write(const Model& model) {
     using Field = field::Model;
-    const MessageWriter graph = write_graph(model.graph(), nullptr);
+    MessageWriter graph = write_graph(model.graph(), nullptr);
     MessageWriter proto;
-    proto.reserve(graph.bytes().size() + model.passthrough.size() + 1024);
     // Before IR version 4 every initializer had to be an input.
     proto.integer(Field::ir_version, wrote_constant_ && model.ir_version < 4 ? 4 : model.ir_version);
-    proto.raw(model.passthrough).message(Field::graph, graph);
+    proto.raw(model.passthrough).take_message(Field::graph, std::move(graph));
     put_names(proto, assumptions_key, model.assumptions);
     if (model.padding_unspecified) put_names(proto, unspecified_key, {"padding"});
     Table<size_t> domains;
@@ -83,12 +82,12 @@ class ModelWriter {
     using Field = field::Graph;
     const GraphNames names(graph, outer);
     MessageWriter proto;
-    write_nodes(graph, names, Field::node, proto);
+    MessageWriter output_infos = write_nodes(graph, names, Field::node, Field::value_info, proto);
     proto.text(Field::name, graph.name.empty() ? "graph" : graph.name);
-    Values described;
+    MessageWriter constant_infos;
     for (Value value : graph.initializers()) {
       write_initializer(value, names.of(value), proto);
-      if (!value->is_input()) described.push_back(value);
+      if (!value->is_input()) write_value_info(value, names, Field::value_info, constant_infos);
     }
     for (Value input : graph.inputs()) {
       proto.message(Field::input, write_declaration(names.of(input), input->declaration, input->declared));
@@ -101,7 +100,7 @@ class ModelWriter {
       proto.message(Field::output, write_declaration(names.of_output(index), slot.declaration,
                                                      is_declared ? slot.declared : graph.outputs()[index]->facts));
     }
-    write_value_info(graph, described, names, Field::value_info, proto);
+    proto.take_fields(std::move(constant_infos)).take_fields(std::move(output_infos));
     return std::move(proto.raw(graph.passthrough));
   }
 
@@ -128,23 +127,29 @@ class ModelWriter {
       proto.message(Field::node, node.message(field::Node::attribute, attribute));
       described.push_back(value);
     }
-    write_nodes(graph, names, Field::node, proto);
-    write_value_info(graph, described, names, Field::value_info, proto);
-    return std::move(proto.raw(graph.passthrough));
+    MessageWriter output_infos = write_nodes(graph, names, Field::node, Field::value_info, proto);
+    for (Value value : described) write_value_info(value, names, Field::value_info, proto);
+    return std::move(proto.take_fields(std::move(output_infos)).raw(graph.passthrough));
   }
 
-  static void write_value_info(const Graph& graph, Values values, const GraphNames& names, int number,
-                               MessageWriter& proto) {
-    for (Node node : graph.nodes()) values.append(node->outputs());
-    for (Value value : values) {
-      if (value &&
-          (!value->declaration.empty() || (value->declared.type != ElementType::Unknown && !value->is_output())))
-        proto.message(number, write_declaration(names.of(value), value->declaration, value->declared));
+  static void write_value_info(Value value, const GraphNames& names, int number, MessageWriter& proto) {
+    if (value && (!value->declaration.empty() || (value->declared.type != ElementType::Unknown && !value->is_output())))
+      proto.message(number, write_declaration(names.of(value), value->declaration, value->declared));
+  }
+
+  /// Returns the value_info fields of their outputs, which are made while each node is in the cache.
+  MessageWriter write_nodes(const Graph& graph, const GraphNames& names, int number, int info_number,
+                            MessageWriter& proto) {
+    MessageWriter infos;
+    for (Node node : graph.nodes()) {
+      proto.message(number, write_node(node, names));
+      for (Value output : node->outputs()) write_value_info(output, names, info_number, infos);
     }
+    join_outputs(graph, names, number, proto);
+    return infos;
   }
 
-  void write_nodes(const Graph& graph, const GraphNames& names, int number, MessageWriter& proto) {
-    for (Node node : graph.nodes()) proto.message(number, write_node(node, names));
+  static void join_outputs(const Graph& graph, const GraphNames& names, int number, MessageWriter& proto) {
     Table<size_t> joined;
     for (size_t index = 0; index < graph.outputs().size(); ++index) {
       const std::string& source = names.of(graph.outputs()[index]);

@@ -10,6 +10,11 @@ class NamePool {
  public:
   explicit NamePool(const NamePool* outer = nullptr) : outer_(outer) {}
 
+  void reserve(size_t count) {
+    constexpr size_t long_name = 96;
+    taken_.reserve(count, long_name);
+  }
+
   bool claim(const std::string& name) {
     return !name.empty() && !(outer_ && outer_->is_taken(name)) && taken_.add(name);
   }
@@ -32,42 +37,83 @@ class NamePool {
 /// inputs and outputs choose first, then values that have a name, then the rest.
 class GraphNames {
  public:
-  GraphNames(const Graph& graph, const GraphNames* outer) : outer_(outer), pool_(outer ? &outer->pool_ : nullptr) {
-    Values values = graph.initializers();
-    names_.reserve(values.size() + 2 * graph.position_limit());
-    for (Value input : graph.inputs()) name(input) = pool_.unique(input->name);
+  GraphNames(const Graph& graph, const GraphNames* outer)
+      : outer_(outer), pool_(outer ? &outer->pool_ : nullptr), places_(graph.position_limit()) {
+    const Values initializers = graph.initializers();
+    pool_.reserve(initializers.size() + places_.size());
+    for (Value input : graph.inputs()) name(input) = keep(pool_.unique(input->name));
     name_outputs(graph);
+    Values unnamed;
+    const auto claim_name = [&](Value value) {
+      Name& chosen = name(value);
+      if (!chosen && pool_.claim(value->name)) chosen = &value->name;
+      if (!chosen) unnamed.push_back(value);
+    };
+    for (Value value : initializers) claim_name(value);
     NamePool node_pool;
+    node_pool.reserve(places_.size());
     List<Node> renamed;
     for (Node node : graph.nodes()) {
-      for (Value output : node->outputs()) {
-        if (output) values.push_back(output);
-      }
-      name(node) = node->name;
+      name(node) = &node->name;
       if (!node->name.empty() && !node_pool.claim(node->name)) renamed.push_back(node);
+      for (Value output : node->outputs()) {
+        if (output) claim_name(output);
+      }
     }
-    for (Node node : renamed) name(node) = node_pool.unique(node->name);
-    for (Value value : values) {
-      if (name(value).empty() && pool_.claim(value->name)) name(value) = value->name;
-    }
-    for (Value value : values) {
-      if (name(value).empty()) name(value) = pool_.unique(value->name.empty() ? invent(value) : value->name);
-    }
+    for (Node node : renamed) name(node) = keep(node_pool.unique(node->name));
+    for (Value value : unnamed) name(value) = keep(pool_.unique(value->name.empty() ? invent(value) : value->name));
   }
 
-  /// Of a node or value; empty for one that is left out.
-  const std::string& of(const void* entity) const {
+  const std::string& of(Node node) const {
+    const Place* place = place_of(node);
+    return place ? *place->name : other(node);
+  }
+  /// Empty for one that is left out.
+  const std::string& of(Value value) const {
     static const std::string none;
-    if (!entity) return none;
-    if (const std::string* found = names_.find(address_key(entity))) return *found;
-    if (!outer_) throw Error("a value is read outside the graph that defines it");
-    return outer_->of(entity);
+    if (!value) return none;
+    const Place* place = value->output_index() == 0 ? place_of(value->producer()) : nullptr;
+    if (place && place->first_output) return *place->first_output;
+    return outer_ && !others_.find(address_key(value)) ? outer_->of(value) : other(value);
   }
   /// Where it differs from the name of the value in that place, an Identity has to join the two.
   const std::string& of_output(size_t index) const { return output_names_[index]; }
 
  private:
-  std::string& name(const void* entity) { return names_[address_key(entity)]; }
+  /// Most names are the model's own strings.
+  using Name = const std::string*;
+  /// A list by position is read in order. A hash table would miss the cache for each node of a long graph.
+  struct Place {
+    Node node = nullptr;
+    Name name = nullptr;
+    Name first_output = nullptr;
+  };
+
+  const Place* place_of(Node node) const {
+    const bool has_place = node && node->position() < places_.size() && places_[node->position()].node == node;
+    return has_place ? &places_[node->position()] : nullptr;
+  }
+  /// Null if another node has that position, as it may before the graph is sorted.
+  Place* take_place(Node node) {
+    if (!node || node->position() >= places_.size()) return nullptr;
+    Place& place = places_[node->position()];
+    if (!place.node) place.node = node;
+    return place.node == node ? &place : nullptr;
+  }
+  Name& name(Node node) {
+    Place* place = take_place(node);
+    return place ? place->name : others_[address_key(node)];
+  }
+  Name& name(Value value) {
+    Place* place = value->output_index() == 0 ? take_place(value->producer()) : nullptr;
+    return place ? place->first_output : others_[address_key(value)];
+  }
+  const std::string& other(const void* entity) const {
+    const Name* found = others_.find(address_key(entity));
+    if (!found) throw Error("a value is read outside the graph that defines it");
+    return **found;
+  }
+  Name keep(std::string made) { return made_.push_back(std::make_unique<std::string>(std::move(made))).get(); }
 
   void name_outputs(const Graph& graph) {
     Table<std::string> chosen;  // an output may be listed twice
@@ -77,8 +123,9 @@ class GraphNames {
       const bool local = value->graph() == &graph;
       const bool own_name = local && value->name == wanted;
       std::string& output = chosen[wanted];
-      if (output.empty()) output = own_name && value->is_input() ? name(value) : pool_.unique(wanted);
-      if ((local && value->producer()) || (own_name && value->pinned)) names_.add(address_key(value), output);
+      if (output.empty()) output = own_name && value->is_input() ? of(value) : pool_.unique(wanted);
+      const bool takes_it = (local && value->producer()) || (own_name && value->pinned);
+      if (takes_it && !name(value)) name(value) = keep(output);
       output_names_.push_back(output);
     }
   }
@@ -91,7 +138,9 @@ class GraphNames {
 
   const GraphNames* outer_;
   NamePool pool_;
-  Table<std::string> names_;
+  List<Place> places_;
+  Table<Name> others_;
+  List<std::unique_ptr<std::string>> made_;
   List<std::string> output_names_;
 };
 

@@ -186,9 +186,10 @@ class MessageWriter {
     const Tensor* then = nullptr;
   };
 
-  void reserve(size_t bytes) { bytes_.reserve(bytes); }
+  void reserve(size_t bytes) { tail_.reserve(bytes); }
   MessageWriter& raw(std::string_view bytes) {
-    bytes_ += bytes;
+    tail_ += bytes;
+    if (tail_.size() >= part_size) end_part();
     return *this;
   }
   MessageWriter& integer(int number, int64_t value) {
@@ -205,49 +206,67 @@ class MessageWriter {
   }
   MessageWriter& message(int number, const MessageWriter& value) {
     tag(number, WireType::Delimited).varint(value.size());
-    for (const auto& [place, tensor] : value.references_) references_.push_back({bytes_.size() + place, tensor});
-    referred_size_ += value.referred_size_;
-    return raw(value.bytes_);
+    for (const Part& part : value.parts_) {
+      raw(part.bytes);
+      if (part.then) refer(*part.then);
+    }
+    return raw(value.tail_);
+  }
+  /// The same without a copy, for a message that may be long.
+  MessageWriter& take_message(int number, MessageWriter value) {
+    return tag(number, WireType::Delimited).varint(value.size()).take_fields(std::move(value));
+  }
+  MessageWriter& take_fields(MessageWriter other) {
+    if (!other.parts_.empty()) end_part();
+    for (Part& part : other.parts_) parts_.push_back(std::move(part));
+    size_of_parts_ += other.size_of_parts_;
+    return raw(other.tail_);
   }
 
   /// Valid until the next change.
   List<Piece> pieces() const {
     List<Piece> all;
-    size_t begin = 0;
-    for (const auto& [place, tensor] : references_) {
-      all.push_back({std::string_view(bytes_).substr(begin, place - begin), tensor});
-      begin = place;
-    }
-    all.push_back({std::string_view(bytes_).substr(begin)});
+    for (const Part& part : parts_) all.push_back({part.bytes, part.then});
+    all.push_back({tail_});
     return all;
   }
   /// Without its tensors.
-  const std::string& bytes() const { return bytes_; }
-  size_t size() const { return bytes_.size() + referred_size_; }
+  std::string bytes() const {
+    std::string all;
+    for (const Part& part : parts_) all += part.bytes;
+    return all + tail_;
+  }
+  size_t size() const { return size_of_parts_ + tail_.size(); }
 
  private:
-  struct Reference {
-    size_t place;
-    const Tensor* tensor;
+  /// In one string, a long graph would be copied whenever that grew, and once more into its model.
+  struct Part {
+    std::string bytes;
+    const Tensor* then;
   };
+  static constexpr size_t part_size = size_t{1} << 16U;
 
   MessageWriter& tag(int number, WireType type) {
     return varint((static_cast<uint64_t>(number) << 3U) | static_cast<uint64_t>(type));
   }
   MessageWriter& varint(uint64_t value) {
-    for (; value >= 0x80U; value >>= 7U) bytes_ += static_cast<char>(value | 0x80U);
-    bytes_ += static_cast<char>(value);
+    for (; value >= 0x80U; value >>= 7U) tail_ += static_cast<char>(value | 0x80U);
+    tail_ += static_cast<char>(value);
     return *this;
   }
   MessageWriter& refer(const Tensor& value) {
-    references_.push_back({bytes_.size(), &value});
-    referred_size_ += value.byte_size();
+    end_part(&value);
+    size_of_parts_ += value.byte_size();
     return *this;
   }
+  void end_part(const Tensor* then = nullptr) {
+    size_of_parts_ += parts_.push_back({tail_, then}).bytes.size();
+    tail_.clear();
+  }
 
-  std::string bytes_;
-  List<Reference> references_;
-  size_t referred_size_ = 0;
+  List<Part> parts_;
+  std::string tail_;
+  size_t size_of_parts_ = 0;
 };
 
 }  // namespace graft::detail
