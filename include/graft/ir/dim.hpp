@@ -191,14 +191,20 @@ inline Dim Dim::from_terms(detail::Polynomial terms) {
 }
 
 /// A graph has few different sizes. Sharing their terms saves memory, and lets `==` and `remembered` go by address.
+/// Unknowns are many and mostly short-lived: kept here, they would push out the rest and be freed out of the cache.
 inline Dim Dim::shared(detail::Monomial* terms, size_t count) {
   uint64_t hash = 0;
+  bool has_unknown = false;
   for (size_t i = 0; i < count; ++i) {
     hash = detail::mixed(hash, static_cast<uint64_t>(terms[i].coefficient));
-    for (const detail::AtomPtr& atom : terms[i].atoms) hash = detail::mixed(hash, atom->hash);
+    for (const detail::AtomPtr& atom : terms[i].atoms) {
+      hash = detail::mixed(hash, atom->hash);
+      has_unknown = has_unknown || atom->has_unknown;
+    }
   }
   static thread_local std::array<Dim, 1024> recent;
-  Dim& kept = recent[hash % recent.size()];
+  Dim unshared;
+  Dim& kept = has_unknown ? unshared : recent[hash % recent.size()];
   if (kept.terms_ && kept.terms_->size() == count && std::equal(terms, terms + count, kept.terms_->begin()))
     return kept;
   detail::Polynomial own(count);
@@ -247,6 +253,7 @@ inline Dim Dim::times(const Dim& other) const {
 
 /// A graph adds and multiplies the same few sizes again and again.
 inline Dim Dim::remembered(Operation operation, const Dim& other) const {
+  if (!detail::has_stable_text(*this) || !detail::has_stable_text(other)) return (this->*operation)(other);
   static thread_local std::array<std::array<Dim, 3>, 512> recent;
   const uint64_t hash =
       detail::mixed(detail::mixed(0, static_cast<uint64_t>(number_)), static_cast<uint64_t>(other.number_));
