@@ -30,6 +30,24 @@ std::string changes_to(const onnx::ModelProto& original) {
   return report;
 }
 
+void store_raw(onnx::TensorProto& tensor) {
+  const auto& floats = tensor.float_data();
+  tensor.set_raw_data(floats.data(), static_cast<size_t>(floats.size()) * sizeof(float));
+  tensor.clear_float_data();
+}
+
+/// The parser of the text format writes empty domains and typed fields, where we write no domain and raw data.
+void spell_as_saved(onnx::GraphProto& graph) {
+  for (onnx::TensorProto& tensor : *graph.mutable_initializer()) store_raw(tensor);
+  for (onnx::NodeProto& node : *graph.mutable_node()) {
+    node.clear_domain();
+    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_t()) store_raw(*attribute.mutable_t());
+      if (attribute.has_g()) spell_as_saved(*attribute.mutable_g());
+    }
+  }
+}
+
 void annotate(auto& message) {
   message.set_doc_string("notes");
   message.mutable_unknown_fields()->AddVarint(999, 42);
@@ -210,10 +228,11 @@ TEST_CASE("long graphs with weights survive load and save, nested or not") {
     }
     return fmt::format("<{}> {{ {} {}_last = Neg({}{})", declared, nodes, prefix, prefix, length - 1);
   };
-  const onnx::ModelProto proto = proto_of(bytes_of(fmt::format(
+  onnx::ModelProto proto = proto_of(bytes_of(fmt::format(
       "(float[2] x, bool c) => (float[2] y) {} y = If(c) <then_branch = t() => (float[2] nested_value_last) {} }}, "
       "else_branch = f() => (float[2] q) {{ q = Exp(outer_value_last) }}> }}",
       chain("outer_value"), chain("nested_value"))));
+  spell_as_saved(*proto.mutable_graph());
   REQUIRE(proto.ByteSizeLong() > 400'000);
   const std::string changes = changes_to(proto);
   INFO(changes.substr(0, 500));
