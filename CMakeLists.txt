@@ -93,6 +93,8 @@ if(GRAFT_BUILD_COMMAND)
   # It is to run where only the C library is installed.
   target_compile_definitions(onnx-graft PRIVATE FMT_HEADER_ONLY)
   target_link_options(onnx-graft PRIVATE $<$<PLATFORM_ID:Linux>:-static-libstdc++>)
+  include(cmake/allocator.cmake)
+  target_link_libraries(onnx-graft PRIVATE graft-allocator)
 endif()
 if(GRAFT_BUILD_TESTS)
   add_compile_options(-O0)  # compiling is most of the time that the tests take

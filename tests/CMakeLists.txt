@@ -82,7 +82,7 @@ target_link_libraries(time-runner PRIVATE graft::runner)
 target_compile_options(time-runner PRIVATE -O2)
 
 add_executable(time-graph EXCLUDE_FROM_ALL benchmarks/time_graph.cpp)
-target_link_libraries(time-graph PRIVATE graft)
+target_link_libraries(time-graph PRIVATE graft graft-allocator)
 foreach(property COMPILE_DEFINITIONS LINK_OPTIONS)  # as the command is built
   set_property(TARGET time-graph PROPERTY ${property} "$<TARGET_PROPERTY:onnx-graft,${property}>")
 endforeach()
