@@ -99,7 +99,7 @@ class ShapeInference {
     if (equalities_.empty()) return;
     for (Graph* graph : model.graphs()) {
       resolve_all(*graph, graph->inputs());
-      for (Node node : graph->nodes()) resolve_all(*graph, node->outputs());
+      for (Node node : Walk(*graph)) resolve_all(*graph, node->outputs());
     }
   }
 
@@ -129,7 +129,7 @@ class ShapeInference {
     for (size_t index = 0; index < graph.inputs().size(); ++index) {
       update(graph, graph.inputs()[index], index < inputs.size() ? inputs[index] : Facts{});
     }
-    for (Node node : graph.nodes()) infer_node(graph, node);
+    for (Node node : Walk(graph)) infer_node(graph, node);
     --depth_;
     return facts_of(graph.outputs());
   }

@@ -141,7 +141,7 @@ class ModelWriter {
   MessageWriter write_nodes(const Graph& graph, const GraphNames& names, int number, int info_number,
                             MessageWriter& proto) {
     MessageWriter infos;
-    for (Node node : graph.nodes()) {
+    for (Node node : Walk(graph)) {
       proto.message(number, write_node(node, names));
       for (Value output : node->outputs()) write_value_info(output, names, info_number, infos);
     }

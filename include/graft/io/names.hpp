@@ -53,7 +53,7 @@ class GraphNames {
     NamePool node_pool;
     node_pool.reserve(places_.size());
     List<Node> renamed;
-    for (Node node : graph.nodes()) {
+    for (Node node : Walk(graph)) {
       name(node) = &node->name;
       if (!node->name.empty() && !node_pool.claim(node->name)) renamed.push_back(node);
       for (Value output : node->outputs()) {

@@ -12,6 +12,7 @@ class NodeData;
 class ValueData;
 namespace detail {
 class Freshness;
+class Walk;
 }  // namespace detail
 
 /// Read-only handles. A null Value is an optional input or output that is left out.
@@ -217,6 +218,7 @@ class NodeData {
  private:
   friend class Graph;
   friend class detail::Freshness;
+  friend class detail::Walk;
 
   ValueData& owned_output(size_t index) { return index == 0 ? first_output_ : *further_outputs_[index - 1]; }
 

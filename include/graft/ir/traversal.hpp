@@ -1,6 +1,6 @@
 #pragma once
 
-#include <graft/ir/graph.hpp>
+#include <graft/ir/walk.hpp>
 
 namespace graft {
 
@@ -11,7 +11,7 @@ inline List<Graph*> graphs_within(Graph& graph) {
   List<Graph*> graphs{&graph};
   for (size_t next = 0; next < graphs.size(); ++next) {
     if (!graphs[next]->may_have_subgraphs()) continue;
-    for (Node node : graphs[next]->nodes()) {
+    for (Node node : Walk(*graphs[next])) {
       for (Graph* nested : node->subgraphs()) graphs.push_back(nested);
     }
   }
@@ -46,7 +46,7 @@ inline void sort_nodes(Graph& graph) {
   List<State> states(graph.position_limit(), State::Waiting);
   List<Node> order;
   List<Node> stack;
-  for (Node next : graph.nodes()) {
+  for (Node next : detail::Walk(graph)) {
     for (stack.push_back(next); !stack.empty();) {
       Node node = stack.back();
       State& state = states[node->position()];

@@ -12,9 +12,9 @@ namespace graft {
 namespace detail {
 
 /// No pass frees memory before the last of a round, so no address comes twice.
-inline uint64_t wiring_of(const Model& model) {
+inline uint64_t wiring_of(const List<Graph*>& graphs) {
   uint64_t wiring = 0;
-  for (const Graph* graph : model.graphs()) wiring = mixed(wiring, Freshness::wiring_of(*graph));
+  for (const Graph* graph : graphs) wiring = mixed(wiring, Freshness::wiring_of(*graph));
   return wiring;
 }
 
@@ -24,24 +24,26 @@ inline uint64_t wiring_of(const Model& model) {
 /// The model's inputs, outputs and answers stay as they are.
 inline void canonicalize(Model& model) {
   constexpr int most_rounds = 32;
-  const uint64_t with_dead_code = detail::wiring_of(model);
+  const uint64_t with_dead_code = detail::wiring_of(model.graphs());
   remove_dead_code(model);
-  if (detail::wiring_of(model) != with_dead_code)
-    infer_shapes(model);  // a runtime may skip dead nodes, so they imply nothing
+  uint64_t wiring = detail::wiring_of(model.graphs());
+  if (wiring != with_dead_code) infer_shapes(model);  // a runtime may skip dead nodes, so they imply nothing
   for (int round = 0; round < most_rounds; ++round) {
-    const uint64_t before = detail::wiring_of(model);
+    const uint64_t before = wiring;
     detail::ShapeInference().run(model, true);
     simplify(model);
     fold_constants(model);
     merge_views(model);
     canonicalize_sizes(model);
-    const bool was_quiet = detail::wiring_of(model) == before;
-    for (Graph* graph : model.graphs()) detail::merge_duplicate_constants(*graph);
+    const List<Graph*> graphs = model.graphs();  // listing them takes a walk, and merging leaves them as they are
+    const bool was_quiet = detail::wiring_of(graphs) == before;
+    for (Graph* graph : graphs) detail::merge_duplicate_constants(*graph);
     // Rules make many equal constants. Merging them gives only the passes below something to do.
-    const uint64_t with_constants_merged = detail::wiring_of(model);
-    for (Graph* graph : model.graphs()) detail::merge_duplicate_nodes(*graph);
+    const uint64_t with_constants_merged = detail::wiring_of(graphs);
+    for (Graph* graph : graphs) detail::merge_duplicate_nodes(*graph);
     remove_dead_code(model);
-    if (detail::wiring_of(model) == (was_quiet ? with_constants_merged : before)) return;
+    wiring = detail::wiring_of(model.graphs());
+    if (wiring == (was_quiet ? with_constants_merged : before)) return;
   }
 }
 

@@ -14,7 +14,7 @@ inline void remove_dead_code(Model& model) {
     Graph& graph = *graphs[index];
     sort_nodes(graph);
     for (List<Node> nodes = graph.nodes(); !nodes.empty();) {
-      Node node = nodes.pop_back();
+      Node node = detail::Walk::take_last(nodes);
       if (detail::is_unread(node) && detail::is_known(node)) graph.erase(node);
     }
   }

@@ -40,7 +40,7 @@ inline List<std::string> names_of_interface_sizes(const Graph& graph) {
 inline void declare_shapes(Model& model) {
   Graph& graph = model.graph();
   const List<std::string> taken = detail::names_of_interface_sizes(graph);
-  for (Node node : graph.nodes()) {
+  for (Node node : detail::Walk(graph)) {
     const bool is_inferred = detail::find_shape_rule(node->op) || node->callee || !node->subgraphs().empty();
     for (Value output : node->outputs()) {
       if (is_inferred && output && output->type() != ElementType::Unknown && !output->is_output())

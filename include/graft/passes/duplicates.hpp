@@ -129,7 +129,7 @@ inline std::string node_key(Node node) {
 
 inline void merge_duplicate_nodes(Graph& graph) {
   Twins<Node> twins(graph.position_limit());
-  for (Node node : graph.nodes()) {
+  for (Node node : Walk(graph)) {
     uint64_t hash = hash_of(node->op);
     for (Value input : node->inputs()) hash = mixed(hash, input);
     List<Node>* candidates = twins.candidates(node, hash, node_key);

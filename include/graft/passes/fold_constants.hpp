@@ -13,7 +13,7 @@ class Folder {
   explicit Folder(Graph& graph) : graph_(&graph), sink_(graph) {}
 
   void run() {
-    for (Node node : graph_->nodes()) {
+    for (Node node : Walk(*graph_)) {
       if (node->is_erased()) continue;
       const bool stale = is_stale(node);
       if (!(stale || may_gain(node)) || !find_operator(node) || is_random(node)) continue;

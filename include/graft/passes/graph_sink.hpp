@@ -73,7 +73,7 @@ using SizeVisitor = std::function<Value(Graph&, Node, GraphSink&, SizesSoFar&)>;
 inline void visit_with_sizes(Graph& graph, const SizeVisitor& visit, SizesSoFar* outer = nullptr) {
   GraphSink sink(graph);
   SizesSoFar sizes(graph, sink, outer);
-  for (Node node : graph.nodes()) {
+  for (Node node : Walk(graph)) {
     if (node->is_erased()) continue;
     if (graph.may_have_subgraphs()) {
       for (Graph* nested : node->subgraphs()) visit_with_sizes(*nested, visit, &sizes);

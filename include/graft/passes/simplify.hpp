@@ -141,7 +141,7 @@ inline void simplify_node(Graph& graph, Node node) {
 /// as Cast, and an Einsum that is a matrix product as MatMul.
 inline void simplify(Model& model) {
   for (Graph* graph : model.graphs()) {
-    for (Node node : graph->nodes()) detail::simplify_node(*graph, node);
+    for (Node node : detail::Walk(*graph)) detail::simplify_node(*graph, node);
     sort_nodes(*graph);
   }
 }

@@ -66,7 +66,7 @@ class Driver {
   const Table<size_t>& operators() {
     if (!operators_.entries().empty()) return operators_;
     for (const Graph* graph : model_->graphs()) {
-      for (Node node : graph->nodes()) operators_.add(node->op);
+      for (Node node : Walk(*graph)) operators_.add(node->op);
     }
     return operators_;
   }
@@ -93,7 +93,7 @@ class Driver {
       const size_t first_refusal = report_.refused.size();
       List<Node> worklist = graph->nodes();
       while (!worklist.empty()) {
-        Node node = worklist.pop_back();
+        Node node = Walk::take_last(worklist);
         if (node->graph() != graph || node->is_exit() || !index.admits(node)) continue;
         for (Value root : node->outputs()) {
           if (root && !node->is_erased() && !root->uses().empty()) worklist.append(try_rule(rule, *graph, root));

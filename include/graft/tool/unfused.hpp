@@ -40,7 +40,7 @@ inline void collect_rule_misses(const AnyRule& rule, const Model& model, size_t 
   Claims matched;
   List<RuleMiss> found;
   for (const Graph* graph : model.graphs()) {
-    for (Node node : graph->nodes()) {
+    for (Node node : Walk(*graph)) {
       for (Value root : node->outputs()) {
         if (!root || root->facts.elements || root->uses().empty()) continue;
         try {
