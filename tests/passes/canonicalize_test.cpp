@@ -186,15 +186,15 @@ TEST_CASE("the wiring's hash tells any change of a node or edge, and returns whe
   Graph& graph = model.graph();
   Node difference = first_node(model, "Sub");
   const Values operands = difference->inputs();
-  const uint64_t before = detail::wiring_of(model);
+  const uint64_t before = detail::wiring_of(model.graphs());
   for (size_t index = 0; index < 2; ++index) graph.set_input(difference, index, operands[1 - index]);
-  CHECK(detail::wiring_of(model) != before);
+  CHECK(detail::wiring_of(model.graphs()) != before);
   for (size_t index = 0; index < 2; ++index) graph.set_input(difference, index, operands[index]);
-  CHECK(detail::wiring_of(model) == before);
+  CHECK(detail::wiring_of(model.graphs()) == before);
   Node extra = graph.add_node("RandomNormal", {});
-  CHECK(detail::wiring_of(model) != before);
+  CHECK(detail::wiring_of(model.graphs()) != before);
   graph.erase(extra);
-  CHECK(detail::wiring_of(model) == before);
+  CHECK(detail::wiring_of(model.graphs()) == before);
 }
 
 TEST_CASE("two spellings of the same sizes come out the same") {
@@ -270,7 +270,7 @@ TEST_CASE("sizes that are written canonically stay the nodes that they are") {
   Model model = from_bytes(read_file(fixture(GENERATE("unet_lora", "llama"))));
   canonicalize(model);
   REQUIRE(count_ops(model, "Shape") > 0);
-  const uint64_t before = detail::wiring_of(model);
+  const uint64_t before = detail::wiring_of(model.graphs());
   canonicalize_sizes(model);
-  CHECK(detail::wiring_of(model) == before);
+  CHECK(detail::wiring_of(model.graphs()) == before);
 }
