@@ -90,6 +90,8 @@ target_compile_options(time-graph PRIVATE -O2)
 
 add_test(NAME "folders depend on each other as the architecture page says"
          COMMAND Python::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/layers.py")
+add_test(NAME "headers include what they construct"
+         COMMAND Python::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/includes.py")
 add_test(NAME "the Python module"
          COMMAND Python::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/python/module_test.py" $<TARGET_FILE:onnx-graft>)
 

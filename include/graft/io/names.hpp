@@ -2,6 +2,7 @@
 
 #include <graft/ir/graph.hpp>
 #include <graft/ir/table.hpp>
+#include <graft/ir/walk.hpp>
 
 namespace graft::detail {
 

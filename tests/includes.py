@@ -1,0 +1,39 @@
+"""Checks that a header which constructs one of our types includes its definition, directly or not.
+
+The tests are joined into a few units, which hides a missing include. `./dev headers` finds more but is slow for CI.
+"""
+
+import collections
+import pathlib
+import re
+import sys
+
+from headers import OURS, included_by
+
+TEXT_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|//.*')
+DEFINITION = re.compile(r"\b(?:class|struct|using) (?:\[\[\w+\]\] )?([A-Z]\w+)\b(?!;)")
+CONSTRUCTION = re.compile(r"(?<![\w:])(?:detail::)?([A-Z]\w+)[({]")
+
+
+def main() -> int:
+    code = {
+        str(path.relative_to(root)): TEXT_OR_COMMENT.sub("", path.read_text())
+        for root in OURS
+        for path in sorted(pathlib.Path(root).rglob("*.hpp"))
+    }
+    homes = collections.defaultdict(set)
+    for header, text in code.items():
+        for name in DEFINITION.findall(text):
+            homes[name].add(header)
+    faults = [
+        f"{header} constructs {name}, but does not include {' or '.join(sorted(homes[name]))}"
+        for header, text in code.items()
+        for name in sorted(set(CONSTRUCTION.findall(text)))
+        if name in homes and homes[name].isdisjoint(included_by(header) | {header})
+    ]
+    print(*faults or [f"{len(code)} headers include what they construct"], sep="\n")
+    return int(bool(faults))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
