@@ -126,3 +126,14 @@ TEST_CASE("what is claimed of a random mask holds when it is computed") {
   }
   CHECK(understood > 20);
 }
+
+TEST_CASE("the search for a mask's padding input ends once it is found") {
+  std::string body = "number = Cast<to = 1>(given) u0 = Identity(real) ";
+  for (int flag = 1; flag <= 10; ++flag)  // each doubles the cases
+    body += fmt::format("f{0} = IsNaN(number) u{0} = Xor(u{1}, f{0}) ", flag, flag - 1);
+  Model model = model_of(mask_model(body + "m = Identity(u10)"));
+  const Dim queries = Dim::named("S");
+  detail::MaskReader reader(value_named(model, "y"), {Dim::named("B"), 1, queries, queries + Dim::named("P")}, -1e9);
+  CHECK(describe(reader.run()) == "full other");
+  CHECK(reader.cases_examined() < 32);
+}

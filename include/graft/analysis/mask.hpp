@@ -55,6 +55,8 @@ class MaskReader {
     return meaning_;
   }
 
+  size_t cases_examined() const { return elements_.serial(); }
+
  private:
   enum class Keys : uint8_t { Visible, Own, Ahead, BeyondWindow };
   /// What the padding input is taken to hold for the key.
@@ -100,17 +102,20 @@ class MaskReader {
   }
 
   /// An input that is read at the key's column is taken to have a column for every key. With a single one, the model
-  /// may still run, by broadcasting.
+  /// may still run, by broadcasting. Each input is tried as it turns up, which spares the cases that remain.
   void find_padding() {
-    throughout(Keys::Visible, [](const Element&) { return true; });
-    for (Value input : Values(inputs_)) {
+    for (size_t tried = 0;; ++tried) {
+      meaning_.padding = nullptr;
+      const auto none_is_new = [&](const Element& = {}) { return inputs_.size() == tried; };
+      if (none_is_new()) throughout(Keys::Visible, none_is_new);
+      if (none_is_new()) return;
+      Value input = inputs_[tried];
       const Dim lack = logits_[3] - input->dim(1);
       if (lack != 0 && (lack.at_least(0) || input->dim(1) == 1)) continue;
       meaning_.padding = input;
       throughout(Keys::Visible, [&](const Element&) { return !read_at_key_; });
       if (read_at_key_) return;
     }
-    meaning_.padding = nullptr;
   }
 
   /// Each condition on the distance from query to key is a candidate.
