@@ -16,6 +16,7 @@ import tempfile
 
 ROOT = pathlib.Path(__file__).resolve().parents[1]
 OURS = (str(ROOT / "include"), str(ROOT / "rules"))
+HEADERS = {str(path.relative_to(root)): path for root in OURS for path in sorted(pathlib.Path(root).rglob("*.hpp"))}
 PREFIX = pathlib.Path(sys.prefix)
 FLAGS = ["-std=c++20", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror", "-DONNX_ML"]
 FLAGS += ["-DONNX_NAMESPACE=onnx", *(f"-I{folder}" for folder in OURS)]
@@ -58,8 +59,7 @@ def precompile(base: str, compiler: str, work: str) -> pathlib.Path:
 
 
 def main(*parts: str) -> int:
-    names = [str(path.relative_to(root)) for root in OURS for path in sorted(pathlib.Path(root).rglob("*.hpp"))]
-    names = [name for name in names if not parts or any(part in name for part in parts)]
+    names = [name for name in HEADERS if not parts or any(part in name for part in parts)]
     faults = [f"the macro {macro} leaks" for macro in leaked_macros("".join(f"#include <{n}>\n" for n in names))]
     bases = sorted((f"graft/{base}.hpp" for base in BASES), key=lambda base: -len(included_by(base)))
     with tempfile.TemporaryDirectory() as work, concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:

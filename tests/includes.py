@@ -4,11 +4,10 @@ The tests are joined into a few units, which hides a missing include. `./dev hea
 """
 
 import collections
-import pathlib
 import re
 import sys
 
-from headers import OURS, included_by
+from headers import HEADERS, included_by
 
 TEXT_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|//.*')
 DEFINITION = re.compile(r"\b(?:class|struct|using) (?:\[\[\w+\]\] )?([A-Z]\w+)\b(?!;)")
@@ -16,11 +15,7 @@ CONSTRUCTION = re.compile(r"(?<![\w:])(?:detail::)?([A-Z]\w+)[({]")
 
 
 def main() -> int:
-    code = {
-        str(path.relative_to(root)): TEXT_OR_COMMENT.sub("", path.read_text())
-        for root in OURS
-        for path in sorted(pathlib.Path(root).rglob("*.hpp"))
-    }
+    code = {header: TEXT_OR_COMMENT.sub("", path.read_text()) for header, path in HEADERS.items()}
     homes = collections.defaultdict(set)
     for header, text in code.items():
         for name in DEFINITION.findall(text):

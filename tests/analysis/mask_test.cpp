@@ -24,10 +24,9 @@ std::string mask_model(const std::string& body) {
          R"( b1 = Gather(sx, first) whole = Concat<axis = 0>(b1, second, plane) all = Expand(m, whole) y = Where(all, shown, hidden) })";
 }
 
-MaskMeaning meaning_in(Model& model) {
-  const Dim queries = Dim::named("S");
-  return mask_meaning(value_named(model, "y"), {Dim::named("B"), 1, queries, queries + Dim::named("P")}, -1e9);
-}
+Shape mask_logits() { return {Dim::named("B"), 1, Dim::named("S"), Dim::named("S") + Dim::named("P")}; }
+
+MaskMeaning meaning_in(Model& model) { return mask_meaning(value_named(model, "y"), mask_logits(), -1e9); }
 
 std::string describe(const MaskMeaning& meaning) {
   const std::array rests{"", " padding", " other"};
@@ -132,8 +131,7 @@ TEST_CASE("the search for a mask's padding input ends once it is found") {
   for (int flag = 1; flag <= 10; ++flag)  // each doubles the cases
     body += fmt::format("f{0} = IsNaN(number) u{0} = Xor(u{1}, f{0}) ", flag, flag - 1);
   Model model = model_of(mask_model(body + "m = Identity(u10)"));
-  const Dim queries = Dim::named("S");
-  detail::MaskReader reader(value_named(model, "y"), {Dim::named("B"), 1, queries, queries + Dim::named("P")}, -1e9);
+  detail::MaskReader reader(value_named(model, "y"), mask_logits(), -1e9);
   CHECK(describe(reader.run()) == "full other");
   CHECK(reader.cases_examined() < 32);
 }
