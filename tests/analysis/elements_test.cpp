@@ -35,6 +35,19 @@ TEST_CASE("inequalities are called impossible only if no integers satisfy them")
   CHECK(refuted > 50);
 }
 
+TEST_CASE("a contradiction is followed through many variables, products among them") {
+  const Dim size = Dim::named("N");
+  Shape chain{size * size};
+  Shape system;
+  while (chain.size() <= 50) {
+    const Dim earlier = chain.back();
+    const Dim next = chain.push_back(Dim::unknown_integer());
+    system.append({next - earlier - 1, Dim::unknown() - next});
+  }
+  CHECK(detail::Inequalities::can_hold(joined(system, {50 - chain.back()})));
+  CHECK_FALSE(detail::Inequalities::can_hold(joined(system, {49 - chain.back()})));
+}
+
 TEST_CASE("every possible case is visited once") {
   Cases cases;
   const Dim size = Dim::named("N");

@@ -52,7 +52,7 @@ class Cases {
   /// Leaves out the cases in which `dim` is negative.
   void assume(const Dim& dim) {
     const Dim condition = plain(dim);
-    if (condition.at_least(0)) return;
+    if (condition.at_least(0) || known_.contains(condition)) return;
     if (!allows(condition)) throw Impossible();
     known_.push_back(condition);
   }
@@ -61,10 +61,12 @@ class Cases {
   bool not_negative(const Dim& dim) {
     const Dim yes = plain(dim);
     if (yes.is_constant() || yes.at_least(0)) return yes.at_least(0);
+    if (known_.contains(yes)) return true;
     const Dim no = -1 - yes;
+    if (known_.contains(no)) return false;
     if (next_ == answers_.size()) {
       const Answer if_possible = can_be(no) ? Answer::YesFirst : Answer::Yes;
-      answers_.push_back(can_be(yes) ? if_possible : Answer::No);
+      answers_.push_back(if_possible == Answer::Yes || can_be(yes) ? if_possible : Answer::No);
     }
     const Answer answer = answers_[next_++];
     if (answer == Answer::YesFirst || answer == Answer::NoSecond)
@@ -74,7 +76,7 @@ class Cases {
   bool equal(const Dim& a, const Dim& b) { return not_negative(a - b) && not_negative(b - a); }
 
   /// Whether `dim` is 0 or more throughout this case.
-  bool proves(const Dim& dim) { return dim.at_least(0) || !allows(-1 - plain(dim)); }
+  bool proves(const Dim& dim) { return dim.at_least(0) || known_.contains(dim) || !allows(-1 - plain(dim)); }
   bool proves_equal(const Dim& a, const Dim& b) { return proves(a - b) && proves(b - a); }
 
   /// The quotient and remainder of an index, where they are polynomials throughout this case.

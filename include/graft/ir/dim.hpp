@@ -135,6 +135,16 @@ inline int compare_powers(const Monomial& a, const Monomial& b) {
   return 0;
 }
 
+/// A proven lower bound of one term.
+inline std::optional<int64_t> least_product(int64_t coefficient, const List<AtomPtr>& atoms) {
+  int64_t least = coefficient;
+  for (const AtomPtr& atom : atoms) {
+    const int64_t bound = atom->minimum.value_or(-1);
+    if (coefficient < 0 || bound < 0 || __builtin_mul_overflow(least, bound, &least)) return std::nullopt;
+  }
+  return least;
+}
+
 }  // namespace detail
 
 inline Dim Dim::named(std::string_view name) {
@@ -291,12 +301,8 @@ inline std::optional<int64_t> Dim::minimum() const {
   if (!terms_) return number_;
   int64_t sum = 0;
   for (const detail::Monomial& term : *terms_) {
-    int64_t least = term.coefficient;
-    for (const detail::AtomPtr& atom : term.atoms) {
-      const int64_t bound = atom->minimum.value_or(-1);
-      if (term.coefficient < 0 || bound < 0 || __builtin_mul_overflow(least, bound, &least)) return std::nullopt;
-    }
-    if (__builtin_add_overflow(sum, least, &sum)) return std::nullopt;
+    const auto least = detail::least_product(term.coefficient, term.atoms);
+    if (!least || __builtin_add_overflow(sum, *least, &sum)) return std::nullopt;
   }
   return sum;
 }
