@@ -186,6 +186,21 @@ TEST_CASE("a refusal comes with the flags that lift it, and repeated layers come
   CHECK(both.findings[1].lifted_by == List<std::string>{"--assume right-padding"});
 }
 
+TEST_CASE("a refusal is not tried again on targets that lack the rule") {
+  RuleSet both = rule_set<DropActivated, DropActivated>();
+  List<std::string> seen;
+  both[0].name = "witness";
+  both[0].rewrite = [&](const Captures&, Builder& b) -> Values {
+    if (!seen.contains(b.target().name)) seen.push_back(b.target().name);
+    Builder::decline();
+  };
+  both[1].needs = "GroupQueryAttention";
+  both[1].rewrite = [](const Captures&, Builder&) -> Values { throw Error("never"); };
+  const Model model = named_model("(float[2,2] x) => (y) { e = Exp(x) m = Mul(e, x) y = Relu(m) }");
+  CHECK(explain(model, both).findings.size() == 1);
+  CHECK(detail::comma_separated(seen) == "ort-cpu, ort-cuda, ort-webgpu");
+}
+
 TEST_CASE("unfused attention comes before the other findings") {
   const std::string text = edited(edited(plain_attention, "q0 = MatMul(x, wq)",
                                          "q2 = MatMul(x, wq) d = MatMul(x, wk) u = MatMul(d, live) q0 = Add(q2, u)"),

@@ -29,6 +29,8 @@ class LiftFinder {
 
  private:
   void attempt(const Lead& lead, const Target& target, const std::string& assumption, List<std::string>& flags) {
+    const auto is_tried = [&](const AnyRule& rule) { return rule.name == lead.finding.rule && rule.is_for(target); };
+    if (std::none_of(rules_->begin(), rules_->end(), is_tried)) return;
     std::string flag = target.name == options_->target.name ? "" : "--target " + target.name;
     if (!assumption.empty()) flag += fmt::format("{}--assume {}", flag.empty() ? "" : " ", assumption);
     if (!fired_with_.find(flag)) {
