@@ -126,12 +126,31 @@ TEST_CASE("what is claimed of a random mask holds when it is computed") {
   CHECK(understood > 20);
 }
 
-TEST_CASE("the search for a mask's padding input ends once it is found") {
-  std::string body = "number = Cast<to = 1>(given) u0 = Identity(real) ";
+TEST_CASE("the cases of a mask are gone through only where its meaning depends on them") {
+  const auto [first, last, expected, most_cases] = GENERATE(table<std::string, std::string, std::string, size_t>({
+      {"real", "m = Identity(u10)", "full other", 32},   // the search for a padding input ends once it is found
+      {"given", "m = Identity(u10)", "full other", 32},  // or does not begin
+      // Only the search for a window runs to the limit of 256.
+      {"given", "own = Equal(j, i) c = LessOrEqual(j, i) o = Or(u10, own) m = And(c, o)", "causal other", 256 + 32},
+  }));
+  INFO(first << ' ' << last);
+  std::string body = fmt::format("number = Cast<to = 1>(given) u0 = Identity({}) ", first);
   for (int flag = 1; flag <= 10; ++flag)  // each doubles the cases
     body += fmt::format("f{0} = IsNaN(number) u{0} = Xor(u{1}, f{0}) ", flag, flag - 1);
-  Model model = model_of(mask_model(body + "m = Identity(u10)"));
+  Model model = model_of(mask_model(body + last));
   detail::MaskReader reader(value_named(model, "y"), mask_logits(), -1e9);
-  CHECK(describe(reader.run()) == "full other");
-  CHECK(reader.cases_examined() < 32);
+  CHECK(describe(reader.run()) == expected);
+  CHECK(reader.cases_examined() < most_cases);
+}
+
+TEST_CASE("a query that is no padding must provably see its own key") {
+  const auto may_hide = [](const std::string& body) {
+    Model model = model_of(mask_model("c = LessOrEqual(j, i) own = Equal(j, i) " + body));
+    return may_hide_all(value_named(model, "y"), mask_logits(), -1e9);
+  };
+  CHECK_FALSE(may_hide("m = And(c, real)"));
+  CHECK_FALSE(may_hide("o = Or(given, own) r = And(o, real) m = And(c, r)"));
+  CHECK(may_hide("m = And(c, given)"));
+  CHECK(may_hide("m = Less(j, i)"));
+  CHECK_FALSE(may_hide_all(nullptr, mask_logits(), -1e9));
 }

@@ -19,8 +19,6 @@ struct MaskMeaning {
   Value padding = nullptr;
   /// Whether only its ones show a key, or all but its zeros.
   bool only_ones = false;
-  /// A query that is no padding may not even see its own key, for a finite bias. Softmax then averages over all keys.
-  bool may_hide_all = false;
 };
 
 /// A bias this low leaves a key without weight. To make up for it, a logit would have to be so large that its own
@@ -31,6 +29,27 @@ inline double hiding_bias(ElementType logits) { return logits == ElementType::Fl
 inline double finite_hiding_bias(ElementType logits) { return logits == ElementType::Float16 ? -0x1p15 : -1e30; }
 
 namespace detail {
+
+inline bool could_be_padding(Value value) {
+  return value->is_input() && !value->graph()->parent() && value->has_shape() && value->rank() == 2;
+}
+
+/// At most so many such inputs reach the elements of `bias`. The walk is cut short, since each layer makes one.
+inline size_t most_padding_inputs(Value bias) {
+  constexpr size_t most_visits = 256;
+  Values reached{bias};
+  size_t count = 0;
+  for (size_t next = 0; next < reached.size(); ++next) {
+    if (could_be_padding(reached[next])) ++count;
+    Node node = reached[next]->producer();
+    if (!node || node->is("Shape") || node->is("Size")) continue;
+    for (Value input : node->inputs()) {
+      if (input && !reached.contains(input)) reached.push_back(input);
+      if (reached.size() > most_visits) return SIZE_MAX;
+    }
+  }
+  return count;
+}
 
 class MaskReader {
  public:
@@ -48,11 +67,14 @@ class MaskReader {
     } else if (meaning_.padding && is_padding()) {
       meaning_.rest = MaskMeaning::Rest::Padding;
     }
-    const auto shown_or_infinite = [&](const Element& bias) { return !hides(bias) || std::isinf(*bias.number); };
-    meaning_.may_hide_all =
-        meaning_.rest == MaskMeaning::Rest::Other && !throughout(Keys::Own, shown_or_infinite, Token::One);
     if (meaning_.rest != MaskMeaning::Rest::Padding) meaning_.padding = nullptr;
     return meaning_;
+  }
+
+  bool may_hide_all() {
+    find_padding();
+    const auto shown_or_infinite = [&](const Element& bias) { return !hides(bias) || std::isinf(*bias.number); };
+    return !throughout(Keys::Own, shown_or_infinite, Token::One);
   }
 
   size_t cases_examined() const { return elements_.serial(); }
@@ -89,8 +111,7 @@ class MaskReader {
 
   std::optional<Element> read(const Place& place) {
     Value input = place.value;
-    if (!input->is_input() || input->graph()->parent() || !input->has_shape() || input->rank() != 2)
-      return std::nullopt;
+    if (!could_be_padding(input)) return std::nullopt;
     if (!inputs_.contains(input)) inputs_.push_back(input);
     const bool own_row = input->dim(0) == 1 || elements_.proves_equal(place.index[0], index_[0]) ||
                          elements_.proves_equal(input->dim(0), 1);
@@ -104,10 +125,11 @@ class MaskReader {
   /// An input that is read at the key's column is taken to have a column for every key. With a single one, the model
   /// may still run, by broadcasting. Each input is tried as it turns up, which spares the cases that remain.
   void find_padding() {
+    const size_t most = most_padding_inputs(bias_);
     for (size_t tried = 0;; ++tried) {
       meaning_.padding = nullptr;
       const auto none_is_new = [&](const Element& = {}) { return inputs_.size() == tried; };
-      if (none_is_new()) throughout(Keys::Visible, none_is_new);
+      if (none_is_new() && tried < most) throughout(Keys::Visible, none_is_new);
       if (none_is_new()) return;
       Value input = inputs_[tried];
       const Dim lack = logits_[3] - input->dim(1);
@@ -168,6 +190,12 @@ class MaskReader {
 inline MaskMeaning mask_meaning(Value bias, const Shape& logits, double hiding) {
   if (!bias && logits[2] != 1) return {.rest = MaskMeaning::Rest::Nothing};
   return detail::MaskReader(bias, logits, hiding).run();
+}
+
+/// Whether a query that is no padding may not even see its own key, for a finite bias. Softmax then averages over all
+/// keys. The arguments are those of `mask_meaning`.
+inline bool may_hide_all(Value bias, const Shape& logits, double hiding) {
+  return bias && detail::MaskReader(bias, logits, hiding).may_hide_all();
 }
 
 }  // namespace graft

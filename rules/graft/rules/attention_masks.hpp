@@ -60,7 +60,7 @@ inline void add_masks(const List<Mask>& masks, ElementType type, Sdpa& a, Builde
     Value hidden = b.scalar(type, fill);
     a.bias = mask.hides_where_true ? b.op("Where", {term, hidden, shown}) : b.op("Where", {term, shown, hidden});
   }
-  a.mask = mask_meaning(a.bias, {a.batch, a.heads, a.queries, a.keys()}, hiding_bias(a.precision));
+  a.mask = mask_meaning(a.bias, a.logits(), hiding_bias(a.precision));
   // In float16, rounding decides what is left of the logits in a row that is all hidden. Fused kernels round less.
   const bool rounds = type == ElementType::Float16 && a.mask.rest != MaskMeaning::Rest::Nothing;
   if (rounds && (swallows || a.mask.rest == MaskMeaning::Rest::Padding)) b.leave_padding_unspecified();

@@ -61,7 +61,7 @@ inline Sdpa read_standard(Node node, Builder& b) {
     Value ahead = b.op("Greater", {b.range(0, a.keys(), {a.keys()}), positions});
     a.bias = b.op("Where", {ahead, b.scalar(a.precision, -HUGE_VAL), a.bias ? b.cast(a.bias, a.precision) : shown});
   }
-  a.mask = mask_meaning(a.bias, {a.batch, a.heads, a.queries, a.keys()}, hiding_bias(a.precision));
+  a.mask = mask_meaning(a.bias, a.logits(), hiding_bias(a.precision));
   return a;
 }
 

@@ -54,7 +54,8 @@ struct Gqa : Rule<"gqa", detail::attention::Pattern> {
     b.require(self, keys.key.fresh->producer(),
               "the keys are not provably a past of shape [batch, heads, length, size] and one for each query");
     b.require(a.mask.causal, a.masked_by, "the mask does not provably hide every later key");
-    b.require(!a.mask.may_hide_all, a.masked_by, "a query may see no key, and then averages over the later ones too");
+    b.require(a.mask.rest != MaskMeaning::Rest::Other || !may_hide_all(a.bias, a.logits(), hiding_bias(a.precision)),
+              a.masked_by, "a query may see no key, and then averages over the later ones too");
     b.require(a.value->dim(3) == a.head_size(), "the values differ from the keys in size");
     b.require(!a.bias || a.mask.rest != MaskMeaning::Rest::Other || holds(a.precision, a.bias->type()),
               "the bias is more precise than the keys");

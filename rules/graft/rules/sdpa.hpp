@@ -35,6 +35,7 @@ struct Sdpa {
 
   const Dim& keys() const { return value->dim(2); }
   const Dim& head_size() const { return query->dim(3); }
+  Shape logits() const { return {batch, heads, queries, keys()}; }
 };
 
 namespace detail::attention {
