@@ -1,4 +1,4 @@
-"""Runs the libFuzzer targets, starting from the fixtures, the differential test's graphs and ONNX's test data.
+"""Runs the libFuzzer targets, starting from the fixtures, the models here, random graphs and ONNX's test data.
 
     ./dev fuzz [SECONDS [TARGET...]]
 
@@ -28,7 +28,7 @@ def copy_small(paths: list[pathlib.Path], corpus: pathlib.Path) -> None:
 
 
 def seed_models(corpus: pathlib.Path) -> None:
-    copy_small(sorted(ONNX_DATA.glob("*/*/model.onnx")), corpus)
+    copy_small(sorted(ONNX_DATA.glob("*/*/model.onnx")) + sorted((ROOT / "tests/fuzz").glob("*.onnx")), corpus)
     settings = {"GRAFT_SEEDS": "0,400", "GRAFT_SEEDS_TO": str(corpus)}
     subprocess.run([ROOT / "build/default/graft-tests", "random attention*"], env=os.environ | settings, check=True)
 
