@@ -176,6 +176,15 @@ TEST_CASE("what a newer opset adds to a known operator makes it an unknown one")
   CHECK(node.DebugString() == proto_of(bytes).graph().node(0).DebugString());
 }
 
+TEST_CASE("an output that a newer opset adds keeps its node") {
+  const std::string call = GENERATE("Identity(x)", "Cast<to = 1>(x)", "Concat<axis = 0>(x)", "Mul(x, one)");
+  Model model = deserialize(bytes_of("(float[2] x) => (y, z) <float one = {1}> { y, z = " + call + " }", 99));
+  optimize(model, rules::all());
+  const onnx::ModelProto written = proto_of(serialize(model));
+  REQUIRE(written.graph().node_size() == 1);
+  CHECK(written.graph().node(0).output_size() == 2);
+}
+
 TEST_CASE("an operator in an opset too old to have it is unknown, unless it has the later form") {
   const std::string call = GENERATE("RotaryEmbedding(x)", "RotaryEmbedding(x, , x)", "LayerNormalization(x)");
   Model model =

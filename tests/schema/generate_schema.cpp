@@ -19,8 +19,9 @@ std::string signature(const onnx::OpSchema& schema) {
     const auto& input = schema.inputs()[std::min(index, schema.inputs().size() - 1)];
     if (input.GetOption() == onnx::OpSchema::Optional) optional |= 1U << index;
   }
-  return fmt::format("{}, {}, {:#x}, {}", schema.min_input(), schema.max_input() == INT32_MAX ? -1 : schema.max_input(),
-                     optional, schema.min_output());
+  const auto limit = [](int most) { return most == INT32_MAX ? -1 : most; };
+  return fmt::format("{}, {}, {:#x}, {}, {}", schema.min_input(), limit(schema.max_input()), optional,
+                     schema.min_output(), limit(schema.max_output()));
 }
 
 /// The input that took over from an attribute, or -1.

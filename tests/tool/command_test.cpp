@@ -90,6 +90,8 @@ TEST_CASE("bad input gets a clear error and status 2, and nothing is written") {
       {bytes_of("(float[2] x) => (ghost) { y = Relu(x) }"), R"(nothing produces the output "ghost")"},
       {bytes_of("(float[2] x) => (y) { y = Relu(x) y = Neg(x) }"), R"("y" is defined twice)"},
       {bytes_of("(float[2] x) => (y) { y = Add(x) }"), "cannot have 1 input"},
+      {bytes_of("(float[2] x) => (y, z) { y, z = Identity(x) }"), "cannot have 2 outputs"},
+      {bytes_of("(float[2] x) => (y, z) { y, mask, z = Dropout(x) }"), "cannot have 3 outputs"},
       {bytes_of("() => (w) <float[3] w = {1, 2}> {}"), R"(tensor "w" has 8 bytes, but its shape and type need 12)"},
       {bytes_of("() => (w) <int64[3] w = {1, 2}> {}"), R"(tensor "w" has 2 values, but its shape needs 3)"},
       {bytes_of(R"(() => (w) <float[3] w = ["location": "gone.data"]> {})"),

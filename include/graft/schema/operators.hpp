@@ -219,6 +219,10 @@ inline std::string arity_fault(Node node, const OperatorRow& row) {
     const bool optional = ((row.optional_inputs >> std::min<size_t>(index, 31)) & 1U) != 0;
     if (!node->input(index) && !optional) return fmt::format("lacks its input {}", index);
   }
+  for (Value output : node->outputs()) {
+    if (output && row.most_outputs >= 0 && std::cmp_greater_equal(output->output_index(), row.most_outputs))
+      return fmt::format("cannot have {}", counted(node->outputs().size(), "output"));
+  }
   return row.least_outputs > 0 && !node->output() ? "lacks its output" : "";
 }
 

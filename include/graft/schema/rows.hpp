@@ -14,6 +14,7 @@ struct OperatorRow {
   /// Bit `i` is set where input `i` may be left out. Higher inputs follow bit 31.
   uint32_t optional_inputs;
   int least_outputs;
+  int most_outputs;  // -1: any number
 };
 
 /// In opsets `first` to `last`, an attribute has a default, or has become input `input`.
