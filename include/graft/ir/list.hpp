@@ -60,12 +60,12 @@ class List {
   const T* begin() const { return data_; }
   T* end() { return data_ + size_; }
   const T* end() const { return data_ + size_; }
-  T& operator[](size_t index) { return data_[index]; }
-  const T& operator[](size_t index) const { return data_[index]; }
+  T& operator[](size_t index) { return data_[asserted(index)]; }
+  const T& operator[](size_t index) const { return data_[asserted(index)]; }
   T& at(size_t index) { return data_[checked(index)]; }
   const T& at(size_t index) const { return data_[checked(index)]; }
-  T& back() { return data_[size_ - 1]; }
-  const T& back() const { return data_[size_ - 1]; }
+  T& back() { return data_[asserted(size_ - 1)]; }
+  const T& back() const { return data_[asserted(size_ - 1)]; }
 
   bool contains(const T& value) const {
     for (const T& element : *this) {
@@ -137,6 +137,14 @@ class List {
   static constexpr size_t element_size() { return sizeof(T); }
   size_t checked(size_t index) const {
     if (index >= size_) throw std::out_of_range("an index is past the end of a list");
+    return index;
+  }
+  /// Checks in the builds in which std::vector does. ASan alone misses an index that lies within the capacity.
+  // NOLINTNEXTLINE(readability-convert-member-functions-to-static)
+  [[gnu::always_inline]] size_t asserted(size_t index) const {
+#ifdef _GLIBCXX_ASSERTIONS
+    if (index >= size_) __builtin_trap();
+#endif
     return index;
   }
   void make_room(size_t count) {
