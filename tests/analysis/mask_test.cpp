@@ -143,6 +143,15 @@ TEST_CASE("the cases of a mask are gone through only where its meaning depends o
   CHECK(reader.cases_examined() < most_cases);
 }
 
+TEST_CASE("a matrix that stands where a scalar belongs is no padding input") {
+  const std::string body =
+      GENERATE("k = Range(attention_mask, t, i1) m = LessOrEqual(k, i)",
+               "k = Range(i0, t, attention_mask) m = LessOrEqual(k, i)",
+               "c = ConstantOfShape<value = bool[1] {1}>(plane) m = Trilu<upper = 0>(c, attention_mask)");
+  Model model = model_of(mask_model(body));
+  CHECK(describe(meaning_in(model)) == "full other");
+}
+
 TEST_CASE("a query that is no padding must provably see its own key") {
   const auto may_hide = [](const std::string& body) {
     Model model = model_of(mask_model("c = LessOrEqual(j, i) own = Equal(j, i) " + body));

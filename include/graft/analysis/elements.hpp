@@ -42,7 +42,8 @@ struct Element {
 /// Evaluates elements within `all`. A bool is always a number: where it could be either, the case is split.
 class Elements : public Cases {
  public:
-  /// Asked about each place first. It may stop the evaluation there, or supply what an input holds.
+  /// Asked first about each place whose index fits its value. It may stop the evaluation there, or supply what an
+  /// input holds.
   std::function<std::optional<Element>(const Place&)> given;
   /// A number this low, plus anything that is not known, counts as that number.
   double swallowing = -std::numeric_limits<double>::infinity();
@@ -53,9 +54,10 @@ class Elements : public Cases {
       unknowns_ = {};
       visits_ = 0;
     }
-    if (auto element = given ? given(place) : std::nullopt) return *std::move(element);
     Value value = place.value;
-    if (++visits_ > most_visits || !value->has_shape() || value->rank() != place.index.size()) return unknown(place);
+    if (value->has_shape() && value->rank() != place.index.size()) return unknown(place);
+    if (auto element = given ? given(place) : std::nullopt) return *std::move(element);
+    if (++visits_ > most_visits || !value->has_shape()) return unknown(place);
     if (const auto& known = value->facts.elements; known && !value->constant()) {
       const int64_t offset = known->size() == 1 ? 0 : place.offset().constant().value_or(-1);
       if (offset >= 0 && offset < std::ssize(*known) && value->type() != ElementType::Bool)
