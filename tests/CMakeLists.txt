@@ -2,10 +2,13 @@ find_package(Python 3.9 REQUIRED)
 find_package(range-v3 CONFIG REQUIRED)
 find_package(onnxruntime CONFIG REQUIRED)
 include(Catch)
+set(GRAFT_NEWEST_PACKAGES "${PROJECT_SOURCE_DIR}/build/python/newest" CACHE PATH
+    "Where pip has put the newest onnx and onnxruntime, as ./dev test does")
 
 add_library(all-components INTERFACE)
 target_link_libraries(all-components INTERFACE graft::tool graft::testing $<TARGET_NAME_IF_EXISTS:graft::cuda> Eigen3::Eigen
-                                               range-v3::range-v3 onnxruntime::onnxruntime)
+                                               range-v3::range-v3 onnxruntime::onnxruntime ${CMAKE_DL_LIBS})
+target_compile_definitions(all-components INTERFACE "GRAFT_NEWEST_PACKAGES=\"${GRAFT_NEWEST_PACKAGES}\"")
 
 # The compiler and clang-tidy spend most of their time on the headers of a file, so they get the sources joined into a
 # few units, each source in a namespace.
@@ -43,7 +46,7 @@ target_include_directories(graft-tests PRIVATE .)
 target_link_libraries(graft-tests PRIVATE all-components Catch2::Catch2WithMain)
 target_compile_definitions(graft-tests PRIVATE _GLIBCXX_ASSERTIONS "GRAFT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\""
                                                "GRAFT_BINARY_DIR=\"${PROJECT_BINARY_DIR}\"")
-add_dependencies(graft-tests onnx-graft first-rewriter list-attention custom-operator team-graft generate-schema)
+add_dependencies(graft-tests onnx-graft first-rewriter list-attention custom-operator team-graft)
 catch_discover_tests(graft-tests)
 
 if(TARGET graft::cuda)
@@ -53,9 +56,6 @@ if(TARGET graft::cuda)
   add_test(NAME "CUDA agrees with the CPU in every kernel" COMMAND gpu-tests)
   set_tests_properties("CUDA agrees with the CPU in every kernel" PROPERTIES SKIP_RETURN_CODE 77)
 endif()
-
-add_executable(generate-schema schema/generate_schema.cpp)
-target_link_libraries(generate-schema PRIVATE graft::text)
 
 add_executable(load-and-save io/load_and_save.cpp)
 target_link_libraries(load-and-save PRIVATE graft)
@@ -90,6 +90,10 @@ target_compile_options(time-graph PRIVATE -O2)
 
 add_test(NAME "folders depend on each other as the architecture page says"
          COMMAND Python::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/layers.py")
+add_test(NAME "the operator table is what the onnx package says"
+         COMMAND "${CMAKE_COMMAND}" -E env "PYTHONPATH=${GRAFT_NEWEST_PACKAGES}" "${Python_EXECUTABLE}" -B
+                 "${CMAKE_CURRENT_SOURCE_DIR}/schema/generate_schema.py"
+                 "${PROJECT_SOURCE_DIR}/include/graft/schema/standard_operators.inc")
 add_test(NAME "headers include what they construct"
          COMMAND Python::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/includes.py")
 add_test(NAME "the Python module"
@@ -128,7 +132,7 @@ endfunction()
 
 file(GLOB_RECURSE light CONFIGURE_DEPENDS *.cpp "${PROJECT_SOURCE_DIR}/examples/*.cpp" "${PROJECT_SOURCE_DIR}/src/*.cpp")
 set(heavy ${light})
-set(heavy_files "/(support|io|differential|schema|src)/[^/]+$|/docs_test")
+set(heavy_files "/(support|io|differential|src)/[^/]+$|/docs_test")
 list(FILTER heavy INCLUDE REGEX "${heavy_files}")
 list(FILTER light EXCLUDE REGEX "${heavy_files}")
 add_lint_unit(lint_unit_heavy ${heavy})

@@ -60,8 +60,8 @@ TEST_CASE("inferred shapes are those that ONNX Runtime produces") {
                                      body + "}");
   Model model = from_bytes(bytes);
   for (const Feed& feed : {Feed{{{"B", 2}, {"H", 7}, {"W", 10}}}, Feed{{{"B", 1}, {"H", 8}, {"W", 5}}}}) {
-    detail::Equalities sizes;
-    for (const auto& [name, size] : feed.sizes) sizes.learn(Dim::named(name), size);
+    detail::SizeRelations sizes;
+    for (const auto& [name, size] : feed.sizes) sizes.learn_equal(Dim::named(name), size);
     Facts facts = value_named(model, "y")->facts;
     sizes.resolve(facts);
     const std::vector<int64_t> actual = run_model(bytes, feed)[0].shape;

@@ -1,7 +1,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <random>
 
-#include <graft/analysis/equalities.hpp>
+#include <graft/ir/size_relations.hpp>
 
 using namespace graft;
 
@@ -51,8 +51,8 @@ TEST_CASE("random expressions agree with integer arithmetic") {
   for (int trial = 0; trial < 400; ++trial) {
     std::vector<std::pair<Dim, int64_t>> pool{
         {Dim::named("A"), pick(7)}, {Dim::named("B"), pick(7)}, {2, 2}, {-3, -3}, {1, 1}};
-    detail::Equalities values;
-    for (size_t i = 0; i < 2; ++i) values.learn(pool[i].first, pool[i].second);
+    detail::SizeRelations values;
+    for (size_t i = 0; i < 2; ++i) values.learn_equal(pool[i].first, pool[i].second);
     for (int step = 0; step < 5; ++step) {
       const auto [a, x] = pool[random() % pool.size()];
       const auto [b, y] = pool[random() % pool.size()];

@@ -22,7 +22,7 @@ constexpr size_t new_tokens = 16;
 class Generator {
  public:
   Generator(const std::string& model, int64_t rows, Cache cache)
-      : session_(open_session(model)), rows_(rows), cache_(cache) {
+      : session_(open_session(model, Runtime::Newest)), rows_(rows), cache_(cache) {
     constexpr int64_t capacity = 30;
     for (size_t input = 3; input < session_.GetInputCount(); ++input) {
       std::vector<int64_t> shape = session_.GetInputTypeInfo(input).GetTensorTypeAndShapeInfo().GetShape();

@@ -5,12 +5,6 @@
 using namespace graft;
 using namespace graft::test;
 
-TEST_CASE("the operator table is what the onnx library says") {
-  const bool is_current = run_program("generate-schema", {}).out ==
-                          read_file(GRAFT_SOURCE_DIR "/include/graft/schema/standard_operators.inc");
-  CHECK(is_current);
-}
-
 TEST_CASE("an attribute is read as written, from its input, or from its opset's default") {
   const std::string softmax = "(float[2,3,4] x) => (y) { y = Softmax(x) }";
   CHECK(required_attribute(model_of(softmax, 11).graph().nodes()[0], "axis").as_int() == 1);

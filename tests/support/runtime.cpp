@@ -3,6 +3,7 @@
 #include "support/models.hpp"
 #include "support/session.hpp"
 
+#include <dlfcn.h>
 #include <onnx/defs/parser.h>
 
 #include <cmath>
@@ -48,6 +49,7 @@ Ort::Value make_input(const onnx::ValueInfoProto& info, const Feed& feed, std::m
     const int64_t free = named == feed.sizes.end() ? 3 : named->second;
     shape.push_back(dim.has_dim_value() ? dim.dim_value() : free);
   }
+  if (feed.shapes.contains(info.name())) shape = feed.shapes.at(info.name());
   Ort::Value value = Ort::Value::CreateTensor(Ort::AllocatorWithDefaultOptions(), shape.data(), shape.size(),
                                               static_cast<ONNXTensorElementDataType>(type));
   const auto given = feed.values.find(info.name());
@@ -112,20 +114,45 @@ double worst_error(const std::vector<Array>& expected, const std::vector<Array>&
 
 constexpr unsigned input_seed = 7;
 
+const OrtApiBase* load_newest() {
+  std::error_code missing;
+  for (const auto& file : std::filesystem::directory_iterator(GRAFT_NEWEST_PACKAGES "/onnxruntime/capi", missing)) {
+    if (!file.path().filename().string().starts_with("libonnxruntime.so")) continue;
+    void* library = ::dlopen(file.path().c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (library) return reinterpret_cast<decltype(&OrtGetApiBase)>(::dlsym(library, "OrtGetApiBase"))();
+  }
+  throw std::runtime_error("there is no ONNX Runtime in " GRAFT_NEWEST_PACKAGES "; ./dev test installs it");
+}
+
+/// The feed, once for each of its runtimes.
+std::vector<Feed> in_each_runtime(const Feed& feed) {
+  std::vector<Feed> feeds;
+  for (const Runtime runtime : feed.runtimes) feeds.emplace_back(feed).runtimes = {runtime};
+  return feeds;
+}
+
 }  // namespace
 
-Ort::Session open_session(const std::string& bytes) {
-  static const Ort::Env environment(ORT_LOGGING_LEVEL_FATAL, "graft");
+Ort::Session open_session(const std::string& bytes, Runtime runtime) {
+  static std::map<Runtime, std::pair<const OrtApi*, OrtEnv*>> loaded;
+  if (!loaded.contains(runtime)) {
+    Ort::InitApi((runtime == Runtime::Oldest ? OrtGetApiBase() : load_newest())->GetApi(ORT_API_VERSION));
+    loaded[runtime] = {&Ort::GetApi(), Ort::Env(ORT_LOGGING_LEVEL_FATAL, "graft").release()};
+  }
+  const auto [api, environment] = loaded[runtime];
+  Ort::InitApi(api);
   Ort::SessionOptions options;
   options.SetGraphOptimizationLevel(ORT_DISABLE_ALL).SetIntraOpNumThreads(1);
-  return {environment, bytes.data(), bytes.size(), options};
+  OrtSession* session = nullptr;
+  Ort::ThrowOnError(api->CreateSessionFromArray(environment, bytes.data(), bytes.size(), options, &session));
+  return Ort::Session(session);
 }
 
 std::vector<Array> run_model(const std::string& bytes, const Feed& feed) {
   onnx::ModelProto proto;
   if (!proto.ParseFromString(bytes)) throw std::runtime_error("protobuf cannot parse the model");
   unpack_attention(*proto.mutable_graph());
-  Ort::Session session = open_session(proto.SerializeAsString());
+  Ort::Session session = open_session(proto.SerializeAsString(), feed.runtimes.at(0));
 
   std::mt19937 generator(input_seed);
   std::vector<const char*> input_names;
@@ -150,7 +177,7 @@ std::vector<Tensor> run_with_adapters(const std::string& bytes, const NamedTenso
   onnx::ModelProto proto;
   if (!proto.ParseFromString(bytes)) throw std::runtime_error("protobuf cannot parse the model");
   unpack_attention(*proto.mutable_graph());
-  Ort::Session session = open_session(proto.SerializeAsString());
+  Ort::Session session = open_session(proto.SerializeAsString(), Runtime::Oldest);
   std::vector<const char*> names;
   std::vector<Ort::Value> inputs;
   for (const auto& [name, tensor] : feed) {
@@ -172,7 +199,10 @@ std::vector<Tensor> run_with_adapters(const std::string& bytes, const NamedTenso
 }
 
 double difference(const std::string& original, const std::string& rewritten, const Feed& feed) {
-  return worst_error(run_model(original, feed), run_model(rewritten, feed));
+  double worst = 0;
+  for (const Feed& one : in_each_runtime(feed))
+    worst = std::max(worst, worst_error(run_model(original, one), run_model(rewritten, one)));
+  return worst;
 }
 
 const Device& cpu() {
@@ -183,6 +213,7 @@ const Device& cpu() {
 double runner_error(const std::string& judged, const std::string& run, const Feed& feed, const Device& device) {
   onnx::ModelProto proto;
   if (!proto.ParseFromString(run)) throw std::runtime_error("protobuf cannot parse the model");
+  const std::vector<Array> expected = run_model(judged, feed);
   std::mt19937 generator(input_seed);
   NamedTensors inputs;
   for (const onnx::ValueInfoProto& input : proto.graph().input())
@@ -193,7 +224,7 @@ double runner_error(const std::string& judged, const std::string& run, const Fee
     actual.push_back(to_array(output));
     if (feed.only_real_tokens) clear_padded_tokens(actual.back(), feed.values.at("attention_mask"));
   }
-  return worst_error(run_model(judged, feed), actual);
+  return worst_error(expected, actual);
 }
 
 double error_of_rewrite(const std::string& original, const std::string& rewritten, const Feed& feed) {
@@ -206,7 +237,7 @@ double error_of_rewrite(const std::string& original, const std::string& rewritte
 
 Feed decoder_step(const std::vector<std::vector<double>>& mask, int64_t past) {
   const auto total = std::ssize(mask[0]);
-  Feed feed{{{"B", std::ssize(mask)}, {"S", total - past}, {"P", past}, {"T", total}}, {}, true};
+  Feed feed{{{"B", std::ssize(mask)}, {"S", total - past}, {"P", past}, {"T", total}}};
   for (const std::vector<double>& row : mask) {
     double position = -1;
     for (int64_t column = 0; const double real : row) {
@@ -220,15 +251,19 @@ Feed decoder_step(const std::vector<std::vector<double>>& mask, int64_t past) {
 
 std::vector<Feed> right_padded_steps() {
   const std::vector<double> full(7, 1);
-  return {decoder_step({full, {1, 1, 1, 1, 0, 0, 0}}, 0), decoder_step({full}, 4), decoder_step({full, full}, 6),
-          decoder_step({{1}}, 0)};
+  std::vector<Feed> feeds{decoder_step({full, {1, 1, 1, 1, 0, 0, 0}}, 0), decoder_step({full}, 4),
+                          decoder_step({full, full}, 6), decoder_step({{1}}, 0)};
+  for (Feed& feed : feeds) feed.only_real_tokens = true;
+  return feeds;
 }
 
 std::vector<Feed> all_steps() {
   const std::vector<double> left{0, 0, 1, 1, 1, 1, 1};
   const std::vector<double> holes{1, 1, 1, 0, 0, 1, 1};
   std::vector<Feed> feeds = right_padded_steps();
-  feeds.insert(feeds.end(), {decoder_step({holes, left}, 0), decoder_step({holes, left}, 6), decoder_step({left}, 1)});
+  for (Feed& feed : feeds) feed.only_real_tokens = false;
+  feeds.insert(feeds.end(), {decoder_step({holes, left}, 0), decoder_step({holes, left}, 6), decoder_step({left}, 1),
+                             decoder_step({holes, left}, 4)});
   feeds.push_back(decoder_step({{1, 1, 1, 1, 1}, {1, 1, 1, 1, 1}}, 0));
   feeds.back().values["position_ids"] = {9, 3, 20, 0, 7, 1, 1, 14};
   return feeds;

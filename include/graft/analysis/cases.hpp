@@ -122,7 +122,7 @@ class Cases {
     return answers_[next_++] == Answer::Yes;
   }
 
-  /// With each minimum, maximum and broadcast replaced by the operand that it is in this case.
+  /// With each term that selects an operand, such as a minimum, replaced by the operand that it is in this case.
   Dim plain(const Dim& dim) {
     using Kind = detail::Atom::Kind;
     if (dim.is_constant()) return dim;
@@ -148,7 +148,10 @@ class Cases {
     for (size_t i = 1; i < atom.operands.size(); ++i) {
       const Dim other = plain(atom.operands[i]);
       const Dim lead = atom.kind == Kind::Minimum ? result - other : other - result;
-      if (atom.kind == Kind::Broadcast ? equal(result, 1) : not_negative(lead)) result = other;
+      const bool yields = atom.kind == Kind::Broadcast  ? equal(result, 1)
+                          : atom.kind == Kind::Fallback ? equal(result, 0)
+                                                        : not_negative(lead);
+      if (yields) result = other;
     }
     return result;
   }

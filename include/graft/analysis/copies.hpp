@@ -13,7 +13,8 @@ struct Rearranged {
 };
 
 /// If each run of `repeats` entries along `axis` of `x` is one entry of an earlier value: `x` without the repeats.
-/// That value may have the axes in any order that keeps the first in its place.
+/// That value may have the axes in any order that keeps the first in its place. If it has them in their order, its open
+/// sizes may also broadcast to those of `x`.
 inline std::optional<Rearranged> without_repeats(Value x, size_t axis, int64_t repeats) {
   Shape fewer = x->shape();
   fewer.at(axis) = divide(fewer.at(axis), repeats);
@@ -39,11 +40,24 @@ inline std::optional<Rearranged> without_repeats(Value x, size_t axis, int64_t r
     } while (!found.value && std::next_permutation(order.begin() + 1, order.end()));
     return false;
   };
+  const auto broadcasts_to = [&](const Place& place, const Shape& index) {
+    const Shape& shape = place.value->shape();
+    bool fits = shape.size() == fewer.size() && (!found.value || found.value == place.value);
+    for (size_t i = 0; fits && i < shape.size(); ++i) {
+      const bool may_stretch = !shape[i].is_constant() || (i != axis && !fewer[i].is_constant());
+      fits = (shape[i] == fewer[i] || may_stretch) &&
+             (elements.proves_equal(place.index[i], index[i]) || (may_stretch && elements.proves_equal(shape[i], 1)));
+      if (fits && shape[i] != fewer[i] && !elements.proves_equal(shape[i], 1))
+        fits = elements.proves_equal(shape[i], fewer[i]);
+    }
+    if (fits) found = {place.value, shape, all_axes(shape.size())};
+    return fits;
+  };
   const bool holds = elements.all([&] {
     const Shape index = elements.index_within(fewer);
     std::optional<Place> place = Place{x, index};
     place->index[axis] = index[axis] * repeats + elements.index_below(repeats);
-    while (place && !(product(place->value->shape()) == count && lies_at(*place, index)))
+    while (place && !(product(place->value->shape()) == count ? lies_at(*place, index) : broadcasts_to(*place, index)))
       place = elements.source_of(*place);
     return place.has_value();
   });

@@ -53,13 +53,17 @@ inline size_t most_padding_inputs(Value bias) {
 
 class MaskReader {
  public:
-  MaskReader(Value bias, Shape logits, double hiding) : bias_(bias), logits_(std::move(logits)) {
-    elements_.swallowing = hiding;
+  MaskReader(Value bias, Shape logits, double hiding) : bias_(bias), logits_(std::move(logits)), hiding_(hiding) {}
+
+  /// Takes a padding input to hold zeros and ones for every key, and what hides a key to outweigh any other bias.
+  MaskReader& trust_padding() {
+    elements_.swallowing = hiding_;
     elements_.given = [this](const Place& place) { return read(place); };
+    if (bias_) find_padding();
+    return *this;
   }
 
   MaskMeaning run() {
-    if (bias_) find_padding();
     meaning_.causal = throughout(Keys::Ahead, [&](const Element& bias) { return hides(bias); });
     if (meaning_.causal) find_window();
     if ((!bias_ && !meaning_.causal) || shown_for(Token::Any)) {
@@ -71,8 +75,13 @@ class MaskReader {
     return meaning_;
   }
 
+  bool shows_own_key() {
+    const auto shown = [&](const Element& bias) { return bias.number && *bias.number > hiding_; };
+    const auto has_own_key = [&] { return elements_.proves(logits_[3] - logits_[2]); };
+    return elements_.all(has_own_key) && throughout(Keys::Own, shown);
+  }
+
   bool may_hide_all() {
-    find_padding();
     const auto shown_or_infinite = [&](const Element& bias) { return !hides(bias) || std::isinf(*bias.number); };
     return !throughout(Keys::Own, shown_or_infinite, Token::One);
   }
@@ -84,7 +93,7 @@ class MaskReader {
   /// What the padding input is taken to hold for the key.
   enum class Token : uint8_t { Any, Zero, One, Larger };
 
-  bool hides(const Element& bias) const { return bias.number && *bias.number <= elements_.swallowing; }
+  bool hides(const Element& bias) const { return bias.number && *bias.number <= hiding_; }
   Dim distance() const { return logits_[3] - logits_[2] + index_[2] - index_[3]; }
 
   bool throughout(Keys keys, const std::function<bool(const Element&)>& test, Token token = Token::Any) {
@@ -174,6 +183,7 @@ class MaskReader {
 
   Value bias_;
   Shape logits_;
+  double hiding_;
   Elements elements_;
   MaskMeaning meaning_;
   Shape index_;
@@ -183,19 +193,48 @@ class MaskReader {
   bool read_at_key_ = false;
 };
 
+/// No element of `value` is lower. It follows the nodes that select among constants, and their sums.
+inline double lower_bound(Value value, int depth = 0) {
+  constexpr int deepest = 10;
+  constexpr size_t most_scanned = size_t{1} << 24U;
+  if (const Tensor* tensor = value->constant(); tensor && tensor->is_readable() && tensor->count() <= most_scanned) {
+    const List<float> numbers = tensor->values<float>();
+    return numbers.empty() ? 0 : *std::min_element(numbers.begin(), numbers.end());
+  }
+  Node node = value->producer();
+  if (!node || depth == deepest || !is_float(value->type())) return -HUGE_VAL;
+  const auto of_input = [&](size_t index) { return lower_bound(node->input(index), depth + 1); };
+  if (node->is("Where")) return std::min(of_input(1), of_input(2));
+  if (node->is("Add")) return rounded_to(value->type(), of_input(0) + of_input(1));
+  if (node->is("Cast") && is_float(node->input(0)->type())) return rounded_to(value->type(), of_input(0));
+  return is_view(node) || node->is("Slice") || node->is("Gather") || node->is("Tile") ? of_input(0) : -HUGE_VAL;
+}
+
 }  // namespace detail
 
 /// `bias` has rank 4 and is added to logits of shape `[batch, heads, queries, keys]`; null stands for zeros.
 /// A number of `hiding` or less hides its key, whatever else is added. What cannot be proven is `Rest::Other`.
+/// The answer holds where a padding input has zeros and ones, and a column for every key.
 inline MaskMeaning mask_meaning(Value bias, const Shape& logits, double hiding) {
   if (!bias && logits[2] != 1) return {.rest = MaskMeaning::Rest::Nothing};
+  return detail::MaskReader(bias, logits, hiding).trust_padding().run();
+}
+
+/// The same for any inputs at all, so it never finds `Rest::Padding`.
+inline MaskMeaning exact_mask_meaning(Value bias, const Shape& logits, double hiding) {
+  if (!bias && logits[2] != 1) return {.rest = MaskMeaning::Rest::Nothing};
   return detail::MaskReader(bias, logits, hiding).run();
+}
+
+/// Whether, for some input, all of a query's biases may be `hiding` or less.
+inline bool may_see_no_key(Value bias, const Shape& logits, double hiding) {
+  return bias && !(detail::lower_bound(bias) > hiding) && !detail::MaskReader(bias, logits, hiding).shows_own_key();
 }
 
 /// Whether a query that is no padding may not even see its own key, for a finite bias. Softmax then averages over all
 /// keys. The arguments are those of `mask_meaning`.
 inline bool may_hide_all(Value bias, const Shape& logits, double hiding) {
-  return bias && detail::MaskReader(bias, logits, hiding).may_hide_all();
+  return bias && detail::MaskReader(bias, logits, hiding).trust_padding().may_hide_all();
 }
 
 }  // namespace graft

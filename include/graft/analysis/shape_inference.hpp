@@ -1,6 +1,7 @@
 #pragma once
 
-#include <graft/analysis/equalities.hpp>
+#include <graft/analysis/input_symbols.hpp>
+#include <graft/analysis/stale_declarations.hpp>
 #include <graft/ir/freshness.hpp>
 #include <graft/ir/model.hpp>
 #include <graft/schema/shape_rules.hpp>
@@ -22,8 +23,19 @@ inline void sanitize(Facts& facts) {
   if (!usable) facts.elements.reset();
 }
 
-inline ShapeContext apply_shape_rule(Node node) {
-  ShapeContext context{node, List<Facts>(node->outputs().size())};
+/// The types that the standard fixes, or ties to an input's.
+inline void apply_schema_types(ShapeContext& context) {
+  for (size_t index = 0; index < context.outputs.size(); ++index) {
+    ElementType& type = context.outputs[index].type;
+    const OperatorRow* row = type == ElementType::Unknown ? find_operator(context.node) : nullptr;
+    const int code = row && index < row->output_types.size() ? row->output_types[index] : 0;
+    if (code > 0) type = static_cast<ElementType>(code);
+    if (Value input = code < 0 ? context.node->input(static_cast<size_t>(-1 - code)) : nullptr) type = input->type();
+  }
+}
+
+inline ShapeContext apply_shape_rule(Node node, const SizeRelations& known) {
+  ShapeContext context{node, List<Facts>(node->outputs().size()), &known};
   if (node->output() && node->output()->constant()) {
     context.out() = Facts::of(*node->output()->constant());
   } else if (const ShapeRule rule = find_shape_rule(node->op); rule && !context.outputs.empty()) {
@@ -32,9 +44,15 @@ inline ShapeContext apply_shape_rule(Node node) {
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): this is how a rule says that it knows no more
     }
   }
-  for (Facts& facts : context.outputs) sanitize(facts);
+  apply_schema_types(context);
+  for (Facts& facts : context.outputs) {
+    known.resolve(facts);
+    sanitize(facts);
+  }
   return context;
 }
+
+inline ShapeContext apply_shape_rule(Node node) { return apply_shape_rule(node, relations_of(*node->graph())); }
 
 inline void infer_new_node(Graph& graph, Node node) {
   check_arity(node);
@@ -67,39 +85,12 @@ class Generaliser {
 
 class ShapeInference {
  public:
-  /// With `resume`, it starts from what the last run found out about the inputs. That still holds, though the nodes
-  /// that implied it may be gone. It then passes over the nodes for which it would find the same again.
-  void run(Model& model, bool resume) {
-    resume_ = resume && model.graph().infer_node;
-    for (Graph* graph : model.graphs()) {
-      sort_nodes(*graph);
-      graph->infer_node = infer_new_node;
-      for (Value value : graph->initializers()) {
-        if (value->pinned) graph->edit(value).facts.elements.reset();
-      }
-    }
-    main_ = &model.graph();
-    opset_ = main_->opset();
-    List<Facts> inputs;
-    for (Value input : main_->inputs()) {
-      inputs.push_back(resume_ && input->has_shape() ? input->facts : input->declared);
-      for (const Dim& dim : input->declared.shape.value_or(Shape{})) input_sizes_.add(dim.text());
-    }
-    infer_graph(*main_, inputs);
-
-    // A body is rewritten once for all of its calls, so it ends with the facts that they share.
-    // Callers go first, because following a call overwrites the facts of its body.
-    for (size_t depth = 0; depth <= deepest; ++depth) {
-      stage_ = depth == 0 ? Stage::Uncalled : Stage::Shared;
-      for (const Function& function : model.functions) {
-        const Calls calls = calls_[address_key(function.body.get())];
-        if (calls.depth == depth) infer_graph(*function.body, calls.arguments);
-      }
-    }
-    if (equalities_.empty()) return;
-    for (Graph* graph : model.graphs()) {
-      resolve_all(*graph, graph->inputs());
-      for (Node node : Walk(*graph)) resolve_all(*graph, node->outputs());
+  /// With `resume`, it starts from what earlier runs have proven. That still holds, though the nodes that implied it
+  /// may be gone. It then passes over the nodes for which it would find the same again.
+  static void run(Model& model, bool resume) {
+    // What a late node proves can settle a size that an earlier one had to leave unknown.
+    constexpr int most_passes = 4;
+    for (int pass = 0; pass < most_passes && ShapeInference().learns(model, resume || pass > 0); ++pass) {
     }
   }
 
@@ -111,9 +102,49 @@ class ShapeInference {
     size_t depth = 0;  // of the deepest one
   };
 
-  void resolve_all(Graph& graph, const Values& values) const {
+  bool learns(Model& model, bool resume) {
+    main_ = &model.graph();
+    resume_ = resume && main_->infer_node && main_->size_relations;
+    for (Graph* graph : model.graphs()) {
+      sort_nodes(*graph);
+      graph->infer_node = infer_new_node;
+      if (!resume_) graph->size_relations = nullptr;
+      for (Value value : graph->initializers()) {
+        if (value->pinned) graph->edit(value).facts.elements.reset();
+      }
+    }
+    opset_ = main_->opset();
+    if (!resume_) main_->size_relations = std::make_shared<SizeRelations>();
+    relations_ = main_->size_relations;
+    relations_->forget_unknowns();
+    const List<Facts> inputs = input_facts(model, *relations_);
+    const size_t lessons_before = relations_->lessons();
+    infer_graph(*main_, inputs);
+
+    // A body is rewritten once for all of its calls, so it ends with the facts that they share.
+    // Callers go first, because following a call overwrites the facts of its body.
+    for (size_t depth = 0; depth <= deepest; ++depth) {
+      stage_ = depth == 0 ? Stage::Uncalled : Stage::Shared;
+      for (const Function& function : model.functions) {
+        const Calls calls = calls_[address_key(function.body.get())];
+        if (calls.depth == depth) infer_conditional(*function.body, calls.arguments);
+      }
+    }
+    for (Graph* graph : model.graphs()) {
+      const SizeRelations& relations = relations_of(*graph);
+      if (relations.empty()) continue;
+      resolve_all(*graph, graph->inputs(), relations);
+      for (Node node : Walk(*graph)) resolve_all(*graph, node->outputs(), relations);
+    }
+    return has_learned_ || relations_->lessons() > lessons_before;
+  }
+
+  static void resolve_all(Graph& graph, const Values& values, const SizeRelations& relations) {
     for (Value value : values) {
-      if (value && equalities_.may_change(value->facts)) equalities_.resolve(graph.edit(value).facts);
+      if (!value || value->graph() != &graph || !relations.may_change(value->facts)) continue;
+      Facts facts = value->facts;
+      relations.resolve(facts);
+      update(graph, value, std::move(facts));
     }
   }
 
@@ -127,11 +158,34 @@ class ShapeInference {
     if (++depth_ > deepest)
       throw Error("function {:?} calls itself, or calls are nested too deeply", graph.root().name);
     for (size_t index = 0; index < graph.inputs().size(); ++index) {
-      update(graph, graph.inputs()[index], index < inputs.size() ? inputs[index] : Facts{});
+      Facts facts = index < inputs.size() ? inputs[index] : Facts{};
+      relations_->resolve(facts);
+      update(graph, graph.inputs()[index], std::move(facts));
     }
     for (Node node : Walk(graph)) infer_node(graph, node);
     --depth_;
     return facts_of(graph.outputs());
+  }
+
+  /// For a graph that may not run at all, so that what it proves holds only within it.
+  List<Facts> infer_conditional(Graph& graph, const List<Facts>& inputs) {
+    const bool lasts = !graph.root().is_function;  // another call may have other sizes
+    if (!lasts || !graph.size_relations) graph.size_relations = std::make_shared<SizeRelations>();
+    graph.size_relations->forget_unknowns();
+    graph.size_relations->outer = relations_;
+    const auto outer = std::exchange(relations_, graph.size_relations);
+    const size_t lessons_before = relations_->lessons();
+    List<Facts> outputs = infer_graph(graph, inputs);
+    for (Facts& facts : outputs) relations_->resolve(facts);
+    has_learned_ = has_learned_ || (lasts && relations_->lessons() > lessons_before);
+    relations_ = outer;
+    return outputs;
+  }
+
+  void learn_from(const ShapeContext& context) {
+    for (const auto& [size, certainty] : context.nonzero) relations_->learn_nonzero(size, certainty);
+    for (const auto& [a, b] : context.broadcasts) relations_->learn_broadcast(a, b);
+    for (const auto& [a, b] : context.equalities) relations_->learn_equal(a, b);
   }
 
   void infer_node(Graph& graph, Node node) {
@@ -139,7 +193,7 @@ class ShapeInference {
     if (&graph != main_ && ++nested_visits_ > most_nested_visits) {
       throw Error("its functions and loops expand to more than {} nodes", most_nested_visits);
     }
-    if (!equalities_.empty()) resolve_all(graph, node->inputs());
+    if (!relations_->empty()) resolve_all(graph, node->inputs(), *relations_);
     if (resume_ && &graph == main_ && Freshness::holds(node, opset_)) {
       if (node->output()) passed_over_.push_back(node->output());
       return;
@@ -150,14 +204,16 @@ class ShapeInference {
     if (node->callee || (graph.may_have_subgraphs() && !node->subgraphs().empty())) {
       outputs = infer_nested(node);
     } else {
-      ShapeContext context = apply_shape_rule(node);
-      // Elsewhere an equality holds only while that branch, iteration or call runs.
-      for (size_t i = 0; &graph == main_ && i < context.equalities.size(); ++i) {
-        equalities_.learn(context.equalities[i].first, context.equalities[i].second);
-      }
+      ShapeContext context = apply_shape_rule(node, *relations_);
+      learn_from(context);
       outputs = std::move(context.outputs);
+      for (Facts& facts : outputs) relations_->resolve(facts);
       if (&graph == main_ && !outputs.empty()) follow_broadcasts(node, outputs[0]);
-      repeats = &graph == main_ && context.equalities.empty() && !node->is("Where");
+      const auto is_stable = [](const DimPair& pair) {
+        return has_stable_text(pair.first) && has_stable_text(pair.second);
+      };
+      repeats = &graph == main_ && !node->is("Where") &&
+                std::all_of(context.equalities.begin(), context.equalities.end(), is_stable);
     }
     outputs.resize(node->outputs().size());
     for (size_t index = 0; index < outputs.size(); ++index) {
@@ -206,25 +262,43 @@ class ShapeInference {
     }
   }
 
-  /// Exporters write wrong shapes, so a declaration counts only where inference has nothing to say.
-  Facts or_declared(Facts facts, Value value) const {
+  /// A traced model declares the shapes of its example input, and an edited one those from before the edit. So a
+  /// declaration gives no size, and a rank only where that does not depend on the run.
+  Facts or_declared(Facts facts, Value value) {
     if (facts.type == ElementType::Unknown) facts.type = value->declared.type;
-    if (facts.shape || !value->declared.shape) return facts;
-    // A traced model declares the sizes of its example input, even where an operator computes them.
-    const bool computed =
-        value->producer() && (find_shape_rule(value->producer()->op) || !value->producer()->subgraphs().empty());
-    const bool in_main = &value->graph()->root() == main_;
-    for (Dim& size : facts.shape.emplace(*value->declared.shape)) {
-      if (computed || !(size.is_constant() || (in_main && input_sizes_.find(size.text())))) size = Dim::unknown();
+    const bool is_stale = facts.shape && has_stale_declaration(value, *facts.shape);
+    if (facts.shape && !is_stale) return facts;
+    if (is_stale || has_open_rank(value->producer())) {
+      facts = {facts.type};
+      open_ranks_.add(address_key(value));
+    } else if (value->declared.shape) {
+      facts.shape = unknown_shape(value->declared.shape->size());
     }
     return facts;
+  }
+
+  /// For a result without a shape: whether the cause is a node whose rank may vary, and not one that is unknown.
+  bool has_open_rank(Node node) const {
+    if (!node) return false;
+    for (Value input : node->inputs()) {
+      if (input && open_ranks_.find(address_key(input))) return true;
+    }
+    if (node->is("Squeeze") || node->op.starts_with("Reduce")) return node->input(0)->has_shape();
+    if (node->is("Reshape") || node->is("Expand") || node->is("Unsqueeze") || node->is("ConstantOfShape"))
+      return node->inputs().back()->has_shape() && !to_ints(node->inputs().back()->shape());
+    return !node->subgraphs().empty() || (node->callee && stage_ != Stage::Uncalled && has_open_result(*node->callee));
+  }
+
+  bool has_open_result(const Graph& body) const {
+    return std::any_of(body.outputs().begin(), body.outputs().end(),
+                       [&](Value output) { return open_ranks_.find(address_key(output)) != nullptr; });
   }
 
   List<Facts> infer_nested(Node node) {
     const List<Graph*> graphs = node->subgraphs();
     if (node->is("If") && graphs.size() == 2) {
-      const List<Facts> first = infer_graph(*graphs[0], {});
-      List<Facts> outputs = infer_graph(*graphs[1], {});
+      const List<Facts> first = infer_conditional(*graphs[0], {});
+      List<Facts> outputs = infer_conditional(*graphs[1], {});
       Generaliser generalise;
       for (size_t i = 0; i < outputs.size(); ++i)
         outputs[i] = i < first.size() ? generalise(first[i], outputs[i]) : Facts{};
@@ -232,11 +306,11 @@ class ShapeInference {
     }
     if (node->is("Loop") && graphs.size() == 1 && node->inputs().size() >= 2) return infer_loop(node, *graphs[0]);
     if (node->is("Scan") && graphs.size() == 1 && node->graph()->opset() >= 9) return infer_scan(node, *graphs[0]);
-    for (Graph* graph : graphs) infer_graph(*graph, declared_inputs(*graph));
+    for (Graph* graph : graphs) infer_conditional(*graph, declared_inputs(*graph));
     return node->callee && stage_ != Stage::Uncalled ? infer_call(node) : List<Facts>{};
   }
 
-  List<Facts> declared_inputs(const Graph& body) const {
+  List<Facts> declared_inputs(const Graph& body) {
     List<Facts> inputs;
     for (Value input : body.inputs()) inputs.push_back(or_declared({}, input));
     return inputs;
@@ -266,7 +340,7 @@ class ShapeInference {
     const List<Facts> initial = inputs;
     List<Facts> results;
     for (int round = 0;; ++round) {
-      results = infer_graph(body, inputs);
+      results = infer_conditional(body, inputs);
       results.resize(std::max(results.size(), inputs.size()));
       bool stable = true;
       for (size_t i = 2; i < inputs.size(); ++i) {
@@ -280,8 +354,13 @@ class ShapeInference {
       // The last iteration leaves other sizes than it was given.
       outputs.push_back(Generaliser()(inputs[i], {inputs[i].type, initial[i].shape}));
     }
-    for (size_t i = inputs.size() - 1; i < results.size(); ++i) outputs.push_back({results[i].type});
+    for (size_t i = inputs.size() - 1; i < results.size(); ++i) outputs.push_back(stacked(results[i]));
     return outputs;
+  }
+
+  /// A result of each iteration. Without an iteration, runtimes differ in all of its sizes.
+  static Facts stacked(const Facts& each) {
+    return {each.type, each.shape ? std::optional(unknown_shape(each.shape->size() + 1)) : std::nullopt};
   }
 
   static bool confirm(std::optional<Shape>& supposed, const Shape& initial, const std::optional<Shape>& result) {
@@ -317,17 +396,18 @@ class ShapeInference {
       inputs = declared_inputs(body);
       states = 0;
     }
-    List<Facts> outputs = infer_graph(body, inputs);
-    for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = i < states ? inputs[i] : Facts{outputs[i].type};
+    List<Facts> outputs = infer_conditional(body, inputs);
+    for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = i < states ? inputs[i] : stacked(outputs[i]);
     return outputs;
   }
 
   Graph* main_ = nullptr;
   int64_t opset_ = 0;
   bool resume_ = false;
-  Values passed_over_;  // their broadcasts are noted when one is asked for
-  Equalities equalities_;
-  Table<size_t> input_sizes_;
+  Values passed_over_;                        // their broadcasts are noted when one is asked for
+  std::shared_ptr<SizeRelations> relations_;  // of the graph at hand, or for a call those of the caller
+  bool has_learned_ = false;
+  Table<size_t> open_ranks_;
   Table<Dim> broadcasts_;
   Table<Calls> calls_;
   Stage stage_ = Stage::Main;
@@ -338,8 +418,8 @@ class ShapeInference {
 }  // namespace detail
 
 /// Sorts every graph and works out the facts of every value: its type, its symbolic shape and, for shape tensors, its
-/// contents. The facts hold for all inputs that honour the declared shapes and on which the model runs.
+/// contents. The facts hold for all inputs that have the declared ranks and fixed sizes, and on which the model runs.
 /// `load` calls this, and rewrites keep the facts; call it yourself after building or editing a graph by hand.
-inline void infer_shapes(Model& model) { detail::ShapeInference().run(model, false); }
+inline void infer_shapes(Model& model) { detail::ShapeInference::run(model, false); }
 
 }  // namespace graft

@@ -1,8 +1,7 @@
 #pragma once
 // The canonical way to compute symbolic sizes in a graph: each is read once, from the first value that has it.
 
-#include <graft/ir/dim_math.hpp>
-#include <graft/ir/graph.hpp>
+#include <graft/ir/size_relations.hpp>
 
 namespace graft::detail {
 
@@ -14,24 +13,25 @@ class NodeSink {
   NodeSink& operator=(const NodeSink&) = delete;
   virtual ~NodeSink() = default;
 
+  virtual const Graph& graph() const = 0;
   virtual Value make_node(std::string op, Values inputs, Attributes attributes) = 0;
   virtual Value make_constant(Tensor tensor) = 0;
 };
 
 /// Reshape's shape input without computed entries: 0 copies the size in that place, -1 takes what is left.
-/// A -1 fails beside an empty axis, so it is used only beside numbers, or where the model had it (`trusted_axis`).
+/// A -1 fails beside an empty axis, so it is used only beside sizes that are never 0.
 inline std::optional<Ints> constant_reshape(const std::optional<Shape>& input, const Shape& target,
-                                            size_t trusted_axis = SIZE_MAX) {
+                                            const SizeRelations& known) {
   Ints entries;
   size_t open = SIZE_MAX;
-  bool copies = false;
+  bool may_be_empty = false;
   for (size_t axis = 0; axis < target.size(); ++axis) {
     const int64_t size = target[axis].constant().value_or(0);
     if (size > 0) {
       entries.push_back(size);
     } else if (input && axis < input->size() && (*input)[axis] == target[axis]) {
       entries.push_back(0);
-      copies = true;
+      may_be_empty = may_be_empty || !has_stable_text(target[axis]) || known.nonzero(target[axis]) != NonZero::Always;
     } else if (open == SIZE_MAX) {
       entries.push_back(-1);
       open = axis;
@@ -39,7 +39,26 @@ inline std::optional<Ints> constant_reshape(const std::optional<Shape>& input, c
       return std::nullopt;
     }
   }
-  return open != SIZE_MAX && copies && open != trusted_axis ? std::nullopt : std::optional(entries);
+  return open != SIZE_MAX && may_be_empty ? std::nullopt : std::optional(entries);
+}
+
+/// Whether a Reshape without `allowzero` could take a size of 0 in `target` for another one of its input's.
+inline bool may_copy_for_zero(const std::optional<Shape>& input, const Shape& target, const SizeRelations& known) {
+  for (size_t axis = 0; axis < target.size(); ++axis) {
+    if (!known.is_zero_with(target[axis], input && axis < input->size() ? (*input)[axis] : 1)) return true;
+  }
+  return false;
+}
+
+/// The inputs in the order in which sizes are read from them. ONNX Runtime lets an empty part of a Concat, such as a
+/// first step's past, have any shape, so those come last.
+inline Values inputs_by_trust(const Graph& graph) {
+  Values inputs = graph.inputs();
+  std::stable_partition(inputs.begin(), inputs.end(), [](Value input) {
+    return std::none_of(input->uses().begin(), input->uses().end(),
+                        [](const Use& use) { return use.node->is("Concat"); });
+  });
+  return inputs;
 }
 
 class SizeWriter {
@@ -115,16 +134,15 @@ class SizeWriter {
     return pieces.size() == 1 ? pieces[0] : sink_->make_node("Concat", pieces, {{"axis", 0}});
   }
 
-  Value reshape(Value input, const Shape& target, size_t trusted_axis = SIZE_MAX) {
-    if (const auto entries = constant_reshape(input->facts.shape, target, trusted_axis)) {
+  /// Before opset 14 it may need an attribute that the opset lacks; see `may_copy_for_zero`.
+  Value reshape(Value input, const Shape& target) {
+    const SizeRelations& known = relations_of(sink_->graph());
+    if (const auto entries = constant_reshape(input->facts.shape, target, known))
       return sink_->make_node("Reshape", {input, sink_->make_constant(Tensor::of(*entries))}, {});
-    }
-    // Without allowzero, a size that turns out to be 0 would copy one of the input's.
+    const bool allows_zero = sink_->graph().opset() >= 14 || may_copy_for_zero(input->facts.shape, target, known);
     return sink_->make_node("Reshape", {input, write_list(target)},
-                            has_allowzero(input) ? Attributes{{"allowzero", 1}} : Attributes{});
+                            allows_zero ? Attributes{{"allowzero", 1}} : Attributes{});
   }
-
-  static bool has_allowzero(Value input) { return input->graph()->opset() >= 14; }
 
  private:
   struct Source {
@@ -202,6 +220,20 @@ class SizeWriter {
       if (multiple && multiple->is_constant() && source.is_alive()) return apply("Div", source.size, *multiple, scalar);
     }
     const auto terms = size.terms();
+    // A source that is a sum or a product may have parts that nothing else has.
+    for (const Source& source : sources_) {
+      const size_t count = source.size.terms().size();
+      if (only_atom(source.size) || !source.is_alive()) continue;
+      if (const auto rest = divide_exactly(size, source.size)) return apply("Mul", source.size, *rest, scalar);
+      if ((size - source.size).terms().size() + count == terms.size())
+        return apply("Add", source.size, size - source.size, scalar);
+      if ((size + source.size).terms().size() + count == terms.size())
+        return apply("Sub", size + source.size, source.size, scalar);
+    }
+    for (const AtomPtr& atom : terms.size() > 1 ? terms[0].atoms : List<AtomPtr>{}) {
+      const Dim factor = Dim::from_term({1, {atom}});
+      if (const auto rest = divide_exactly(size, factor)) return apply("Mul", factor, *rest, scalar);
+    }
     const Dim first = Dim::from_term(terms[0]);
     if (terms.size() > 1) return apply("Add", first, size - first, scalar);
     const AtomPtr& atom = terms[0].atoms[0];
@@ -216,8 +248,12 @@ class SizeWriter {
     for (size_t i = 1; i < operands.size(); ++i) {
       Value other = write(operands[i], scalar);
       if (kind == Atom::Kind::Quotient) return sink_->make_node("Div", {result, other}, {});
-      Value yields = kind == Atom::Kind::Broadcast
-                         ? sink_->make_node("Equal", {result, write(1, scalar)}, {})
+      if (kind <= Atom::Kind::Maximum && sink_->graph().opset() >= 12) {  // which inference can follow
+        result = sink_->make_node(kind == Atom::Kind::Minimum ? "Min" : "Max", {result, other}, {});
+        continue;
+      }
+      Value yields = kind == Atom::Kind::Broadcast || kind == Atom::Kind::Fallback
+                         ? sink_->make_node("Equal", {result, write(kind == Atom::Kind::Broadcast ? 1 : 0, scalar)}, {})
                          : sink_->make_node(kind == Atom::Kind::Minimum ? "Less" : "Greater", {other, result}, {});
       result = sink_->make_node("Where", {yields, other, result}, {});
     }

@@ -33,6 +33,7 @@ class ModelReader {
       for (Value value : model.graph().initializers()) model.graph().edit(value).pinned = true;
     }
     model.assumptions = take_names(proto, assumptions_key);
+    model.needed_release = comma_separated(take_names(proto, release_key));
     model.padding_unspecified = take_names(proto, unspecified_key).contains("padding");
     model.passthrough = proto.rest();
     return model;
@@ -151,6 +152,7 @@ class ModelReader {
     Scope scope;
     Graph& graph = *function.body;
     graph.name = proto.view(Field::name);
+    graph.is_function = true;
     proto.view(Field::domain);
     read_opsets(proto.all(Field::opset_import), graph);
     for (const std::string_view name : proto.all(Field::input)) scope.define(graph.add_input(std::string(name), {}));

@@ -23,6 +23,7 @@ class ModelWriter {
     proto.integer(Field::ir_version, wrote_constant_ && model.ir_version < 4 ? 4 : model.ir_version);
     proto.raw(model.passthrough).take_message(Field::graph, std::move(graph));
     put_names(proto, assumptions_key, model.assumptions);
+    if (!model.needed_release.empty()) put_names(proto, release_key, {model.needed_release});
     if (model.padding_unspecified) put_names(proto, unspecified_key, {"padding"});
     Table<size_t> domains;
     List<OpsetImport> opsets = model.graph().opsets;

@@ -119,6 +119,7 @@ inline void put_provenance(MessageWriter& message, int metadata, const Provenanc
 }
 
 inline constexpr std::string_view assumptions_key = "graft.assume";
+inline constexpr std::string_view release_key = "graft.release";
 inline constexpr std::string_view unspecified_key = "graft.unspecified";
 
 /// The names in an entry of the model's metadata.

@@ -63,12 +63,18 @@ inline std::filesystem::path data_path_for(const Model& model, const std::filesy
   return data;
 }
 
+/// Shape inference cannot read external data, and it needs lists of integers such as the sizes of a Split.
+inline bool stays_inline(const Tensor& tensor) {
+  const bool may_be_sizes =
+      tensor.rank() == 1 && (tensor.type() == ElementType::Int64 || tensor.type() == ElementType::Int32);
+  return tensor.byte_size() < (may_be_sizes ? size_t{1} << 20U : 1024);
+}
+
 /// Writes the model with its weights in the file `name`, and those to `data` if it is given. Returns their size.
 inline size_t write_external(const Model& model, const std::string& name, OutputFile& file, OutputFile* data) {
-  constexpr size_t smallest_external = 1024;  // ONNX Runtime needs shapes and such inline
   size_t end = 0;
   const auto externalize = [&](const Tensor& tensor, MessageWriter& proto) {
-    if (tensor.byte_size() < smallest_external) return false;
+    if (stays_inline(tensor)) return false;
     // Large tensors start where any system can map them.
     const size_t alignment = tensor.byte_size() >= (size_t{1} << 20U) ? 65536 : 4096;
     const size_t offset = (end + alignment - 1) / alignment * alignment;

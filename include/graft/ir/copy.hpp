@@ -1,7 +1,7 @@
 #pragma once
 
 #include <graft/ir/model.hpp>
-#include <graft/ir/table.hpp>
+#include <graft/ir/size_relations.hpp>
 
 namespace graft {
 
@@ -14,12 +14,15 @@ class ModelCopier {
     to.ir_version = from.ir_version;
     to.source_files = from.source_files;
     to.assumptions = from.assumptions;
+    to.promised_sizes = from.promised_sizes;
+    to.needed_release = from.needed_release;
     to.padding_unspecified = from.padding_unspecified;
     to.passthrough = from.passthrough;
     for (const Function& function : from.functions) {
       bodies_[address_key(function.body.get())] =
           to.functions.push_back({function.domain, function.name, function.defaults}).body.get();
     }
+    main_ = &to.graph();
     copy(from.graph(), to.graph());
     for (size_t i = 0; i < from.functions.size(); ++i) copy(*from.functions[i].body, *to.functions[i].body);
     return to;
@@ -60,9 +63,13 @@ class ModelCopier {
 
   void copy(const Graph& from, Graph& to) {
     to.name = from.name;
+    to.is_function = from.is_function;
     to.opsets = from.opsets;
     to.passthrough = from.passthrough;
     to.infer_node = from.infer_node;
+    to.size_relations = std::make_shared<SizeRelations>(relations_of(from));
+    const Graph* outer = to.is_function ? main_ : to.parent();
+    to.size_relations->outer = outer ? outer->size_relations : nullptr;
     for (const Values& values : {from.initializers(), from.inputs()}) {
       for (Value value : values) {
         if (!twin(value)) copy(value, to.edit(to.adopt(std::make_unique<ValueData>())));
@@ -84,6 +91,7 @@ class ModelCopier {
     for (size_t i = 0; i < from.outputs().size(); ++i) to.add_output(twin(from.outputs()[i]), from.output_slots[i]);
   }
 
+  const Graph* main_ = nullptr;
   Table<Value> values_;
   Table<Graph*> bodies_;
 };

@@ -55,6 +55,8 @@ class Dim {
 
   /// Equal names are equal sizes. The name is never parsed.
   static Dim named(std::string_view name);
+  /// The symbol for a further axis with that name, or for one with none: `B'2` is the second `B`.
+  static Dim namesake(std::string_view name, size_t ordinal);
   /// A size that is equal to no other.
   static Dim unknown() { return fresh(0); }
   /// The same, but it may be negative.
@@ -102,7 +104,7 @@ using Shape = List<Dim>;
 namespace detail {
 
 struct Atom {
-  enum class Kind : uint8_t { Named, Unknown, Quotient, Minimum, Maximum, Broadcast };
+  enum class Kind : uint8_t { Named, Unknown, Quotient, Minimum, Maximum, Broadcast, Fallback };
   Kind kind;
   std::string key;  // its identity
   std::optional<int64_t> minimum;
@@ -151,6 +153,11 @@ inline Dim Dim::named(std::string_view name) {
   const bool plain = name.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_") == name.npos;
   return from_atom(
       {detail::Atom::Kind::Named, plain ? std::string(name) : fmt::format("{:?}", name), 0, {}, std::string(name)});
+}
+
+inline Dim Dim::namesake(std::string_view name, size_t ordinal) {
+  return from_atom(
+      {detail::Atom::Kind::Named, fmt::format("{}'{}", name.empty() ? "~" : named(name).text(), ordinal), 0});
 }
 
 inline Dim Dim::fresh(std::optional<int64_t> minimum) {

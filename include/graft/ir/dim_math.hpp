@@ -10,7 +10,7 @@ namespace graft {
 namespace detail {
 
 inline Dim compound(Atom::Kind kind, std::string_view name, List<Dim> operands, std::optional<int64_t> minimum) {
-  constexpr size_t longest_key = 512;  // nested terms would grow exponentially
+  constexpr size_t longest_key = 2048;  // nested terms would grow exponentially
   std::string key = std::string(name) + to_string(operands);
   if (key.size() > longest_key) return minimum >= 0 ? Dim::unknown() : Dim::unknown_integer();
   return Dim::from_atom({kind, std::move(key), minimum, std::move(operands)});
@@ -139,15 +139,28 @@ inline Dim divide(const Dim& a, const Dim& b) {
                           {divide_exactly(a, common).value_or(a), divide_exactly(b, common).value_or(b)}, least);
 }
 
+namespace detail {
+
+inline bool has_operand(const Dim& term, Atom::Kind kind, const Dim& operand) {
+  const AtomPtr atom = only_atom(term);
+  return atom && atom->kind == kind && atom->operands.contains(operand);
+}
+
+inline bool is_at_most(const Dim& a, const Dim& b) {
+  return (b - a).at_least(0) || has_operand(a, Atom::Kind::Minimum, b) || has_operand(b, Atom::Kind::Maximum, a);
+}
+
+}  // namespace detail
+
 inline Dim smaller(const Dim& a, const Dim& b) {
-  if ((b - a).at_least(0)) return a;
-  if ((a - b).at_least(0)) return b;
+  if (detail::is_at_most(a, b)) return a;
+  if (detail::is_at_most(b, a)) return b;
   return detail::symmetric(detail::Atom::Kind::Minimum, "min", a, b, std::min(a.minimum(), b.minimum()));
 }
 
 inline Dim larger(const Dim& a, const Dim& b) {
-  if ((b - a).at_least(0)) return b;
-  if ((a - b).at_least(0)) return a;
+  if (detail::is_at_most(a, b)) return b;
+  if (detail::is_at_most(b, a)) return a;
   return detail::symmetric(detail::Atom::Kind::Maximum, "max", a, b, std::max(a.minimum(), b.minimum()));
 }
 
@@ -165,7 +178,33 @@ inline Dim broadcast(const Dim& a, const Dim& b) {
   if (detail::never_one(b)) return b;
   if (detail::is_clamped(b, a)) return a;
   if (detail::is_clamped(a, b)) return b;
+  if (divide_exactly(a, b)) return a;  // a multiple of the other is 1 only if that is too
+  if (divide_exactly(b, a)) return b;
   return detail::symmetric(detail::Atom::Kind::Broadcast, "broadcast", a, b, 0);
 }
+
+/// `size`, or `fallback` where that is 0, as a Reshape reads its shape.
+inline Dim nonzero_or(const Dim& size, const Dim& fallback) {
+  if (size == 0) return fallback;
+  if (size.at_least(1) || size == fallback || fallback == 0) return size;
+  return detail::compound(detail::Atom::Kind::Fallback, "or", {size, fallback}, fallback.at_least(1) ? 1 : 0);
+}
+
+namespace detail {
+
+/// A term of this kind, made anew from other operands.
+inline Dim evaluate_term(Atom::Kind kind, const Shape& operands) {
+  using enum Atom::Kind;
+  const auto combine = kind == Quotient    ? divide
+                       : kind == Minimum   ? smaller
+                       : kind == Maximum   ? larger
+                       : kind == Broadcast ? broadcast
+                                           : nonzero_or;
+  Dim result = operands.at(0);
+  for (size_t i = 1; i < operands.size(); ++i) result = combine(result, operands[i]);
+  return result;
+}
+
+}  // namespace detail
 
 }  // namespace graft

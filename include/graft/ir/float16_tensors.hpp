@@ -23,6 +23,13 @@ inline double largest_magnitude(const Tensor& floats) {
   return largest;
 }
 
+/// Whether an element is not 0, and yet below the normal numbers of float16.
+inline bool has_subnormal_halves(const Tensor& floats) {
+  const List<float> numbers = floats.values<float>();
+  return std::any_of(numbers.begin(), numbers.end(),
+                     [](float number) { return number != 0 && std::abs(number) < smallest_normal_float16; });
+}
+
 /// Rounds to nearest. With a `limit`, finite numbers beyond float16 become that, with their sign.
 inline Tensor halved(const Tensor& floats, float limit = 0) {
   if (limit == 0) return converted(floats, ElementType::Float16);

@@ -4,6 +4,10 @@
 
 namespace graft {
 
+namespace detail {
+class SizeRelations;
+}  // namespace detail
+
 struct OpsetImport {
   std::string domain;
   int64_t version = 0;
@@ -22,6 +26,8 @@ class Graph {
   };
 
   std::string name;
+  /// Whether it is the body of a model-local function.
+  bool is_function = false;
   /// Of a main graph or function; nested graphs use those of their root.
   List<OpsetImport> opsets;
   List<OutputSlot> output_slots;
@@ -30,6 +36,9 @@ class Graph {
   /// Works out the facts of a new node. `infer_shapes` sets it on each root graph, so that a file with rules need
   /// not compile the shape rules.
   void (*infer_node)(Graph&, Node) = nullptr;
+
+  /// What inference has proven about the sizes. It still holds when the nodes that proved it have been rewritten.
+  std::shared_ptr<detail::SizeRelations> size_relations;
 
   Graph() { exit_.graph_ = this; }
   Graph(const Graph&) = delete;

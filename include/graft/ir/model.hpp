@@ -4,6 +4,14 @@
 
 namespace graft {
 
+/// The assumption that axes of the inputs with one name have one size. Shape inference honours it.
+inline constexpr std::string_view equal_names = "equal-names";
+
+struct SizePromises {
+  List<std::pair<Dim, Dim>> equal;
+  Shape nonzero;
+};
+
 /// A model-local function. Its opsets and the fields that are not interpreted are those of `body`.
 struct Function {
   std::string domain;
@@ -21,6 +29,10 @@ class Model {
   List<std::string> source_files;
   /// What rewrites have taken for granted about its inputs, such as `right-padding`. It is saved as metadata.
   List<std::string> assumptions;
+  /// What a rule's assumption says about its sizes, for the time of one `optimize`.
+  SizePromises promised_sizes;
+  /// Such as `1.32`, if a rewrite needs a newer runtime than its target's first release. It is saved as metadata.
+  std::string needed_release;
   /// Whether a rewrite may have changed the outputs at padded tokens. It is saved as metadata.
   bool padding_unspecified = false;
   /// Serialised fields that the library does not interpret.

@@ -92,7 +92,7 @@ class ValueData {
 
   // Here and in NodeData, what every pass reads comes last, and so shares cache lines with the edges.
   std::string name;
-  /// What the file claims, and will claim when it is saved.
+  /// What the file claims, and will claim when it is saved. Only an input's type, rank and fixed sizes are facts.
   Facts declared;
   /// The file's ValueInfoProto, serialised without its name.
   std::string declaration;
@@ -161,7 +161,8 @@ class NodeData {
   /// The body of the model-local function that this node calls.
   Graph* callee = nullptr;
   Attributes attributes;
-  /// `Relu` in the default domain, `com.microsoft::Gelu` elsewhere.
+  /// `Relu` in the default domain, `com.microsoft::Gelu` elsewhere. A leading `::` marks a namesake of a known
+  /// operator.
   std::string op;
 
   /// In a file as large as a rewriter, the compiler's budget for inlining is spent before it comes to this.
@@ -170,7 +171,8 @@ class NodeData {
   }
   std::string_view domain() const {
     const size_t separator = op.rfind("::");
-    return std::string_view(op).substr(0, separator == std::string::npos ? 0 : separator);
+    const std::string_view prefix = std::string_view(op).substr(0, separator == std::string::npos ? 0 : separator);
+    return prefix.starts_with("::") ? prefix.substr(2) : prefix;
   }
   std::string_view op_type() const {
     const size_t separator = op.rfind("::");

@@ -7,13 +7,6 @@
 
 namespace graft {
 
-/// The distance between neighbours along each axis of a row-major array, in elements.
-inline Ints strides_of(const Ints& shape) {
-  Ints strides(shape.size(), 1);
-  for (size_t axis = shape.size(); axis-- > 1;) strides[axis - 1] = strides[axis] * shape[axis];
-  return strides;
-}
-
 /// Element `index` of the result is element `start + index · strides` of the input: a transpose, slice or broadcast.
 inline Tensor strided(const Tensor& input, const Ints& shape, const Ints& strides, int64_t start = 0) {
   constexpr size_t transposed_piece = size_t{24} << 20U;  // each passes over all of the input

@@ -43,6 +43,13 @@ inline std::optional<size_t> count_elements(const Ints& shape) {
   return static_cast<size_t>(count);
 }
 
+/// The distance between neighbours along each axis of a row-major array, in elements.
+inline Ints strides_of(const Ints& shape) {
+  Ints strides(shape.size(), 1);
+  for (size_t axis = shape.size(); axis-- > 1;) strides[axis - 1] = strides[axis] * shape[axis];
+  return strides;
+}
+
 /// An immutable array that is cheap to copy. Its bytes are in memory, in a mapped file, or made by a recipe each time
 /// they are read, so a weight costs no memory until it is saved.
 class Tensor {

@@ -16,7 +16,8 @@ inline const Shape* rewritable_sizes(Value value, const Graph& graph, SizesSoFar
 
 inline void give_constant_shape(Graph& graph, Node reshape, GraphSink& sink) {
   if (!reshape->input(1) || reshape->input(1)->constant() || !reshape->output()->has_shape()) return;
-  const auto entries = constant_reshape(reshape->input(0)->facts.shape, reshape->output()->shape(), open_axis(reshape));
+  const auto entries =
+      constant_reshape(reshape->input(0)->facts.shape, reshape->output()->shape(), relations_of(graph));
   if (!entries) return;
   graph.set_input(reshape, 1, sink.make_constant(Tensor::of(*entries)));
   if (const Attribute* allowzero = reshape->find_attribute("allowzero"))

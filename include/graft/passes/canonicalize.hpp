@@ -30,7 +30,7 @@ inline void canonicalize(Model& model) {
   if (wiring != with_dead_code) infer_shapes(model);  // a runtime may skip dead nodes, so they imply nothing
   for (int round = 0; round < most_rounds; ++round) {
     const uint64_t before = wiring;
-    detail::ShapeInference().run(model, true);
+    detail::ShapeInference::run(model, true);
     simplify(model);
     fold_constants(model);
     merge_views(model);

@@ -9,16 +9,16 @@ namespace graft {
 namespace detail {
 
 /// A file has only numbers and names, and equal names promise equal sizes. So a formula is named by its text, unless an
-/// input or output has taken that name for a size of its own.
+/// input or output has taken that name for a size of its own. A long one is named by its hash.
 inline Facts declarable(const Facts& facts, const List<std::string>& taken) {
   constexpr size_t longest_name = 64;
   Facts result{facts.type, facts.shape};
   if (!result.shape) return result;
   for (Dim& size : *result.shape) {
     if (size.is_constant() || !name_of_size(size).empty()) continue;
-    const std::string text = size.text();
-    const bool has_name = has_stable_text(size) && text.size() <= longest_name && !taken.contains(text);
-    size = has_name ? Dim::named(text) : Dim::unknown();
+    std::string text = size.text();
+    if (text.size() > longest_name) text = fmt::format("size_{:x}", hash_of(text));
+    size = has_stable_text(size) && !taken.contains(text) ? Dim::named(text) : Dim::unknown();
   }
   return result;
 }
@@ -33,20 +33,40 @@ inline List<std::string> names_of_interface_sizes(const Graph& graph) {
   return names;
 }
 
+/// Whether a size depends on an axis of the inputs that has the name of an earlier one, or none.
+inline bool mentions_namesake(const Dim& size) {
+  for (const Monomial& term : size.terms()) {
+    for (const AtomPtr& atom : term.atoms) {
+      if (atom->kind == Atom::Kind::Named && atom->name.empty()) return true;
+      if (std::any_of(atom->operands.begin(), atom->operands.end(), mentions_namesake)) return true;
+    }
+  }
+  return false;
+}
+
+/// ONNX Runtime takes equal names for equal sizes, when it fuses and when it shares memory. New nodes need the axes of
+/// one name told apart. Without any, it is to see the model as before, and so do the same with it.
+inline void declare_shapes(Model& model, bool tells_namesakes_apart) {
+  Graph& graph = model.graph();
+  const List<std::string> taken = names_of_interface_sizes(graph);
+  Values declared;
+  for (Node node : Walk(graph)) {
+    const bool is_inferred = find_shape_rule(node->op) || node->callee || !node->subgraphs().empty();
+    for (Value output : is_inferred ? node->outputs() : Values{}) {
+      if (!output || output->type() == ElementType::Unknown || output->is_output()) continue;
+      const std::optional<Shape>& shape = output->facts.shape;
+      if (!tells_namesakes_apart && shape && std::any_of(shape->begin(), shape->end(), mentions_namesake)) continue;
+      if (!shape && output->declared.shape) return;  // more declarations would change what a stale one means
+      declared.push_back(output);
+    }
+  }
+  for (Value value : declared) graph.edit(value).declared = declarable(value->facts, taken);
+}
+
 }  // namespace detail
 
 /// Declares the inferred type and shape of each inner value of the main graph, so that a saved model carries them.
 /// Inputs, outputs, and what only the file knows about an unknown operator stay as they are declared.
-inline void declare_shapes(Model& model) {
-  Graph& graph = model.graph();
-  const List<std::string> taken = detail::names_of_interface_sizes(graph);
-  for (Node node : detail::Walk(graph)) {
-    const bool is_inferred = detail::find_shape_rule(node->op) || node->callee || !node->subgraphs().empty();
-    for (Value output : node->outputs()) {
-      if (is_inferred && output && output->type() != ElementType::Unknown && !output->is_output())
-        graph.edit(output).declared = detail::declarable(output->facts, taken);
-    }
-  }
-}
+inline void declare_shapes(Model& model) { detail::declare_shapes(model, true); }
 
 }  // namespace graft

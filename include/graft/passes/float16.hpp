@@ -54,7 +54,7 @@ inline void check_names(const Model& model, const Float16Options& options) {
 inline List<Float16Note> convert_canonical(Model& model, const Float16Options& options,
                                            const List<Node>& also_kept = {}) {
   using namespace half;
-  const Values too_large = options.overflows ? options.overflows(model) : Values{};
+  const Values misfits = options.overflows ? options.overflows(model) : Values{};
   Plan plan{Flow(model)};
   plan.kept.insert(also_kept.begin(), also_kept.end());
   keep_asked(plan, options, [&](Node node) {
@@ -63,10 +63,12 @@ inline List<Float16Note> convert_canonical(Model& model, const Float16Options& o
     return is_asked;
   });
   keep_precise(plan);
+  keep_quotients(plan);
+  keep_optional_arguments(plan);
   keep_unprofitable(plan);
   keep_upcast(plan);
   RangeGuard guard(plan);
-  guard.keep_measured(too_large);
+  guard.keep_measured(misfits);
   guard.keep_estimated();
   keep_movement(plan);
 

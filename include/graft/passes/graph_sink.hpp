@@ -11,6 +11,7 @@ class GraphSink final : public NodeSink {
  public:
   explicit GraphSink(Graph& graph) : graph_(&graph) {}
 
+  const Graph& graph() const override { return *graph_; }
   Value make_node(std::string op, Values inputs, Attributes attributes) override {
     Node node = graph_->add_node(std::move(op), inputs, std::move(attributes));
     infer_new_node(*graph_, node);
@@ -42,7 +43,7 @@ class GraphSink final : public NodeSink {
 class SizesSoFar {
  public:
   SizesSoFar(Graph& graph, GraphSink& sink, SizesSoFar* outer)
-      : sink_(&sink), outer_(outer), waiting_(graph.inputs()) {}
+      : sink_(&sink), outer_(outer), waiting_(inputs_by_trust(graph)) {}
 
   void offer(Value value) { waiting_.push_back(value); }
   /// Good for these sizes only.
@@ -91,16 +92,6 @@ inline void visit_with_sizes(Model& model, const SizeVisitor& visit) {
   for (Graph* graph : model.graphs()) {
     if (!graph->parent()) visit_with_sizes(*graph, visit);
   }
-}
-
-/// Where a Reshape's shape input has its -1.
-inline size_t open_axis(Node node) {
-  if (!node->is("Reshape") || !node->input(1)) return SIZE_MAX;
-  for (size_t axis = 0; const Dim& entry : node->input(1)->facts.elements.value_or(Shape{})) {
-    if (entry == -1) return axis;
-    ++axis;
-  }
-  return SIZE_MAX;
 }
 
 }  // namespace graft::detail

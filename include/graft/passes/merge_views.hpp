@@ -61,15 +61,14 @@ inline std::optional<ViewPlan> plan_view(const Shape& source, const Layout& layo
 }
 
 /// Before allowzero, a computed size of 0 would mean something else.
-inline bool can_reshape(Value value, const Shape& from, const Shape& to, size_t trusted_axis, SizesSoFar& sizes) {
+inline bool can_reshape(const Graph& graph, const Shape& from, const Shape& to, SizesSoFar& sizes) {
   if (from == to) return true;
-  if (value->graph()->opset() < 5) return false;
-  return constant_reshape(from, to, trusted_axis) || (SizeWriter::has_allowzero(value) && sizes.can_read(to));
+  if (graph.opset() < 5) return false;
+  return constant_reshape(from, to, relations_of(graph)) || (graph.opset() >= 14 && sizes.can_read(to));
 }
 
 inline Value write_view(const Values& chain, size_t source, const ViewPlan& plan, Graph& graph, GraphSink& sink,
                         SizeWriter& sizes) {
-  Node last = chain[0]->producer();
   const auto made = [&](Value value, const Shape& shape) {
     graph.edit(value).facts.shape = shape;
     Node alike = nullptr;  // messages name the first node with its operator, unless it ends the chain
@@ -85,9 +84,7 @@ inline Value write_view(const Values& chain, size_t source, const ViewPlan& plan
   if (plan.split != value->shape()) value = made(sizes.reshape(value, plan.split), plan.split);
   if (!plan.permutation.empty())
     value = made(sink.make_node("Transpose", {value}, {{"perm", plan.permutation}}), plan.transposed());
-  return value->shape() == chain[0]->shape()
-             ? value
-             : made(sizes.reshape(value, chain[0]->shape(), open_axis(last)), chain[0]->shape());
+  return value->shape() == chain[0]->shape() ? value : made(sizes.reshape(value, chain[0]->shape()), chain[0]->shape());
 }
 
 /// A Transpose that moves elements and a change of rank, in either order: no one node does both.
@@ -129,10 +126,9 @@ inline Value merge_view(Graph& graph, Node node, GraphSink& sink, SizesSoFar& si
     const auto plan = layout ? plan_view(from, *layout) : std::nullopt;
     if (!plan || (!plan->permutation.empty() && plan->steps(from, output->shape()) >= std::min(source, unshared)))
       continue;
-    if (!can_reshape(output, from, plan->split, SIZE_MAX, sizes) ||
-        !can_reshape(output, plan->transposed(), output->shape(), open_axis(node), sizes)) {
+    if (!can_reshape(graph, from, plan->split, sizes) ||
+        !can_reshape(graph, plan->transposed(), output->shape(), sizes))
       continue;
-    }
     Value merged =
         write_view(chain, source, *plan, graph, sink, sizes.writer_for(joined(plan->split, output->shape())));
     sink.succeed(output, merged);

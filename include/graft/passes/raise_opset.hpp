@@ -6,6 +6,11 @@ namespace graft {
 
 namespace detail {
 
+/// Opset 22 only gave these bfloat16, and ONNX Runtime 1.24 or 1.32 has no kernel for the new versions.
+inline constexpr std::string_view without_kernels_from_22 =
+    "Bernoulli GlobalLpPool LpNormalization MaxRoiPool Multinomial RandomNormal RandomNormalLike RandomUniform "
+    "RandomUniformLike RoiAlign";
+
 /// What one node must become to mean the same in a later opset. Making one changes nothing, and throws if it cannot be.
 class Upgrade {
  public:
@@ -16,6 +21,8 @@ class Upgrade {
             "its inputs have another meaning there");
     require(!(op_ == "Erf" && passes(13) && is_integer(node->output()->type())), "it no longer takes integers");
     require(!(op_ == "Dropout" && passes(10) && node->output(1)), "its mask has another type there");
+    require(!(has_word(without_kernels_from_22, op_) && passes(22)) && !(op_ == "Swish" && passes(25)),
+            "ONNX Runtime has no kernel for it there");
     if (op_ == "BatchNormalization" && passes(14)) {
       require(node->outputs().size() == 1 && int_attribute(node, "spatial", 1) == 1, "it is training, or not spatial");
       remove("spatial");
@@ -46,8 +53,9 @@ class Upgrade {
     GraphSink sink(*graph_);
     Value input = node.input(0);
     Value rows = sink.make_node(op_, {sink.make_node("Flatten", {input}, {{"axis", *rows_from_}})}, attributes_);
+    const Values operands{sink.derived(rows, node_), sink.make_node("Shape", {input}, {})};
     sink.succeed(node.output(),
-                 sink.make_node("Reshape", {sink.derived(rows, node_), sink.make_node("Shape", {input}, {})}, {}));
+                 sink.make_node("Reshape", operands, to_ >= 14 ? Attributes{{"allowzero", 1}} : Attributes{}));
   }
 
  private:
@@ -70,6 +78,9 @@ class Upgrade {
     const int64_t axis = required_attribute(node_, "axis").as_int();
     Value input = node_->input(0);
     const bool is_last = axis == -1 || (input->has_shape() && axis + 1 == std::ssize(input->shape()));
+    const bool has_elements =
+        input->has_shape() && relations_of(*graph_).nonzero(product(input->shape())) == NonZero::Always;
+    require(is_last || to_ >= 14 || has_elements, "it may be empty, and Reshape has no allowzero there");
     if (!is_last) rows_from_ = axis;
     set({"axis", -1});
   }
@@ -129,11 +140,12 @@ class Upgrade {
   std::optional<int64_t> rows_from_;
 };
 
-/// An operator that the node's opset lacks may mean something else than the standard's later one of its name.
-inline void require_no_namesake(Node node, int64_t version) {
-  if (node->is("LayerNormalization")) return;  // ONNX Runtime had the same operator before the standard
-  if (find_operator(std::string_view(node->op).substr(node->op.starts_with("::") ? 2 : 0), version))
-    throw Error("{} cannot be converted: its opset has no such operator, and the new one does", node->describe());
+/// A node that we do not know follows the standard's opset if it is in that domain. It may mean something else in the
+/// new one, or be gone, as ImageScaler is from 10 on.
+inline void require_unversioned(Node node) {
+  const bool is_runtimes_own = node->is("LayerNormalization") || node->is("SimplifiedLayerNormalization");
+  if (node->domain().empty() && !node->callee && !is_runtimes_own)
+    throw Error("{} cannot be converted: its opset has no such operator in that form", node->describe());
 }
 
 /// The IR version that came out with an opset.
@@ -160,7 +172,7 @@ inline void raise_opset(Model& model, int64_t version) {
       if (detail::find_operator(node)) {
         upgrades.push_back({*graph, node, version});
       } else {
-        detail::require_no_namesake(node, version);
+        detail::require_unversioned(node);
       }
     }
   }

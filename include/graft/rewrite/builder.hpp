@@ -7,7 +7,10 @@
 namespace graft {
 
 namespace detail {
-struct Declined {};
+struct Declined {
+  /// Of a place that is kept as it came.
+  std::string reason{};
+};
 }  // namespace detail
 
 /// How a rule makes its replacement. Nothing reaches the graph unless the rule returns and the driver accepts the
@@ -19,6 +22,16 @@ class Builder {
 
   const Target& target() const { return *target_; }
   int64_t opset(std::string_view domain = "") const { return staging_->graph().opset(domain); }
+  bool is_in_function() const { return staging_->graph().root().is_function; }
+
+  /// The simplest form of a size that the rule has computed, or read from a value outside this branch or loop.
+  Dim simplest(const Dim& size) const { return relations().resolve(size); }
+  Shape simplest(Shape shape) const {
+    for (Dim& size : shape) size = simplest(size);
+    return shape;
+  }
+  /// False if a size of 0 makes the model fail, or breaks the standard.
+  bool may_be_zero(const Dim& size) const { return relations().nonzero(simplest(size)) == detail::NonZero::Unproven; }
 
   /// Gives up on this match; the reason goes into the report. Any Error, as from an unknown shape, does the same.
   template <class... Args>
@@ -40,10 +53,22 @@ class Builder {
   }
   /// Leaves this place alone and reports nothing, for what turns out to be none of the rule's business.
   [[noreturn]] static void decline() { throw detail::Declined(); }
+  /// The same for a place that is fused already, with the reason why it gets no better form. It counts as no miss.
+  [[noreturn]] static void keep(std::string reason) { throw detail::Declined{std::move(reason)}; }
+  /// Whether the target runs the form, for a rule that then relies on it. The report names the release that this needs.
+  bool uses(std::string_view form, ElementType type, const Dim& size = 0) const {
+    if (!target().runs(form, type, size)) return false;
+    staging_->needed_release = std::max(staging_->needed_release, target().first_to_run(form, type, size));
+    return true;
+  }
   void require_target(std::string_view form, ElementType type, const Dim& size = 0,
                       std::string_view what = "heads of size") const {
     require(target().runs(form, type), "target {} has no {} for {}", target().name, form, name_of(type));
-    require(target().runs(form, type, size), "target {} has no {} for {} {}", target().name, form, what, size.text());
+    require(uses(form, type, size), "target {} has no {} for {} {}", target().name, form, what, size.text());
+  }
+  /// Refuses, unless the model has this opset or `optimize` can raise it that far. The rule then runs again.
+  void require_opset(int64_t version, std::string_view why) const {
+    if (opset() < version) throw detail::OpsetTooOld(version, opset(), why);
   }
   /// Refuses when something outside the match reads the contents of `value`. The driver would keep it for that reader,
   /// so this is for rules that are not worth computing it twice.
@@ -68,11 +93,13 @@ class Builder {
     return may_assume(name);
   }
   /// What the user should know about the result. It goes into the report if the rule fires.
-  void note(std::string text) { staging_->notes.push_back(std::move(text)); }
+  void note(std::string text) {
+    if (!staging_->notes.contains(text)) staging_->notes.push_back(std::move(text));
+  }
   /// For a result that is exact only at real tokens. The report says so, the model records it, and checks skip the
   /// rest.
-  void leave_padding_unspecified() {
-    note("outputs at padded positions, and wherever a query sees no key, are unspecified");
+  void leave_padding_unspecified(std::string reason = "outputs at padded positions are unspecified") {
+    note(std::move(reason));
     staging_->padding_unspecified = true;
   }
   /// Replaces a further value of this graph together with the root, as a cache that the new node extends.
@@ -155,15 +182,15 @@ class Builder {
   }
   /// Symbolic sizes are read from the graph's inputs, the match, or what `value` is a view of.
   Value reshape(Value value, const Shape& shape) {
-    if (value->facts.shape == shape) return value;
-    const bool reads_sizes = !detail::constant_reshape(value->facts.shape, shape);
+    if (value->has_shape() && has_shape(value, shape)) return value;
+    const bool reads_sizes = !detail::constant_reshape(value->facts.shape, shape, relations());
     return settle(
         shaped((reads_sizes ? sizes_around(value) : detail::SizeWriter(*staging_)).reshape(value, shape), shape));
   }
   /// Broadcasts `value` to `shape`, which must be the result's whole shape.
   Value expand(Value value, const Shape& shape) {
-    if (value->shape() == shape) return value;
-    Shape sizes = padded_to(value->shape(), shape.size());
+    if (has_shape(value, shape)) return value;
+    Shape sizes = padded_to(simplest(value->shape()), shape.size());
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       const bool clashes = sizes[axis].at_least(2) && detail::are_unequal(sizes[axis], shape[axis]);
       if (clashes || value->rank() > shape.size())
@@ -199,6 +226,12 @@ class Builder {
     return true;
   }
 
+  const detail::SizeRelations& relations() const { return detail::relations_of(staging_->graph()); }
+
+  bool has_shape(Value value, const Shape& shape) const {
+    return value->shape() == shape || simplest(value->shape()) == simplest(shape);
+  }
+
   Value shaped(Value value, const Shape& shape) {
     staging_->set_shape(value, shape);
     return value;
@@ -209,7 +242,7 @@ class Builder {
   detail::SizeWriter sizes_around(Value value) const {
     detail::SizeWriter writer(*staging_);
     for (const Graph* graph = &staging_->graph(); graph; graph = graph->parent()) {
-      for (Value input : graph->inputs()) writer.offer(input);
+      for (Value input : detail::inputs_by_trust(*graph)) writer.offer(input);
     }
     const List<Node> matched = staging_->match().nodes();
     Values leaves;

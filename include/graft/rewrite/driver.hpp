@@ -48,6 +48,7 @@ class Driver {
     for (size_t before_round = SIZE_MAX; before_round != report_.fired.size();) {
       before_round = report_.fired.size();
       report_.refused = {};
+      report_.kept = {};
       refusals_at_ = {};
       for (const AnyRule& rule : rules) {
         const size_t before_rule = report_.fired.size();
@@ -120,14 +121,21 @@ class Driver {
   /// Returns whether to stop; a refusal asks the matcher for the next way to match.
   bool try_match(const AnyRule& rule, Graph& graph, const Captures& captures, Attempt& attempt) {
     constexpr int most_refusals = 256;
-    Staging staging(graph, captures, options_->raise_opset ? options_->target.highest_opset : 0);
+    const int64_t highest_opset = options_->raise_opset ? options_->target.highest_opset : 0;
+    Staging staging(graph, captures, highest_opset);
     try {
       Builder builder(staging, options_->target, options_->assumptions);
       staging.finish(rule.rewrite(captures, builder));
-    } catch (const Declined&) {
+    } catch (const Declined& declined) {
+      if (!declined.reason.empty())
+        report_.kept.push_back(event_for(rule.name, captures.root(), captures.nodes())).reason = declined.reason;
       return true;
     } catch (const std::exception& error) {
       if (attempt.refusals == 0) attempt.event = event_for(rule.name, captures.root(), captures.nodes());
+      if (const auto* old = dynamic_cast<const OpsetTooOld*>(&error); old && old->version <= highest_opset) {
+        attempt.needed_opset = old->version;
+        return true;
+      }
       attempt.refuse(error, &staging);
       return attempt.refusals == most_refusals;
     }
@@ -140,6 +148,9 @@ class Driver {
     }
     attempt.touched = staging.commit();
     model_->padding_unspecified = model_->padding_unspecified || staging.padding_unspecified;
+    const Release needed = std::max(Release::parse(model_->needed_release).value_or(Release{}), staging.needed_release);
+    if (!options_->target.tested.empty() && needed > options_->target.tested[0].release)
+      model_->needed_release = needed.text();
     attempt.fired = true;
     attempt.notes = staging.notes;
     for (const std::string& name : staging.assumptions) {
@@ -158,6 +169,8 @@ class Driver {
       attempt.refuse(Error("{}", limit.what()));
     }
     if (attempt.needed_opset > graph.opset()) {
+      constexpr int64_t lowest_raised = 14;  // the first in which a Reshape keeps a size of 0
+      attempt.needed_opset = std::max(attempt.needed_opset, lowest_raised);
       const int64_t before = graph.opset();
       try {
         note_other_changes();

@@ -30,16 +30,27 @@ struct Report {
     std::optional<size_t> input_at_fault{};
   };
 
+  struct Assumption {
+    std::string name;
+    std::string promise;
+  };
+
   /// In the order in which they happened.
   List<Event> fired;
   /// The places in the final model where a pattern matches and its rule refuses or throws.
   List<Event> refused;
+  /// The places that came fused and stay as they are, each with the reason.
+  List<Event> kept;
   /// What a rule had to tell about a rewrite, and why it refused a place that a later rule then took.
   List<Event> notes;
   /// The places that an essential rule refused or nearly matched. `find_unfused` fills it in.
   List<Event> unfused;
   size_t nodes_before = 0;
   size_t nodes_after = 0;
+  /// What the result takes for granted about its inputs. `optimize` fills this and the next in.
+  List<Assumption> assumptions;
+  /// Such as `ONNX Runtime 1.24 or later`; empty for a target without releases.
+  std::string needs;
 
   size_t count(std::string_view rule) const {
     size_t total = 0;

@@ -1,12 +1,16 @@
 #pragma once
 
+#include <graft/ir/model.hpp>
 #include <graft/rewrite/builder.hpp>
 
 namespace graft {
 
 /// The base of a rule, which adds `static Value rewrite(const Match<Pattern>&, Builder&)`; with Roots it returns
 /// Values. It may also have a one-line `summary`; `needs`, the form that a target must run for the rule to be tried,
-/// or several, as `A or B`; `assumption`, the name that it passes to `Builder::assume`; `is_essential`, if users should
+/// or several, as `A or B`; `assumption`, the name that it passes to `Builder::assume`, with its `promise` in plain
+/// words and, if that concerns the sizes of the inputs, `promised_sizes`; `fused_ops`, the operators that count for it
+/// in
+/// `--require` whoever made them; `is_essential`, if users should
 /// hear of its misses without asking, and before those of other rules; and `precedes_float16`, if it should see the
 /// numbers before a conversion to float16 rounds them.
 template <Name rule_name, class RulePattern>
@@ -17,6 +21,9 @@ struct Rule {
   static constexpr std::string_view summary{};
   static constexpr std::string_view needs{};
   static constexpr std::string_view assumption{};
+  static constexpr std::string_view promise{};
+  static constexpr SizePromises (*promised_sizes)(const Model&) = nullptr;
+  static constexpr std::string_view fused_ops{};
   static constexpr bool is_essential = false;
   static constexpr bool precedes_float16 = false;
 };
@@ -32,6 +39,9 @@ struct AnyRule {
   std::function<Values(const Captures&, Builder&)> rewrite{};
   bool is_essential = false;
   bool precedes_float16 = false;
+  std::string_view promise{};
+  SizePromises (*promised_sizes)(const Model&) = nullptr;
+  std::string_view fused_ops{};
 
   bool is_for(const Target& target) const {
     constexpr std::string_view separator = " or ";
@@ -66,7 +76,7 @@ template <class... Rules>
 RuleSet rule_set() {
   return {AnyRule{Rules::name, Rules::summary, Rules::needs, Rules::assumption,
                   &detail::checked_pattern<typename Rules::Pattern>(), detail::apply_rule<Rules>, Rules::is_essential,
-                  Rules::precedes_float16}...};
+                  Rules::precedes_float16, Rules::promise, Rules::promised_sizes, Rules::fused_ops}...};
 }
 
 }  // namespace graft

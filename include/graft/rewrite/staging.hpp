@@ -6,6 +6,7 @@
 #include <graft/ir/table.hpp>
 #include <graft/ir/traversal.hpp>
 #include <graft/match/captures.hpp>
+#include <graft/rewrite/release.hpp>
 
 namespace graft::detail {
 
@@ -25,6 +26,15 @@ inline Node earliest_producer(const Values& values) {
   return earliest;
 }
 
+/// A refusal that the driver may lift by raising the opset.
+class OpsetTooOld : public Error {
+ public:
+  OpsetTooOld(int64_t needed, int64_t actual, std::string_view why)
+      : Error("{}, which needs opset {} and not {}", why, needed, actual), version(needed) {}
+
+  int64_t version;
+};
+
 class Staging final : public NodeSink {
  public:
   /// Operators up to `highest_opset` may be staged, though the model's opset must be raised before they can enter.
@@ -35,8 +45,9 @@ class Staging final : public NodeSink {
   List<std::string> notes;
   List<std::string> assumptions;
   bool padding_unspecified = false;
+  Release needed_release;
 
-  const Graph& graph() const { return *graph_; }
+  const Graph& graph() const override { return *graph_; }
   const Captures& match() const { return *match_; }
   int64_t needed_opset() const { return needed_opset_; }
   const Values& replaced() const { return replaced_; }
@@ -62,6 +73,8 @@ class Staging final : public NodeSink {
     needed_opset_ = std::max(needed_opset_, first_opset(node.op));
     if (needed_opset_ > highest_opset_)
       throw Error("{} does not exist in the model's opset, {}", node.op, graph_->opset());
+    if (node.is("Reshape") && node.find_attribute("allowzero") && graph_->opset() < 14)
+      throw OpsetTooOld(14, graph_->opset(), "a size of a Reshape may be 0");
     graph_->root().infer_node(*graph_, &node);
     return node;
   }

@@ -121,7 +121,10 @@ struct Interface {
   /// An input with an entry for each new token on axis 1; or null.
   Value tokens = nullptr;
 
-  explicit Interface(const Graph& graph) {
+  /// Whether axes with one name are to have one size. That is what most files mean.
+  bool follows_names;
+
+  explicit Interface(const Graph& graph, bool by_name = true) : follows_names(by_name) {
     using enum InputRole::Kind;
     for (Value input : graph.inputs()) {
       if (input->has_shape()) roles.push_back(role_of(input));
@@ -134,14 +137,20 @@ struct Interface {
     for (InputRole& mask : roles) {
       // Mostly ones would test little, so an unnamed matrix is a mask only beside tokens.
       const bool is_guess = mask.kind == Padding && !name_has(mask.input, "mask");
-      if (is_guess && (!tokens || tokens->dim(0) != mask.input->dim(0))) mask.kind = Data;
+      if (is_guess && (!tokens || !shares_axis(mask.input, 0, tokens))) mask.kind = Data;
       mask.spans_past = mask.kind == Padding && !name_has(mask.input, "encoder");
       for (const InputRole& other : roles) {
         const bool is_shared = mask.spans_past && other.kind != Padding && other.kind != Mask &&
-                               !mask.input->dim(1).is_constant() && other.input->shape().contains(mask.input->dim(1));
+                               !mask.input->dim(1).is_constant() && shares_axis(mask.input, 1, other.input);
         if (is_shared) mask.spans_past = false;
       }
     }
+  }
+
+  bool shares_axis(Value input, size_t axis, Value other) const {
+    const Shape names = input->declared.shape.value_or(Shape{});
+    return other->shape().contains(input->shape()[axis]) ||
+           (follows_names && axis < names.size() && other->declared.shape.value_or(Shape{}).contains(names[axis]));
   }
 
   const InputRole* first(InputRole::Kind kind) const {

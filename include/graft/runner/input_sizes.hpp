@@ -21,7 +21,8 @@ struct SizeChoice {
 
 class InputSizes {
  public:
-  InputSizes(const Interface& interface, const List<NamedSize>& fixed, const SizeChoice& choice) : fixed_(&fixed) {
+  InputSizes(const Interface& interface, const List<NamedSize>& fixed, const SizeChoice& choice)
+      : fixed_(&fixed), follows_names_(interface.follows_names) {
     using enum InputRole::Kind;
     // The first offer for a symbol stands.
     for (const InputRole& role : interface.roles) {
@@ -73,13 +74,22 @@ class InputSizes {
   }
 
   void offer(const Dim& dim, int64_t size) {
-    if (const AtomPtr atom = only_atom(dim); atom && atom->operands.empty()) sizes_.add(atom->key, size);
+    const AtomPtr atom = only_atom(dim);
+    if (atom && atom->operands.empty()) sizes_.add(key_of(*atom), size);
+    for (const Dim& operand : atom && atom->kind == Atom::Kind::Broadcast ? atom->operands : Shape{})
+      offer(operand, size);
+  }
+
+  /// That of `B` for its namesake `B'2`.
+  std::string key_of(const Atom& atom) const {
+    const bool is_namesake = atom.kind == Atom::Kind::Named && atom.name.empty() && !atom.key.starts_with('~');
+    return follows_names_ && is_namesake ? atom.key.substr(0, atom.key.rfind('\'')) : atom.key;
   }
 
   void offer_all(const Dim& dim, int64_t size) {
     for (const Monomial& term : dim.terms()) {
       for (const AtomPtr& atom : term.atoms) {
-        if (atom->operands.empty()) sizes_.add(atom->key, size);
+        if (atom->operands.empty()) sizes_.add(key_of(*atom), size);
         for (const Dim& operand : atom->operands) offer_all(operand, size);
       }
     }
@@ -107,19 +117,18 @@ class InputSizes {
   }
 
   Dim value_of(const Atom& atom) const {
-    if (atom.operands.empty()) return sizes_.find(atom.key) ? Dim(*sizes_.find(atom.key)) : Dim::unknown();
-    std::optional<Dim> result;
+    if (atom.operands.empty()) return sizes_.find(key_of(atom)) ? Dim(*sizes_.find(key_of(atom))) : Dim::unknown();
+    Shape operands;
     for (const Dim& operand : atom.operands) {
       const auto size = known(operand);
       if (!size) return Dim::unknown();
-      using enum Atom::Kind;
-      const auto combine = atom.kind == Quotient ? divide : atom.kind == Minimum ? smaller : larger;
-      result = result ? combine(*result, *size) : *size;
+      operands.push_back(*size);
     }
-    return result.value_or(0);
+    return evaluate_term(atom.kind, operands);
   }
 
   const List<NamedSize>* fixed_;
+  bool follows_names_;
   Table<int64_t> sizes_;
 };
 

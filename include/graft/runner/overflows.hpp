@@ -5,14 +5,20 @@
 
 namespace graft {
 
-/// Runs the model on the inputs that `verify` would take, and returns the float32 values that reach half of float16's
-/// range. The other half is room for other inputs. Throws, as `verify` does, when the model cannot be run.
+/// Runs the model on the inputs that `verify` would take, and returns the float32 values that do not fit float16. They
+/// reach half of its range, which leaves room for other inputs; or all of their elements underflow; or some do, and the
+/// value is a divisor. Throws, as `verify` does, when the model cannot be run.
 inline Values find_overflows(const Model& model, const Device& device, const VerifyOptions& options = {}) {
   std::unordered_set<Value> seen;
   Values found;
   const auto measure = [&](Value value, const Tensor& tensor) {
     if (tensor.type() != ElementType::Float32 || seen.contains(value)) return;
-    if (detail::largest_magnitude(tensor) > detail::largest_float16 / 2) seen.insert(found.push_back(value));
+    const double largest = detail::largest_magnitude(tensor);
+    const bool is_divisor = std::any_of(value->uses().begin(), value->uses().end(),
+                                        [&](const Use& use) { return detail::divisor_of(use.node) == value; });
+    if (largest > detail::largest_float16 / 2 || (largest > 0 && largest < detail::smallest_normal_float16) ||
+        (is_divisor && detail::has_subnormal_halves(tensor)))
+      seen.insert(found.push_back(value));
   };
   const detail::Reference reference(model, device, options, model.assumptions, measure);
   for (const detail::Sample& sample : reference.samples) {

@@ -52,10 +52,16 @@ class Reference {
     if (!options.inputs.empty()) return;
     for (Value input : model.graph().inputs())
       require(input->has_shape() || input->tensor, "the rank of the input {:?} is unknown; give --inputs", input->name);
-    for (const Scenario& scenario : scenarios_for(interface_, assumptions.contains("right-padding")))
-      try_scenario(scenario, options, runner, model.graph());
-    if (samples.empty())
-      throw Error("the original runs on no made-up inputs; give --dim or --inputs. With {}", left_out[0]);
+    const auto try_all = [&] {
+      for (const Scenario& scenario : scenarios_for(interface_, assumptions.contains("right-padding")))
+        try_scenario(scenario, options, runner, model.graph());
+      return !samples.empty();
+    };
+    if (try_all()) return;
+    const std::string first_failure = std::exchange(left_out, {})[0];
+    interface_ = Interface(model.graph(), false);  // the file may give one name to axes that must differ
+    if (!try_all())
+      throw Error("the original runs on no made-up inputs; give --dim or --inputs. With {}", first_failure);
   }
 
   List<Sample> samples;

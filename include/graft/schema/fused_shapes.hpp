@@ -38,7 +38,21 @@ inline void infer_multi_head_attention(ShapeContext& c) {
   const Dim width =
       values->rank() == 3 ? values->dim(-1) : values->dim(-1) * required_attribute(c.node, "num_heads").as_int();
   c.out().shape = Shape{c.in(0)->dim(0), c.in(0)->dim(1), width};
-  if (c.node->input(6)) extend_cache(c, 6, c.in(6)->dim(2) + c.in(1)->dim(1));
+  if (c.node->input(6)) extend_cache(c, 6, c.unify(c.in(6)->dim(2), c.in(7)->dim(2)) + c.in(1)->dim(1));
+}
+
+/// Self attention with its projection.
+inline void infer_projected_attention(ShapeContext& c) {
+  for (Facts& output : c.outputs) output.type = c.in(0)->type();
+  const Ints widths = ints_attribute(c.node, "qkv_hidden_sizes", {});
+  const Dim width = widths.size() == 3 ? widths[2] : divide(c.in(1)->dim(1), 3);
+  c.out().shape = Shape{c.in(0)->dim(0), c.in(0)->dim(1), width};
+}
+
+inline void infer_embedding_norm(ShapeContext& c) {
+  c.out() = {c.in(2)->type(), joined(c.in(0)->shape(), {c.in(2)->dim(1)})};
+  if (c.outputs.size() > 1) c.outputs[1].type = ElementType::Int32;
+  if (c.outputs.size() > 2) c.outputs[2] = c.out();
 }
 
 inline void infer_group_query_attention(ShapeContext& c) {
@@ -65,7 +79,11 @@ inline void infer_attention(ShapeContext& c) {
   }
   if (!shape.empty()) shape.back() = width;
   c.out().shape = std::move(shape);
-  if (c.node->input(4)) extend_cache(c, 4, c.in(4)->dim(2) + c.in(1)->dim(-2));
+  c.unify(c.in(0)->dim(0), c.unify(c.in(1)->dim(0), c.in(2)->dim(0)));
+  const Dim length = c.unify(c.in(1)->dim(-2), c.in(2)->dim(-2));
+  // ONNX Runtime refuses an empty batch and no queries.
+  for (const Dim& size : {c.in(0)->dim(0), c.in(0)->dim(-2)}) c.nonzero.push_back({size, NonZero::Usually});
+  if (c.node->input(4)) extend_cache(c, 4, c.unify(c.in(4)->dim(2), c.in(5)->dim(2)) + length);
 }
 
 /// Bytes hold several entries of the last axis.

@@ -5,10 +5,9 @@
 
 namespace graft::detail {
 
-inline void multiply_shapes(ShapeContext& c) {
-  const Shape& a = c.in(0)->shape();
-  const Shape& b = c.in(1)->shape();
-  c.unify(c.in(0)->dim(-1), c.in(1)->dim(b.size() == 1 ? 0 : -2));
+inline void multiply_shapes(ShapeContext& c, const Shape& a, const Shape& b) {
+  if (a.empty() || b.empty()) return;
+  c.unify(a.back(), b[b.size() == 1 ? 0 : b.size() - 2]);
   const auto batch = [](const Shape& shape) { return sub_shape(shape, 0, std::max<size_t>(shape.size(), 2) - 2); };
   Shape shape = c.broadcast_shapes(batch(a), batch(b));
   if (a.size() > 1) shape.push_back(a[a.size() - 2]);
@@ -18,23 +17,64 @@ inline void multiply_shapes(ShapeContext& c) {
 
 inline void infer_mat_mul(ShapeContext& c) {
   c.out().type = c.in(0)->type() == ElementType::Unknown ? c.in(1)->type() : c.in(0)->type();
-  multiply_shapes(c);
+  multiply_shapes(c, c.in(0)->shape(), c.in(1)->shape());
 }
+
+inline void infer_fused_mat_mul(ShapeContext& c) {
+  c.out().type = c.in(0)->type();
+  if (int_attribute(c.node, "transBatchA", 0) != 0 || int_attribute(c.node, "transBatchB", 0) != 0) return;
+  const auto operand = [&](size_t index, std::string_view flag) {
+    Shape shape = c.in(index)->shape();
+    if (int_attribute(c.node, flag, 0) != 0 && shape.size() > 1) std::swap(shape.back(), shape[shape.size() - 2]);
+    return shape;
+  };
+  multiply_shapes(c, operand(0, "transA"), operand(1, "transB"));
+}
+
+inline void infer_quantized_mat_mul(ShapeContext& c) { multiply_shapes(c, c.in(0)->shape(), c.in(3)->shape()); }
 
 inline void infer_integer_mat_mul(ShapeContext& c) {
   c.out().type = c.node->is("MatMulInteger") ? ElementType::Int32 : c.in(2)->type();
-  multiply_shapes(c);
+  multiply_shapes(c, c.in(0)->shape(), c.in(1)->shape());
 }
 
+/// From opset 29 on, the first input has any rank.
 inline void infer_gemm(ShapeContext& c) {
   c.out().type = c.in(1)->type();
-  Shape& shape = c.out().shape.emplace(unknown_shape(2));
-  const int64_t row_axis = int_attribute(c.node, "transA", 0) != 0 ? 1 : 0;
   const int64_t column_axis = int_attribute(c.node, "transB", 0) != 0 ? 0 : 1;
-  shape[1] = c.in(1)->dim(column_axis);
-  shape[0] = c.in(0)->dim(row_axis);
-  c.unify(c.in(0)->dim(1 - row_axis), c.in(1)->dim(1 - column_axis));
+  const bool is_matrix = !c.in(0)->has_shape() && c.node->graph()->opset() < 29;
+  Shape shape = is_matrix ? unknown_shape(2) : c.in(0)->shape();
+  if (shape.empty()) return;
+  if (int_attribute(c.node, "transA", 0) != 0 && shape.size() > 1) std::swap(shape.back(), shape[shape.size() - 2]);
+  const Dim summed = std::exchange(shape.back(), Dim::unknown());
+  c.out().shape = shape;
+  shape.back() = c.in(1)->dim(column_axis);
+  c.unify(summed, c.in(1)->dim(1 - column_axis));
+  c.out().shape = std::move(shape);
 }
+
+inline void infer_recurrence(ShapeContext& c) {
+  const Dim directions = required_attribute(c.node, "direction").as_string() == "bidirectional" ? 2 : 1;
+  const Dim hidden = c.in(2)->dim(2);
+  const Dim& first = c.in(0)->dim(0);
+  const Dim& second = c.in(0)->dim(1);
+  const bool batch_first = int_attribute(c.node, "layout", 0) != 0;
+  for (Facts& state : c.outputs)
+    state.shape = batch_first ? Shape{first, directions, hidden} : Shape{directions, second, hidden};
+  c.out().shape = batch_first ? Shape{first, second, directions, hidden} : Shape{first, directions, second, hidden};
+}
+
+inline void infer_grid_sample(ShapeContext& c) {
+  c.out().shape = joined({c.unify(c.in(0)->dim(0), c.in(1)->dim(0)), c.in(0)->dim(1)},
+                         sub_shape(c.in(1)->shape(), 1, c.in(1)->rank() - 1));
+}
+
+inline void infer_roi_align(ShapeContext& c) {
+  c.out().shape = Shape{c.in(1)->dim(0), c.in(0)->dim(1), int_attribute(c.node, "output_height", 1),
+                        int_attribute(c.node, "output_width", 1)};
+}
+
+inline void infer_non_max_suppression(ShapeContext& c) { c.out().shape = Shape{Dim::unknown(), 3}; }
 
 /// The letters of each input and then of the output, with `...` spelled out as digits.
 inline List<std::string> einsum_terms(Node node) {
@@ -103,19 +143,25 @@ inline void slide_window(ShapeContext& c, const Shape& input, Shape& shape, cons
       result = (size - 1) * strides[i] + extra[i] + window;
     } else {
       const Dim room = same ? size + strides[i] - 1 : size - window;
-      const auto exact = floor_polynomial(room, strides[i]);
+      // A window that is wider than its input is an error in a convolution. ONNX Runtime's pooling rounds towards 0
+      // there, and the standard's down.
+      const bool may_overhang = c.node->op.ends_with("Pool") && !room.at_least(0);
+      if (may_overhang && room.is_constant()) continue;
+      const auto exact = may_overhang ? divide_exactly(room, strides[i]) : floor_polynomial(room, strides[i]);
       result = exact.value_or(divide(room, strides[i])) + (same ? 0 : 1);
       // A Reshape takes only what is provably no negative number for a size.
       if (!exact && !result.is_constant()) result = larger(result, 0);
+      if (!c.node->op.ends_with("Pool")) c.nonzero.push_back({result, NonZero::Always});
     }
     if (result.constant().value_or(0) >= 0) shape[i + 2] = result;
   }
 }
 
 inline void infer_conv(ShapeContext& c) {
-  Value weight = c.in(1);
-  c.out().type = weight->type();
-  const Dim channels = c.node->is("Conv") ? weight->dim(0) : weight->dim(1) * int_attribute(c.node, "group", 1);
+  Value weight = c.in(c.node->is("QLinearConv") ? 3 : 1);
+  if (is_float(weight->type())) c.out().type = weight->type();
+  const Dim channels =
+      c.node->is("ConvTranspose") ? weight->dim(1) * int_attribute(c.node, "group", 1) : weight->dim(0);
   if (weight->rank() < 3) return;
   Shape& shape = c.out().shape.emplace(unknown_shape(weight->rank()));
   shape[1] = channels;

@@ -11,28 +11,79 @@ inline void regroup(ShapeContext& c, Shape shape) {
   c.out().elements = c.in(0)->facts.elements;
 }
 
+/// Without `allowzero`, a 0 copies the input's size in its place, and so does a computed size that turns out to be 0.
+inline Dim copying_zero(ShapeContext& c, const Shape& target, size_t axis) {
+  Value input = c.in(0);
+  const Dim& size = target[axis];
+  if (c.known->nonzero(size) == NonZero::Always) return size;
+  if (!input->has_shape()) return Dim::unknown();
+  if (axis >= input->rank()) {
+    if (size == 0) throw Error("it copies an axis that its input lacks");
+    c.nonzero.push_back({size, NonZero::Always});
+    return size;
+  }
+  const Dim& copied = input->shape()[axis];
+  if (size == 0) return copied;
+  if (c.known->is_zero_with(size, copied)) return size;
+  // If the 0 empties the input, the copy makes the node fail, unless a -1 or a second empty axis makes up for it.
+  bool fails = c.known->is_zero_with(size, product(input->shape()));
+  for (size_t other = 0; other < target.size(); ++other) {
+    const Dim& beside = target[other] == 0 && other < input->rank() ? input->shape()[other] : target[other];
+    fails = fails && (other == axis || (beside.at_least(0) && !c.known->is_zero_with(size, beside)));
+  }
+  return fails ? size : nonzero_or(size, copied);
+}
+
+/// `count / size`, where the factors of `count` show that it divides: one is `size`, or has been broadcast from it.
+inline std::optional<Dim> divide_count(ShapeContext& c, const Dim& count, const Dim& size) {
+  if (auto rest = divide_exactly(count, size)) return rest;
+  for (const Dim& whole : size.is_constant() ? Shape{} : c.in(0)->shape()) {
+    const auto rest = divide_exactly(count, whole);
+    if (!rest || whole.is_constant() || broadcast(whole, size) != whole) continue;
+    c.equalities.push_back({divide(whole, size) * size, whole});
+    return *rest * divide(whole, size);
+  }
+  return std::nullopt;
+}
+
+/// What a -1 stands for beside the sizes `others`, none of which is 0.
+inline Dim remaining_size(ShapeContext& c, const Shape& others) {
+  Dim count = product(c.in(0)->shape());
+  Dim divisor = 1;
+  for (const Dim& size : others) {
+    const auto rest = divide_count(c, count, size);
+    count = rest.value_or(count);
+    if (!rest) divisor = divisor * size;
+  }
+  Dim size = as_size(divide(count, divisor));
+  if (divisor != 1) c.equalities.push_back({size * divisor, count});
+  return size;
+}
+
 inline void infer_reshape(ShapeContext& c) {
   Value input = c.in(0);
   c.out().type = input->type();
-  Shape shape = operand_elements(c, 1, "shape");
+  const Shape target = operand_elements(c, 1, "shape");
   const bool zero_copies = int_attribute(c.node, "allowzero", 0) == 0;
+  Shape shape = target;
   List<size_t> open;  // -1, or only known at run time
-  Dim rest = 1;
+  Shape others;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 0 && zero_copies) {
-      shape[axis] = input->has_shape() ? input->dim(static_cast<int64_t>(axis)) : Dim::unknown();
-    }
-    if (shape[axis].at_least(0)) {
-      rest = rest * shape[axis];
-    } else {
+    if (!shape[axis].at_least(0)) {
       open.push_back(axis);
+      continue;
     }
+    if (zero_copies) shape[axis] = copying_zero(c, target, axis);
+    others.push_back(shape[axis]);
   }
-  // With allowzero, a size that is only known at run time may stand beside a zero, and then is anything.
-  const bool solvable = open.size() == 1 && input->has_shape() && (shape[open[0]] == -1 || rest.at_least(1));
-  for (const size_t axis : open)
-    shape[axis] = solvable ? as_size(divide(product(input->shape()), rest)) : Dim::unknown();
-  if (open.empty() && input->has_shape()) c.unify(product(input->shape()), rest);
+  const bool takes_the_rest = open.size() == 1 && shape[open[0]] == -1;
+  for (const Dim& size : takes_the_rest ? others : Shape{})
+    c.nonzero.push_back({size, zero_copies ? NonZero::Always : NonZero::Usually});
+  // A size that is only known at run time may stand beside a zero, and then is anything.
+  const bool solvable = open.size() == 1 && input->has_shape() && !others.contains(0) &&
+                        (takes_the_rest || c.known->nonzero(product(others)) == NonZero::Always);
+  for (const size_t axis : open) shape[axis] = solvable ? remaining_size(c, others) : Dim::unknown();
+  if (open.empty() && input->has_shape()) c.unify(product(input->shape()), product(others));
   regroup(c, std::move(shape));
 }
 
@@ -70,6 +121,22 @@ inline void infer_unsqueeze(ShapeContext& c) {
   regroup(c, std::move(shape));
 }
 
+/// The known contents of input 0, read from `start` on with these strides, become those of the output.
+inline void pick_elements(ShapeContext& c, const Ints& strides, int64_t start = 0) {
+  const std::optional<Shape>& input = c.in(0)->facts.elements;
+  const auto shape = to_ints(c.out().shape.value_or(Shape{}));
+  if (!input || !shape) return;
+  Shape elements;
+  for (int64_t index = 0; std::cmp_less(index, count_elements(*shape).value_or(0)); ++index) {
+    int64_t offset = start;
+    int64_t rest = index;
+    for (size_t axis = shape->size(); axis-- > 0; rest /= (*shape)[axis])
+      offset += rest % (*shape)[axis] * strides[axis];
+    elements.push_back(input->at(static_cast<size_t>(offset)));
+  }
+  c.out().elements = std::move(elements);
+}
+
 inline void infer_transpose(ShapeContext& c) {
   c.out().type = c.in(0)->type();
   if (const Attribute* permutation = c.node->find_attribute("perm"); permutation && !c.in(0)->has_shape()) {
@@ -77,8 +144,14 @@ inline void infer_transpose(ShapeContext& c) {
     return;
   }
   Shape shape;
-  for (const int64_t axis : permutation_of(c.node)) shape.push_back(c.in(0)->dim(axis));
+  const Ints permutation = permutation_of(c.node);
+  for (const int64_t axis : permutation) shape.push_back(c.in(0)->dim(axis));
   c.out().shape = std::move(shape);
+  if (!c.in(0)->facts.elements) return;
+  const Ints strides = strides_of(to_ints(c.in(0)->shape()).value_or(Ints{}));
+  Ints permuted;
+  for (const int64_t axis : permutation) permuted.push_back(strides.at(static_cast<size_t>(axis)));
+  pick_elements(c, permuted);
 }
 
 inline void infer_expand(ShapeContext& c) {
@@ -96,6 +169,16 @@ inline void infer_tile(ShapeContext& c) {
   c.out().shape = std::move(shape);
 }
 
+/// The two parts of a rolled axis, `max(0, n-k)` and `k`, make `n` again.
+inline Dim joined_length(const Dim& a, const Dim& b) {
+  for (const auto& [part, other] : {DimPair{a, b}, DimPair{b, a}}) {
+    if (!has_operand(part, Atom::Kind::Maximum, 0) || only_atom(part)->operands.size() != 2) continue;
+    const Dim whole = only_atom(part)->operands[0] + only_atom(part)->operands[1] + other;
+    if (is_at_most(other, whole)) return whole;
+  }
+  return a + b;
+}
+
 inline void infer_concat(ShapeContext& c) {
   c.out().type = c.in(0)->type();
   Shape shape = c.in(0)->shape();
@@ -109,7 +192,7 @@ inline void infer_concat(ShapeContext& c) {
         c.equalities = {};
         return;
       }
-      shape[axis] = axis == along ? shape[axis] + other[axis] : c.unify(shape[axis], other[axis]);
+      shape[axis] = axis == along ? joined_length(shape[axis], other[axis]) : c.unify(shape[axis], other[axis]);
     }
   }
   c.out().shape = shape;
@@ -136,7 +219,9 @@ inline void infer_split(ShapeContext& c) {
   }
   if (sizes.size() != c.outputs.size()) return;
   for (size_t index = 0; index < sizes.size(); ++index) {
-    c.outputs[index].shape.emplace(c.in(0)->shape())[axis] = as_size(sizes[index]);
+    // A difference such as `N-P` is a size here, since the node runs.
+    const Dim size = sizes[index].terms().size() > 1 ? sizes[index] : as_size(sizes[index]);
+    c.outputs[index].shape.emplace(c.in(0)->shape())[axis] = size;
   }
 }
 
@@ -197,13 +282,14 @@ inline void infer_slice(ShapeContext& c) {
     return;
   }
   for (size_t axis = 0; axis < shape.size(); ++axis) shape[axis] = ranges[axis].count;
-  const std::optional<Shape>& input = c.in(0)->facts.elements;
-  if (shape.size() != 1 || !input) return;
-  const auto start = ranges[0].start.constant();
-  const auto count = ranges[0].count.constant();
-  if (!start || !count) return;
-  Shape& elements = c.out().elements.emplace();
-  for (int64_t i = 0; i < *count; ++i) elements.push_back(input->at(static_cast<size_t>(*start + i * ranges[0].step)));
+  if (!c.in(0)->facts.elements) return;
+  Ints strides = strides_of(to_ints(c.in(0)->shape()).value_or(Ints{}));
+  Dim start = 0;
+  for (size_t axis = 0; axis < strides.size(); ++axis) {
+    start = start + ranges[axis].start * strides[axis];
+    strides[axis] *= ranges[axis].step;
+  }
+  if (const auto first = start.constant()) pick_elements(c, strides, *first);
 }
 
 inline void infer_gather(ShapeContext& c) {
@@ -292,6 +378,13 @@ inline void infer_non_zero(ShapeContext& c) {
     const List<double> values = input->values<double>();
     shape[1] = std::ssize(values) - std::count(values.begin(), values.end(), 0.0);
   }
+}
+
+inline void infer_one_hot(ShapeContext& c) {
+  Shape shape = c.in(0)->shape();
+  const size_t axis = normal_axis(int_attribute(c.node, "axis", -1), shape.size() + 1);
+  shape.insert(shape.begin() + axis, is_integer(c.in(1)->type()) ? product(sizes_of(c.in(1))) : Dim::unknown());
+  c.out().shape = std::move(shape);
 }
 
 inline void infer_random(ShapeContext& c) {

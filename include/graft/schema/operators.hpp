@@ -5,7 +5,7 @@
 
 #include <graft/ir/graph.hpp>
 #include <graft/ir/table.hpp>
-#include <graft/schema/rows.hpp>
+#include <graft/schema/contrib_operators.hpp>
 
 namespace graft {
 
@@ -13,18 +13,13 @@ namespace detail {
 
 #include <graft/schema/standard_operators.inc>
 
-inline constexpr auto contrib_attribute_rows = std::to_array<AttributeRow>({
-    {"com.microsoft::MultiHeadAttention", "mask_filter_value", 1, 1, Attribute::Kind::Float, "-10000"},
-    {"com.microsoft::MultiHeadAttention", "scale", 1, 1, Attribute::Kind::Float, "0"},
-    {"com.microsoft::MultiHeadAttention", "unidirectional", 1, 1, Attribute::Kind::Int, "0"},
-    {"com.microsoft::NhwcConv", "auto_pad", 1, 1, Attribute::Kind::String, "NOTSET"},
-    {"com.microsoft::QuickGelu", "alpha", 1, 1, Attribute::Kind::Float, "1.702"},
-    {"com.microsoft::SkipLayerNormalization", "epsilon", 1, 1, Attribute::Kind::Float, "1e-12"},
-});
+/// The reference runner's operators follow the standard up to this opset.
+inline constexpr int newest_opset_run = 27;
 
 struct OperatorRows {
   std::span<const OperatorRow> versions;
   std::span<const AttributeRow> attributes;
+  const ContribRow* contrib = nullptr;
 };
 
 /// The tables are sorted by operator.
@@ -37,6 +32,7 @@ inline OperatorRows rows_of(std::string_view op) {
     for (const OperatorRow& row : operator_rows) extend(table[row.op].versions, row);
     for (const AttributeRow& row : attribute_rows) extend(table[row.op].attributes, row);
     for (const AttributeRow& row : contrib_attribute_rows) extend(table[row.op].attributes, row);
+    for (const ContribRow& row : contrib_rows) table[row.op].contrib = &row;
     return table;
   }();
   const OperatorRows* rows = by_operator.find(op);
@@ -210,6 +206,15 @@ inline bool is_random(Node node) {
   return node->op.starts_with("Random") || node->is("Multinomial") || node->is("Bernoulli") || node->is("Dropout");
 }
 
+/// The computed float32 input that the node divides by or takes the logarithm of, so that it must not round to 0; or
+/// null.
+inline Value divisor_of(Node node) {
+  const bool inverts = node->is("Pow") && node->input(1)->scalar().value_or(0) < 0;
+  if (!node->is("Div") && !node->is("Reciprocal") && !node->is("Log") && !inverts) return nullptr;
+  Value value = node->input(node->is("Div") ? 1 : 0);
+  return value->type() == ElementType::Float32 && !value->constant() ? value : nullptr;
+}
+
 /// Empty if the node has the inputs and outputs that the row asks for.
 inline std::string arity_fault(Node node, const OperatorRow& row) {
   const auto count = std::ssize(node->inputs());
@@ -226,18 +231,35 @@ inline std::string arity_fault(Node node, const OperatorRow& row) {
   return row.least_outputs > 0 && !node->output() ? "lacks its output" : "";
 }
 
-/// Whether a node has the name of an operator that we know, but not its form: its opset is newer than we are and has
-/// added to it, or is too old to have it.
-inline bool has_unknown_form(Node node) {
-  const auto versions = rows_of(node->op).versions;
-  const int64_t opset = node->graph()->opset();
-  if (versions.empty()) return false;
-  if (opset < versions.front().since) return !arity_fault(node, versions.front()).empty();
-  if (opset <= newest_opset) return false;
-  for (const Attribute& attribute : node->attributes) {
-    if (newest_attributes.find(' ' + node->op + '.' + attribute.name + ' ') == std::string_view::npos) return true;
+inline bool has_word(std::string_view words, std::string_view word) {
+  for (size_t start = 0; start < words.size();) {
+    const size_t end = std::min(words.find(' ', start), words.size());
+    if (words.substr(start, end - start) == word) return true;
+    start = end + 1;
   }
-  return !arity_fault(node, versions.back()).empty();
+  return false;
+}
+
+/// Whether a node has the name of an operator that we know, but not its form: it has a further attribute or input, or
+/// its opset is newer than the schema. Released opsets have gained attributes, and new ones have changed meanings.
+inline bool has_unknown_form(Node node) {
+  const auto [versions, defaults, contrib] = rows_of(node->op);
+  const auto adds_attribute = [&](std::string_view known) {
+    return std::any_of(node->attributes.begin(), node->attributes.end(),
+                       [&](const Attribute& attribute) { return !has_word(known, attribute.name); });
+  };
+  if (contrib) {
+    for (size_t index = 0; index < node->inputs().size(); ++index) {
+      if (node->input(index) && (index >= contrib->most_inputs || (contrib->unknown_inputs >> index & 1U) != 0))
+        return true;
+    }
+    return adds_attribute(contrib->attributes) || node->graph()->opset("com.microsoft") > 1;
+  }
+  if (versions.empty()) return false;
+  if (node->graph()->opset() > newest_opset) return true;
+  const OperatorRow* row = find_operator(node);
+  if (!row) return adds_attribute(versions.front().attributes) || !arity_fault(node, versions.front()).empty();
+  return adds_attribute(row->attributes) || (row->most_inputs >= 0 && std::ssize(node->inputs()) > row->most_inputs);
 }
 
 /// Throws when a standard operator has the wrong number of inputs or outputs, so that no pass has to check.

@@ -1,5 +1,5 @@
 #pragma once
-// The row types of standard_operators.inc, which tests/schema/generate_schema.cpp writes from the onnx library.
+// The row types of standard_operators.inc, which tests/schema/generate_schema.py writes from the onnx package.
 
 #include <graft/ir/attribute.hpp>
 
@@ -15,6 +15,9 @@ struct OperatorRow {
   uint32_t optional_inputs;
   int least_outputs;
   int most_outputs;  // -1: any number
+  /// Of the first outputs: an ElementType; or `-1 - i` for that of input `i`; or 0 where the schema does not tell.
+  std::array<int8_t, 4> output_types;
+  const char* attributes;  // between spaces
 };
 
 /// In opsets `first` to `last`, an attribute has a default, or has become input `input`.

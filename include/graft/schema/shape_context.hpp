@@ -1,6 +1,6 @@
 #pragma once
 
-#include <graft/ir/dim_math.hpp>
+#include <graft/ir/size_relations.hpp>
 #include <graft/schema/operators.hpp>
 
 namespace graft::detail {
@@ -10,8 +10,11 @@ namespace graft::detail {
 struct ShapeContext {
   Node node;
   List<Facts> outputs;
-  /// Pairs of sizes that are equal whenever the node runs without error.
-  List<std::pair<Dim, Dim>> equalities{};
+  const SizeRelations* known = &relations_of(*node->graph());
+  /// What holds whenever the node runs without error: sizes that are equal, that broadcast, and that are not 0.
+  List<DimPair> equalities{};
+  List<DimPair> broadcasts{};
+  List<std::pair<Dim, NonZero>> nonzero{};
 
   Value in(size_t index) const {
     if (!node->input(index)) throw Error("{} lacks its input {}", node->describe(), index);
@@ -33,6 +36,7 @@ struct ShapeContext {
       const Dim& b = second[axis + second.size() - result.size()];
       if (a == b || b == 1) continue;
       const bool neither_stretches = (never_one(a) && never_one(b)) || is_clamped(a, b) || is_clamped(b, a);
+      if (!neither_stretches && a != 1) broadcasts.push_back({a, b});
       result[axis] = neither_stretches ? unify(a, b) : broadcast(a, b);
     }
     return result;

@@ -15,11 +15,13 @@ struct ShapeRuleRow {
 
 inline constexpr auto shape_rule_rows = std::to_array<ShapeRuleRow>({
     {infer_like_input,
-     "Abs Acos Acosh Asin Asinh Atan Atanh BatchNormalization BitwiseNot Ceil Celu Clip Cos Cosh CumSum Elu Erf Exp "
+     "Abs Acos Acosh Asin Asinh Atan Atanh BatchNormalization BitwiseNot Ceil Celu Clip Cos Cosh CumProd CumSum Elu "
+     "Erf Exp Expm1 "
      "Floor Gelu GroupNormalization HardSigmoid HardSwish Hardmax InstanceNormalization LRN LayerNormalization "
-     "LeakyRelu Log LogSoftmax LpNormalization MeanVarianceNormalization Mish PRelu Reciprocal Relu ReverseSequence "
+     "LeakyRelu Log Log1p LogSoftmax LpNormalization MeanVarianceNormalization Mish PRelu Reciprocal Relu "
+     "ReverseSequence "
      "RotaryEmbedding Round Scatter ScatterElements ScatterND Selu Shrink Sigmoid Sign Sin Sinh Softmax Softplus "
-     "Softsign Sqrt Swish Tan Tanh ThresholdedRelu Trilu com.microsoft::BiasAdd com.microsoft::BiasGelu "
+     "Softsign Sqrt Swish Tan Tanh TensorScatter ThresholdedRelu Trilu com.microsoft::BiasAdd com.microsoft::BiasGelu "
      "com.microsoft::FastGelu com.microsoft::Gelu com.microsoft::GroupNorm com.microsoft::QuickGelu "
      "com.microsoft::RotaryEmbedding "},
     {infer_arithmetic, "Add BitShift BitwiseAnd BitwiseOr BitwiseXor Div Max Mean Min Mod Mul Pow Sub Sum"},
@@ -34,6 +36,15 @@ inline constexpr auto shape_rule_rows = std::to_array<ShapeRuleRow>({
     {infer_multi_head_attention, "com.microsoft::MultiHeadAttention"},
     {infer_group_query_attention, "com.microsoft::GroupQueryAttention"},
     {infer_attention, "Attention"},
+    {infer_projected_attention, "com.microsoft::Attention"},
+    {infer_embedding_norm, "com.microsoft::EmbedLayerNormalization"},
+    {infer_fused_mat_mul, "com.microsoft::FusedMatMul"},
+    {infer_quantized_mat_mul, "QLinearMatMul"},
+    {infer_recurrence, "GRU LSTM RNN"},
+    {infer_grid_sample, "GridSample"},
+    {infer_roi_align, "RoiAlign"},
+    {infer_non_max_suppression, "NonMaxSuppression"},
+    {infer_one_hot, "OneHot"},
     {infer_skip_group_norm, "com.microsoft::SkipGroupNorm"},
     {infer_bias_split_gelu, "com.microsoft::BiasSplitGelu"},
     {infer_nhwc_conv, "com.microsoft::NhwcConv"},
@@ -44,7 +55,7 @@ inline constexpr auto shape_rule_rows = std::to_array<ShapeRuleRow>({
     {infer_cast, "Cast CastLike"},
     {infer_concat, "Concat"},
     {infer_constant_of_shape, "ConstantOfShape"},
-    {infer_conv, "Conv ConvTranspose"},
+    {infer_conv, "Conv ConvInteger ConvTranspose QLinearConv com.microsoft::FusedConv"},
     {infer_depth_to_space, "DepthToSpace SpaceToDepth"},
     {infer_dropout, "Dropout"},
     {infer_einsum, "Einsum"},

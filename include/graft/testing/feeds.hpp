@@ -14,9 +14,10 @@ class SymbolSizes {
  public:
   /// They are distinct, or with `degenerate` often 1, which broadcasts.
   SymbolSizes(const Model& rewritten, bool degenerate, Random& random) : random_(&random), degenerate_(degenerate) {
-    // GroupQueryAttention takes one row, one new token or no past, and a rule may leave that to the caller.
+    // GroupQueryAttention takes one row, one new token or no past, and an assumption may leave that to the caller.
     for (Node node : rewritten.graph().nodes()) {
-      if (!node->is("com.microsoft::GroupQueryAttention") || !node->input(3)) continue;
+      const bool is_limited = node->is("com.microsoft::GroupQueryAttention") && node->input(3) && !node->input(16);
+      if (!is_limited || !rewritten.assumptions.contains("right-padding")) continue;
       Shape open;
       for (const Dim& size : {node->input(0)->dim(0), node->input(0)->dim(1)}) {
         if (only_atom(size)) open.push_back(size);

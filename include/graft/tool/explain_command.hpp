@@ -39,7 +39,7 @@ struct ExplainCommand {
 
   int run(std::ostream& out) {
     changes.settle(input);
-    if (changes.measures_overflows()) throw Error("explain runs no model, so it takes --fp16 without auto");
+    if (changes.asks_for_search()) throw Error("explain runs no model, so it takes --fp16 without auto");
     ExplainOptions options{choice.target(), choice.assumptions(), choice.all_targets(), rule, node};
     const RuleSet rules = choice.rules();
     if (!rule.empty()) choice.chosen_rule(rule);

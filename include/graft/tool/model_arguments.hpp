@@ -20,8 +20,9 @@ class ModelArguments {
     const auto add_optional = [&](const char* flag, std::vector<std::string>& words, const char* help) {
       return app.add_option(flag, words, help)->expected(0, 1)->allow_extra_args(false)->take_all();
     };
-    CLI::Option* half = add_optional("--fp16", fp16_, "Convert to float16; with auto, a run finds what would overflow");
-    half->type_name("[auto]");
+    CLI::Option* half =
+        add_optional("--fp16", fp16_, "Convert to float16; a run finds what would overflow, unless unchecked");
+    half->type_name("[unchecked]");
     add_optional("--keep-io-types", keep_io_, "All inputs and outputs, or these, stay float32")
         ->type_name("[A,B]")
         ->needs(half);
@@ -35,16 +36,19 @@ class ModelArguments {
   void settle(std::string& input) {
     for (std::vector<std::string>* words : {&fp16_, &keep_io_}) {
       for (std::string& word : *words) {
-        if (input.empty() && word != "auto" && (words == &fp16_ || std::filesystem::exists(word))) input.swap(word);
+        if (input.empty() && !is_float16_mode(word) && (words == &fp16_ || std::filesystem::exists(word)))
+          input.swap(word);
       }
     }
     if (input.empty()) throw Error("IN is required");
     for (const std::string& word : fp16_) {
-      if (!word.empty() && word != "auto") throw Error("--fp16 takes auto or nothing, not {:?}", word);
+      if (!word.empty() && !is_float16_mode(word))
+        throw Error("--fp16 takes auto, unchecked or nothing, not {:?}", word);
     }
   }
 
-  bool measures_overflows() const { return !fp16_.empty() && fp16_.back() == "auto"; }
+  bool measures_overflows() const { return !fp16_.empty() && fp16_.back() != "unchecked"; }
+  bool asks_for_search() const { return !fp16_.empty() && fp16_.back() == "auto"; }
   bool chooses_outputs() const { return !outputs_.empty(); }
 
   /// Without `overflows`.
@@ -86,6 +90,8 @@ class ModelArguments {
   }
 
  private:
+  static bool is_float16_mode(const std::string& word) { return word == "auto" || word == "unchecked"; }
+
   /// A single model takes any name, so that the pass can say what it has instead.
   static List<size_t> takers(const List<Job>& jobs, const std::function<bool(const Model&)>& has_it, const char* what,
                              const std::string& name) {

@@ -5,6 +5,7 @@
 #include <graft/passes/float16.hpp>
 #include <graft/passes/raise_opset.hpp>
 #include <graft/rewrite/driver.hpp>
+#include <graft/tool/assumptions.hpp>
 
 namespace graft {
 
@@ -38,11 +39,10 @@ struct OptimizeOptions {
 
 namespace detail {
 
-inline bool knows_more_than_declared(const Graph& graph) {
-  for (Value input : graph.inputs()) {
-    if (input->facts.shape != input->declared.shape) return true;
-  }
-  return false;
+inline bool has_proven_sizes(const Model& model) {
+  const List<const Graph*> graphs = model.graphs();
+  return std::any_of(graphs.begin(), graphs.end(),
+                     [](const Graph* graph) { return relations_of(*graph).lessons() > 0; });
 }
 
 /// Rewrites, and adds what happened to the report of the steps before.
@@ -51,6 +51,7 @@ inline bool rewrite_further(Model& model, const RuleSet& rules, const OptimizeOp
       model, rules, {options.target, canonicalize, raise_opset, options.assumptions, options.check, options.progress});
   report.nodes_after = more.nodes_after;
   report.refused = std::move(more.refused);
+  report.kept = std::move(more.kept);
   for (Report::Event& event : more.fired) report.fired.push_back(std::move(event));
   report.notes.append(more.notes);
   return !more.fired.empty();
@@ -114,15 +115,24 @@ inline void note_foreign_operators(const Model& model, const Target& target, Rep
 inline Report optimize(Model& model, const RuleSet& rules, const OptimizeOptions& options) {
   Report report;
   report.nodes_before = model.count_nodes();
+  detail::promise_sizes(model, rules, options.assumptions);
   if (options.float16) detail::convert_for_target(model, rules, options, *options.float16, report);
   detail::rewrite_further(model, rules, options, report);
   // A second run would not know what removed nodes implied about the inputs, so the end must hold without that too.
-  while (detail::knows_more_than_declared(model.graph())) {
+  while (detail::has_proven_sizes(model)) {
     infer_shapes(model);
     if (!detail::rewrite_further(model, rules, options, report)) break;
   }
   if (options.target.is_standard) detail::note_foreign_operators(model, options.target, report);
-  declare_shapes(model);
+  if (const int64_t opset = model.graph().opset(); opset > detail::newest_opset) {
+    report.notes.push_back({"opset", "", "",
+                            fmt::format("opset {} is newer than {}, so the standard's operators pass through unchanged",
+                                        opset, detail::newest_opset)});
+  }
+  detail::declare_shapes(model, !report.fired.empty());
+  model.promised_sizes = {};
+  report.assumptions = detail::assumptions_of(model, rules);
+  report.needs = detail::needed_runtime(model, options.target);
   return report;
 }
 

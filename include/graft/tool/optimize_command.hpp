@@ -31,7 +31,7 @@ class OptimizeCommand {
     check_flags_ = check_.declare(app, "--sample-dim");
     add_examples(
         app, {"model.onnx -o out.onnx --verify", "unet.onnx -o out.onnx --target ort-cuda --fp16 --require attention",
-              "llama.onnx -o out.onnx --assume right-padding", "pipeline_folder -o out_folder --fp16 auto"});
+              "llama.onnx -o out.onnx --assume right-padding", "pipeline_folder -o out_folder --fp16"});
   }
 
   int run(const OpenDevice& open, const Extensions& extensions, std::ostream& out, std::ostream& err) {
@@ -75,7 +75,7 @@ class OptimizeCommand {
       (json_ ? err : out) << heading(job) << summarize(result.verification);
       return fail(result.verification.failures.at(0), err);
     }
-    const std::string missed = missed_requirements(requirements, results, options.target);
+    const std::string missed = missed_requirements(requirements, rules, jobs, results);
     const std::string report_text = json_ || !report_path_.empty() ? json_of(jobs, results) : "";
     {
       const Interruption interruption(bar);
@@ -112,7 +112,7 @@ class OptimizeCommand {
       try {
         return find_overflows(model, device, check_.options_for(model));
       } catch (const Error& error) {
-        throw Error("--fp16 auto cannot run the model: {}", error.what());
+        throw Error("--fp16 cannot run the model to find overflows, which `--fp16 unchecked` skips: {}", error.what());
       }
     };
   }
@@ -157,19 +157,20 @@ class OptimizeCommand {
   }
 
   /// The models of a folder count together.
-  std::string missed_requirements(const List<Requirement>& requirements, const List<VerifiedReport>& results,
-                                  const Target& target) const {
-    Report all;
-    for (const VerifiedReport& result : results) all.fired.append(result.report.fired);
+  std::string missed_requirements(const List<Requirement>& requirements, const RuleSet& rules, const List<Job>& jobs,
+                                  const List<VerifiedReport>& results) const {
+    const Target& target = jobs[0].options.target;
     std::string text;
     for (const Requirement& requirement : requirements) {
-      if (requirement.is_met(all)) continue;
-      const std::string& rule = requirement.rule;
-      text += fmt::format("{}{} fired {} of {} required times", text.empty() ? "" : "; ", rule, all.count(rule),
+      const AnyRule rule = choice_.chosen_rule(requirement.rule);
+      size_t count = 0;
+      for (size_t index = 0; index < jobs.size(); ++index)
+        count += count_for(rule, rules, *jobs[index].model, results[index].report);
+      if (count >= requirement.least) continue;
+      text += fmt::format("{}{} fired {} of {} required times", text.empty() ? "" : "; ", rule.name, count,
                           requirement.least);
-      text += choice_.chosen_rule(rule).is_for(target)
-                  ? fmt::format(" (`{} explain --rule {}` says why)", program_, rule)
-                  : fmt::format(" (it is not tried for {})", target.name);
+      text += rule.is_for(target) ? fmt::format(" (`{} explain --rule {}` says why)", program_, rule.name)
+                                  : fmt::format(" (it is not tried for {})", target.name);
     }
     return text;
   }

@@ -32,9 +32,18 @@ inline Json report_json(const Report& report) {
       return entry;
     });
   };
-  return {{"nodes_before", report.nodes_before},       {"nodes_after", report.nodes_after},
-          {"fired", list(report.fired, "")},           {"refused", list(report.refused, "reason")},
-          {"unfused", list(report.unfused, "reason")}, {"notes", list(report.notes, "text")}};
+  const auto assumption = [](const Report::Assumption& made) {
+    return Json{{"name", made.name}, {"promise", made.promise}};
+  };
+  return {{"nodes_before", report.nodes_before},
+          {"nodes_after", report.nodes_after},
+          {"fired", list(report.fired, "")},
+          {"refused", list(report.refused, "reason")},
+          {"unfused", list(report.unfused, "reason")},
+          {"notes", list(report.notes, "text")},
+          {"kept", list(report.kept, "reason")},
+          {"assumptions", array_of(report.assumptions, assumption)},
+          {"needs", report.needs}};
 }
 
 inline Json verification_json(const Verification& verification) {

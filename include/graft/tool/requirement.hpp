@@ -2,6 +2,7 @@
 
 #include <graft/io/provenance_metadata.hpp>
 #include <graft/rewrite/report.hpp>
+#include <graft/rewrite/rule.hpp>
 
 namespace graft::detail {
 
@@ -17,8 +18,18 @@ struct Requirement {
     if (least < 1) throw Error("a requirement is RULE or RULE=N with N of 1 or more, not {:?}", text);
     return {std::string(text.substr(0, sign)), static_cast<size_t>(least)};
   }
-
-  bool is_met(const Report& report) const { return report.count(rule) >= least; }
 };
+
+/// How often the rule fired. For one that names its fused operators: how many places are fused, whichever rule did it.
+inline size_t count_for(const AnyRule& rule, const RuleSet& rules, const Model& model, const Report& report) {
+  if (rule.fused_ops.empty()) return report.count(rule.name);
+  size_t fired = 0;
+  for (const AnyRule& other : rules) fired += other.pattern == rule.pattern ? report.count(other.name) : 0;
+  size_t fused = 0;
+  for (const Graph* graph : model.graphs()) {
+    for (Node node : graph->nodes()) fused += has_word(rule.fused_ops, node->op) ? 1U : 0U;
+  }
+  return std::max(fired, fused);
+}
 
 }  // namespace graft::detail

@@ -22,7 +22,9 @@ class RuleArguments {
   void declare(CLI::App& app) {
     List<std::string> names;
     for (const Target& target : *targets_) names.push_back(target.name);
-    app.add_option("--target", target_, "Where it will run: " + comma_separated(names))->capture_default_str();
+    app.add_option("--target", target_,
+                   "Where it will run: " + comma_separated(names) + "; NAME@1.32 for that release on")
+        ->capture_default_str();
     add_list(app, "--rules", only_, "Only these rules");
     add_list(app, "--skip", skip_, "All rules but these");
     add_list(app, "--assume", assume_, "Promise this about the inputs: " + comma_separated(known_assumptions()));
@@ -55,9 +57,7 @@ class RuleArguments {
  private:
   List<std::string> known_assumptions() const {
     List<std::string> names;
-    for (const AnyRule& rule : *rules_) {
-      if (const std::string name(rule.assumption); !name.empty() && !names.contains(name)) names.push_back(name);
-    }
+    for (const Report::Assumption& known : detail::known_assumptions(*rules_)) names.push_back(known.name);
     return names;
   }
 

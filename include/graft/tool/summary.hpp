@@ -16,16 +16,18 @@ inline List<List<const Report::Event*>> by_rule(const List<Report::Event>& event
 
 }  // namespace detail
 
-/// A few lines for a terminal: what fired, the first refusal and notes of each rule, the number of nodes, and what
-/// stayed unfused. `program` is the command whose `explain` says more.
+/// A few lines for a terminal: what fired, the first refusal and notes of each rule, what the result assumes and needs,
+/// the number of nodes, and what stayed unfused. `program` is the command whose `explain` says more.
 inline std::string summarize(const Report& report, std::string_view program = "onnx-graft") {
   constexpr size_t shown = 3;
   std::string text = report.fired.empty() ? "no rule fired\n" : "";
   for (const auto& events : detail::by_rule(report.fired))
     text += fmt::format("{}: fired {}\n", events[0]->rule, events.size());
-  for (const auto& events : detail::by_rule(report.refused)) {
-    text +=
-        fmt::format("{}: refused {}\n  {}: {}\n", events[0]->rule, events.size(), events[0]->node, events[0]->reason);
+  for (const auto& [verb, list] : {std::pair{"refused", &report.refused}, {"kept", &report.kept}}) {
+    for (const auto& events : detail::by_rule(*list)) {
+      text += fmt::format("{}: {} {}\n  {}: {}\n", events[0]->rule, verb, events.size(), events[0]->node,
+                          events[0]->reason);
+    }
   }
   for (const auto& events : detail::by_rule(report.notes)) {
     detail::Table<size_t> said;
@@ -35,6 +37,9 @@ inline std::string summarize(const Report& report, std::string_view program = "o
     }
     if (said.entries().size() > shown) text += fmt::format("  and {} more\n", said.entries().size() - shown);
   }
+  for (const auto& [name, promise] : report.assumptions)
+    text += fmt::format("assumes {}{}{}\n", detail::escaped(name), promise.empty() ? "" : ": ", promise);
+  if (!report.needs.empty()) text += fmt::format("needs {}\n", report.needs);
   text += fmt::format("nodes: {} -> {}\n", report.nodes_before, report.nodes_after);
   for (const auto& events : detail::by_rule(report.unfused)) {
     text += fmt::format("{} stayed unfused at {}; `{} explain` says why\n", events[0]->rule,

@@ -136,11 +136,10 @@ inline VerifiedReport verified_optimize(Model& model, const RuleSet& rules, cons
     model = std::move(rewritten);
   } else if (choices.float16) {
     result.verification.failures.push_back(
-        "each rewrite passed on its own: the likely cause is float16; try --fp16 auto, or --fp32-nodes");
+        "each rewrite passed on its own: the likely cause is float16; try --fp32-nodes, or --fp16 without unchecked");
   } else {
     result.verification.failures.push_back(
-        "each rewrite passed on its own: the cause is the clean-up, rounding that adds up, or a model that mixes "
-        "padded positions into others");
+        "each rewrite passed on its own: the cause is the clean-up, rounding that adds up, or an assumption");
   }
   return result;
 }

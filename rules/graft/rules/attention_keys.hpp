@@ -19,18 +19,22 @@ struct Keys {
   Sequence key;
   Sequence value;
 
-  /// With `grouped`, the fewest heads that there are.
+  /// With `grouped`, the fewest heads that there are. The past is not split off yet.
   Keys(const Sdpa& a, bool grouped, Builder& b) : heads(a.heads), key{a.key}, value{a.value} {
     constexpr int64_t most_repeats = 4096;  // the number of heads is the file's word, and may be absurd
     for (int64_t repeats = std::min(a.heads, most_repeats); grouped && repeats > 1 && heads == a.heads; --repeats) {
       const auto unrepeated = [&](Value x) -> Value {
-        const auto found = without_repeats(b.expand(x, {a.batch, a.heads, a.keys(), x->dim(3)}), 1, repeats);
+        const auto found = without_repeats(b.expand(x, {x->dim(0), a.heads, x->dim(2), x->dim(3)}), 1, repeats);
         return found ? b.transpose(b.reshape(found->value, found->shape), found->permutation) : nullptr;
       };
       Value k = a.heads % repeats == 0 ? unrepeated(a.key) : nullptr;
       Value v = k ? unrepeated(a.value) : nullptr;
       if (v) std::tie(heads, key.fresh, value.fresh) = std::tuple(a.heads / repeats, k, v);
     }
+  }
+
+  /// For an operator that extends the cache itself. It can where neither keys nor values may broadcast.
+  void split_off_past(const Sdpa& a, Builder& b) {
     const Sequence k = with_cache(key.fresh, a, b);
     const Sequence v = with_cache(value.fresh, a, b);
     if (k.past && v.past && k.present != v.present) std::tie(key, value) = std::tuple(k, v);
@@ -50,14 +54,30 @@ struct Keys {
     value.present = value.fresh;
   }
 
-  /// Query, key and value as `[batch, length, heads · size]`.
+  /// Key and value as `[batch, length, heads · size]`.
   Values merged(const Sdpa& a, Builder& b) const {
     const Dim length = is_cached() ? a.queries : a.keys();
-    return {merge_heads(a.query, a.heads, a.queries, a, b), merge_heads(key.fresh, heads, length, a, b),
-            merge_heads(value.fresh, heads, length, a, b)};
+    return {merge_heads(key.fresh, heads, length, a, b), merge_heads(value.fresh, heads, length, a, b)};
   }
 
-  /// Returns the replacement for `a.result`. The operator's outputs 1 and 2 take the place of the presents.
+  /// Whether the model has them as `[batch, heads, length, size]` without a Transpose, as it has a cache.
+  bool are_held_by_head() const {
+    struct Transposed : Repeat<Either<ReshapeStep, Op<"Expand", Inner, Any>>, Op<"Transpose", Any>> {};
+    return !is_cached() && heads > 1 && !match<Transposed>(key.fresh) && !match<Transposed>(value.fresh);
+  }
+
+  /// Key and value as `[batch, heads, length, size]`.
+  Values by_head(const Sdpa& a, Builder& b) const {
+    Values parts;
+    for (Value x : {key.fresh, value.fresh}) {
+      Value whole = parts.push_back(b.expand(b.cast(x, a.precision), {a.batch, heads, a.keys(), x->dim(3)}));
+      if (whole->producer() && whole->producer()->is("Expand") && !x->shape().contains(1))
+        b.note("keys or values are copied in case they broadcast; --assume equal-names may rule that out");
+    }
+    return parts;
+  }
+
+  /// Returns the operator's first output. Its outputs 1 and 2 take the place of the presents.
   Value emit(const char* op, const Values& inputs, size_t outputs, Attributes attributes, const Sdpa& a,
              Builder& b) const {
     // The operators read a scale of 0 as "the default", and tiled kernels assume that it keeps the largest logit
@@ -71,19 +91,19 @@ struct Keys {
       Value old = (part == 1 ? key : value).present;
       b.replace(old, old->rank() == 4 ? results[part] : b.reshape(results[part], old->shape()));
     }
-    return as_result(results[0], a, b);
+    return results[0];
   }
 
  private:
   Sequence with_cache(Value all, const Sdpa& a, Builder& b) const {
     struct Cache : Repeat<ReshapeStep, Var<"present", Op<"Concat", Var<"past">, Var<"fresh">, Attr<"axis", -2>>>> {};
     const auto found = match<Cache>(all);
-    if (!found || all->type() != a.precision || all->dim(0) != a.batch || all->dim(1) != heads) return {};
+    if (!found || all->type() != a.precision || all->shape() != Shape{a.batch, heads, a.keys(), all->dim(3)}) return {};
     Value past = found->value<"past">();
     Value present = found->value<"present">();
     const Dim old_length = a.keys() - a.queries;
     const bool fits = present->rank() == 4 ? present->shape() == all->shape() : present->dim(-1) == all->dim(3);
-    if (!fits || past->dim(-2) != old_length || present->dim(-2) != a.keys() ||
+    if (!fits || b.simplest(past->dim(-2)) != old_length || present->dim(-2) != a.keys() ||
         !b.can_replace(present, {a.query, a.bias}))
       return {};
     const auto shaped = [&](Value x, const Dim& length) { return b.reshape(x, {a.batch, heads, length, all->dim(3)}); };

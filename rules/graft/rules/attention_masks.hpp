@@ -32,18 +32,33 @@ inline double lowered_fill(double fill, const List<Mask>& masks) {
   return std::min(fill, swallows_any_logit * static_cast<double>(higher.size() + 1));
 }
 
+/// Beside an addend, fills cannot be lowered: which is higher is known only at run time. So each row in which all is
+/// hidden is made to attend to its highest entries alike.
+inline Value with_hidden_rows_levelled(Value bias, Builder& b) {
+  const auto number = [&](double value) { return b.scalar(bias->type(), value); };
+  Value top = row_maxima(bias, b);
+  Value is_hidden = b.op("And", {b.op("Not", {b.op("Greater", {top, number(hiding_bias(bias->type()))})}),
+                                 b.op("Greater", {top, number(swallows_any_logit)})});
+  Value levelled = b.op("Where", {b.op("Less", {bias, top}), number(-HUGE_VAL), number(swallows_any_logit)});
+  return b.op("Where", {is_hidden, levelled, bias});
+}
+
 /// Makes `masks`, which come innermost first, one bias of `type` or wider, and works out what that does.
 inline void add_masks(const List<Mask>& masks, ElementType type, Sdpa& a, Builder& b) {
-  bool swallows = true;
+  List<Mask> effective;
   bool adds = false;
-  bool lowers = false;
-  a.bias = nullptr;
-  for (const Mask& mask : masks) type = common_float(type, mask.node->output()->type());
   for (const Mask& mask : masks) {
+    type = common_float(type, mask.node->output()->type());
+    if (!mask.selects() && uniform_number(mask.value) == 0.0) continue;
+    effective.push_back(mask);
+    adds = adds || !mask.selects();
+  }
+  const bool half = type == ElementType::Float16;
+  bool leaves_logits = false;
+  a.bias = nullptr;
+  for (const Mask& mask : effective) {
     Value term = per_head(mask.value, mask.leading, a, b);
     if (!mask.selects()) {
-      if (uniform_number(term) == 0.0) continue;
-      adds = true;
       term = b.scale(b.cast(term, type), mask.factor);
       a.bias = a.bias ? b.op("Add", {a.bias, term}) : term;
       continue;
@@ -51,22 +66,21 @@ inline void add_masks(const List<Mask>& masks, ElementType type, Sdpa& a, Builde
     b.require(mask.fill <= hiding_bias(a.precision), mask.node, "it puts {} in place of a logit, which no bias can do",
               mask.fill);
     // Adding equals replacing, even in a row that is all hidden, for a number that swallows the logit. float16 has
-    // none.
-    const bool half = type == ElementType::Float16;
-    swallows = swallows && (!half || mask.fill <= swallows_any_logit);
+    // none, and there the sum must not overflow.
+    double fill = adds ? mask.fill : lowered_fill(mask.fill, masks);
+    if (half) fill = std::isinf(mask.fill) ? mask.fill : std::max(mask.fill, finite_hiding_bias(type));
+    leaves_logits = leaves_logits || fill > swallows_any_logit;
     Value shown = a.bias ? a.bias : b.scalar(type, 0);
-    const double fill = half ? mask.fill : lowered_fill(mask.fill, masks);
-    lowers = lowers || fill < mask.fill;
     Value hidden = b.scalar(type, fill);
     a.bias = mask.hides_where_true ? b.op("Where", {term, hidden, shown}) : b.op("Where", {term, shown, hidden});
   }
-  a.mask = mask_meaning(a.bias, a.logits(), hiding_bias(a.precision));
-  // In float16, rounding decides what is left of the logits in a row that is all hidden. Fused kernels round less.
-  const bool rounds = type == ElementType::Float16 && a.mask.rest != MaskMeaning::Rest::Nothing;
-  if (rounds && (swallows || a.mask.rest == MaskMeaning::Rest::Padding)) b.leave_padding_unspecified();
-  // An addend that hides keys too cannot be kept in order with the fills.
-  if (lowers && adds && a.mask.rest != MaskMeaning::Rest::Nothing) b.leave_padding_unspecified();
-  if (!swallows && a.mask.rest == MaskMeaning::Rest::Other) add_masks(masks, ElementType::Float32, a, b);
+  a.mask = exact_mask_meaning(a.bias, a.logits(), hiding_bias(a.precision));
+  if ((!half && !leaves_logits) || !may_see_no_key(a.bias, a.logits(), hiding_bias(a.precision))) return;
+  if (half) {
+    b.leave_padding_unspecified("in float16, a query that sees no key gets what the runtime's rounding leaves");
+  } else {
+    a.bias = with_hidden_rows_levelled(a.bias, b);
+  }
 }
 
 }  // namespace graft::rules::detail::attention

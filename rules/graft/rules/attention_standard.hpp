@@ -1,6 +1,7 @@
 #pragma once
 // The standard's Attention operator as input, in the part on which its editions and runtimes agree.
 
+#include <graft/rules/right_padding.hpp>
 #include <graft/rules/sdpa.hpp>
 
 namespace graft::rules::detail::attention {
@@ -25,9 +26,34 @@ inline Value attended(Node node, size_t part, int64_t heads, Builder& b) {
   return b.reshape(x, {s[0], heads, s[2], s[3]});
 }
 
+/// ONNX Runtime 1.24 gives the mean of the values or NaN for a query that sees no key, and 1.32 gives zeros.
+inline void settle_hidden_rows(Sdpa& a, Builder& b) {
+  const double lowest = a.precision == ElementType::Float16 ? -65504 : std::numeric_limits<float>::lowest();
+  if (!may_see_no_key(a.bias, a.logits(), lowest)) return;
+  const auto replace_low = [&](double number) {
+    Value is_low = b.op("LessOrEqual", {a.bias, b.scalar(a.precision, lowest)});
+    a.bias = b.op("Where", {is_low, b.scalar(a.precision, number), a.bias});
+  };
+  if (b.may_assume(right_padding) && mask_meaning(a.bias, a.logits(), hiding_bias(a.precision)).padding) {
+    b.assume(right_padding);
+    b.leave_padding_unspecified();
+    return replace_low(finite_hiding_bias(a.precision));  // so that no NaN gets into the cache
+  }
+  if (!b.uses("Attention/zeros", a.precision)) {
+    Builder::keep(fmt::format("a query may see no key, and releases differ in what it then gets; {}",
+                              b.target().tested.empty() ? "--assume right-padding may rule that out"
+                                                        : "a target that names its release, as in --target "
+                                                          "ort-cpu@1.32, or --assume right-padding settles that"));
+  }
+  replace_low(-HUGE_VAL);
+  a.guarded = a.keeps_nan = true;
+}
+
 inline Sdpa read_standard(Node node, Builder& b) {
   b.require(!node->input(6), "runtimes differ in what nonpad_kv_seqlen means");
   b.require(!node->output(3) || node->output(3)->uses().empty(), "its logits or probabilities must be kept");
+  if (int_attribute(node, "left_window_size", -1) != -1 || int_attribute(node, "right_window_size", -1) != -1)
+    Builder::keep("it has a window");
   Sdpa a;
   a.query = split_input(node, 0, b);
   a.batch = a.query->dim(0);
@@ -47,21 +73,20 @@ inline Sdpa read_standard(Node node, Builder& b) {
   b.require(a.softcap == 0 || (!mask && !causal), "runtimes differ in whether its soft cap or its mask comes first");
   Value shown = b.scalar(a.precision, 0);
   if (mask) {
-    b.require(b.opset() < 24 || mask->dim(-1) != 1 || a.keys() == 1, "its mask is shorter than its keys");
+    b.require(b.opset() < 24 || b.simplest(mask->dim(-1)) == a.keys(), "its mask may be shorter than its keys");
     a.bias = b.reshape(mask, padded_to(mask->shape(), 4));
-  }
-  if (mask && mask->type() == ElementType::Bool) {
-    b.leave_padding_unspecified();
-    a.bias = b.op("Where", {a.bias, shown, b.scalar(a.precision, finite_hiding_bias(a.precision))});
+    a.bias = mask->type() == ElementType::Bool ? b.op("Where", {a.bias, shown, b.scalar(a.precision, -HUGE_VAL)})
+                                               : b.cast(a.bias, a.precision);
   }
   if (causal) {
     b.require(node->input(1)->dim(-2) == a.queries,
               "runtimes differ in what is_causal means for more keys than queries");
     Value positions = b.range(a.keys() - a.queries, a.keys(), {1, 1, a.queries, 1});
     Value ahead = b.op("Greater", {b.range(0, a.keys(), {a.keys()}), positions});
-    a.bias = b.op("Where", {ahead, b.scalar(a.precision, -HUGE_VAL), a.bias ? b.cast(a.bias, a.precision) : shown});
+    a.bias = b.op("Where", {ahead, b.scalar(a.precision, -HUGE_VAL), a.bias ? a.bias : shown});
   }
-  a.mask = mask_meaning(a.bias, a.logits(), hiding_bias(a.precision));
+  settle_hidden_rows(a, b);
+  a.mask = exact_mask_meaning(a.bias, a.logits(), hiding_bias(a.precision));
   return a;
 }
 

@@ -18,6 +18,7 @@ struct CacheLength : Rule<"cache-length", detail::attention::PastLength> {
       "Reads the past's length from the mask, so that the cache can be one buffer";
   static constexpr std::string_view needs = "GroupQueryAttention";
   static constexpr std::string_view assumption = detail::attention::right_padding;
+  static constexpr std::string_view promise = detail::attention::right_padding_promise;
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     Value past = m.value<"past">();

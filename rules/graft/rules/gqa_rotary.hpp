@@ -2,11 +2,10 @@
 // Moving two RotaryEmbedding nodes into GroupQueryAttention, which looks its tables up by a token's place in the cache.
 
 #include <graft/rewrite/tabulate.hpp>
+#include <graft/rules/right_padding.hpp>
 #include <graft/rules/sdpa.hpp>
 
 namespace graft::rules::detail::attention {
-
-inline constexpr std::string_view right_padding = "right-padding";
 
 struct Rotated : Op<"com.microsoft::RotaryEmbedding", Var<"x">, Each<"tables">, Each<"tables">, Each<"tables">> {};
 
@@ -19,8 +18,13 @@ inline Value by_position(Value table, Value rows, const Sdpa& a, const Dim& tota
   Dim row;
   Elements elements;
   elements.given = [&](const Place& place) {
-    const bool is_position = trusted && place.value->is_input() && is_integer(place.value->type()) &&
-                             (place.index == Shape{row, token} || place.index == Shape{0, token});
+    Value input = place.value;
+    if (!trusted || !b.may_assume(right_padding) || !input->is_input() || !is_integer(input->type()) ||
+        input->rank() != 2)
+      return std::optional<Element>();
+    if (!input->dim(1).is_constant()) elements.assume(input->dim(1) - a.queries);  // it is not broadcast over them
+    const bool is_position =
+        (place.index[0] == row || place.index[0] == 0) && elements.proves_equal(place.index[1], token);
     return is_position && b.assume(right_padding) ? std::optional(Element::of(position)) : std::nullopt;
   };
   List<Element> formulas;

@@ -66,6 +66,9 @@ inline Value emit(const Captures& found, const std::string& op, const std::strin
   b.require_target(form, type);
   b.require(epsilon >= 0, "epsilon is {}", epsilon);
   const Shape lanes{x->dim(-1)};
+  b.require(!b.may_be_zero(lanes[0]), "its last axis may be empty, which {} refuses", op);
+  b.require(op != "SimplifiedLayerNormalization" || !b.is_in_function(), "ONNX Runtime crashes on {} in a function",
+            op);
   // A norm of each head goes before the Transpose that splits them, which can then cancel against attention's.
   const bool per_head = x->rank() == 4 && match<Op<"Transpose", Any, Attr<"perm", 0, 2, 1, 3>>>(x);
   const Ints order = per_head ? Ints{0, 2, 1, 3} : all_axes(x->rank());

@@ -53,13 +53,15 @@ inline Dim polynomial(const Element& element) {
   return op == "Mul" ? a * b : a + b * (op == "Add" ? 1 : -1);
 }
 
-/// `source` and `result` have the elements of `r.x` and of its rotation in their order, in any shape.
+/// `result` has the elements of the rotation in their order, in any shape. So has `source` those of `r.x`, unless it is
+/// broadcast to that.
 inline bool computes(Value result, Value source, const Rotation& r, Builder& b) {
   const Shape leading = sub_shape(r.x->shape(), 0, r.x->rank() - 1);
   const Dim pairs = r.cos->dim(-1);
   Value cos = b.expand(r.cos, joined(leading, {pairs}));
   Value sin = b.expand(r.sin, joined(leading, {pairs}));
   Value turned = b.reshape(result, r.x->shape());
+  const bool is_widened = product(source->shape()) != product(r.x->shape());
   const auto of_source = [&](const Place& place) { return Element{.place = {source, {place.offset()}}}; };
   Elements elements;
   elements.given = [&](const Place& place) {
@@ -69,7 +71,7 @@ inline bool computes(Value result, Value source, const Rotation& r, Builder& b) 
     const Shape token = elements.index_within(leading);
     const auto at = [&](Value value, const Dim& lane) {
       const Place place{value, joined(token, {lane})};
-      return polynomial(value == r.x ? of_source(place) : elements.at(place));
+      return polynomial(value == r.x && !is_widened ? of_source(place) : elements.at(place));
     };
     if (const Dim rest = r.x->dim(-1) - pairs * 2; rest != 0) {
       const Dim lane = pairs * 2 + elements.index_below(rest);
@@ -86,13 +88,17 @@ inline bool computes(Value result, Value source, const Rotation& r, Builder& b) 
 /// A table may have an entry for each lane or for each pair, and the lanes may lie on two axes, as pairs.
 inline Rotation read_spelled(const Match<Spelled>& m, Builder& b) {
   Value source = m.value<"x">();
-  b.require(product(source->shape()) == product(m.root()->shape()),
-            "its tables may broadcast {} to {}: equal axes of the inputs need equal names", to_string(source->shape()),
-            to_string(m.root()->shape()));
   const Values products = m.values<"products">();
   const bool as_pairs = products[0]->rank() > 3 && products[0]->dim(-1) == 1;
-  const Shape leading = sub_shape(products[0]->shape(), 0, products[0]->rank() - (as_pairs ? 2 : 1));
-  const int64_t lanes = divide(product(source->shape()), product(leading)).constant().value_or(0);
+  Shape leading = sub_shape(products[0]->shape(), 0, products[0]->rank() - (as_pairs ? 2 : 1));
+  Value x = source;
+  if (product(source->shape()) != product(m.root()->shape())) {
+    b.require(!as_pairs && source->rank() == products[0]->rank() && source->rank() == m.root()->rank(),
+              "its tables may broadcast {} to {}", to_string(source->shape()), to_string(m.root()->shape()));
+    leading = sub_shape(m.root()->shape(), 0, leading.size());
+    x = b.expand(source, joined(leading, {source->dim(-1)}));
+  }
+  const int64_t lanes = divide(product(x->shape()), product(leading)).constant().value_or(0);
   const auto flattened = [&](Value table, size_t rank) {
     const Shape shape = padded_to(table->shape(), rank);
     return b.reshape(table, joined(sub_shape(shape, 0, leading.size()), {product(sub_shape(shape, leading.size()))}));
@@ -101,17 +107,18 @@ inline Rotation read_spelled(const Match<Spelled>& m, Builder& b) {
   Value sin = flattened(m.value<"sin">(), products[1]->rank());
   // The proof takes the tables to broadcast to `leading`, and anything would follow if they did not.
   for (size_t axis = 0; axis < leading.size(); ++axis) {
-    b.require(broadcast(sin->shape()[axis], leading[axis]) == leading[axis], "its two products differ in shape");
+    const Dim whole = broadcast(broadcast(cos->shape()[axis], sin->shape()[axis]), leading[axis]);
+    b.require(b.simplest(whole) == leading[axis], "its two products differ in shape");
   }
   const int64_t width = cos->dim(-1) == sin->dim(-1) ? cos->dim(-1).constant().value_or(0) : 0;
   for (Value signed_sin : {sin, b.op("Neg", {sin})}) {  // some models turn the other way
     for (const auto& [pairs, interleaved] :
          {std::pair{width / 2, false}, {width / 2, true}, {width, false}, {width, true}}) {
-      if (pairs == 0 || pairs > lanes / 2 || product(leading) * lanes != product(source->shape())) continue;
+      if (pairs == 0 || pairs > lanes / 2 || product(leading) * lanes != product(x->shape())) continue;
       const auto half = [&](Value table) {
         return b.slice(table, -1, interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1);
       };
-      const Rotation r{b.reshape(source, joined(leading, {lanes})), half(cos), half(signed_sin), interleaved};
+      const Rotation r{b.reshape(x, joined(leading, {lanes})), half(cos), half(signed_sin), interleaved};
       if (computes(m.root(), source, r, b)) return r;
     }
   }
@@ -136,8 +143,11 @@ inline Rotation read_standard(Node node, Builder& b) {
 /// The operator takes `[batch, length, heads · size]`, so the views around it cancel against those of attention.
 inline Value emit(Rotation r, Builder& b) {
   const Shape shape = r.x->shape();
+  // The operators need not be told the number of heads if they turn all lanes.
+  const bool turns_all = r.cos->dim(-1) * 2 == shape.back();
   const auto is_heads = [&](int64_t axis) {
-    return r.cos->dim(axis) == 1 && r.sin->dim(axis) == 1 && r.x->dim(axis).is_constant();
+    return r.cos->dim(axis) == 1 && r.sin->dim(axis) == 1 &&
+           (r.x->dim(axis).is_constant() || (turns_all && shape.size() == 4));
   };
   const bool heads_last = is_heads(-2) && (r.x->dim(-2) != 1 || !is_heads(-3));
   const bool heads_first = !heads_last && is_heads(-3);
@@ -154,18 +164,25 @@ inline Value emit(Rotation r, Builder& b) {
   const bool standard = b.target().runs("RotaryEmbedding-23");
   b.require_target(standard ? "RotaryEmbedding-23" : "RotaryEmbedding", r.x->type());
   const Dim rows = !standard && r.cos->dim(0) == 1 && r.sin->dim(0) == 1 ? 1 : split[0];
-  Values inputs{b.reshape(r.x, {split[0], split[1], split[2] * split[3]})};
+  // ONNX Runtime wants a row of the tables for each token of one sequence, even in an empty batch.
+  const bool is_one_sequence = !standard && rows != 1 && b.may_be_zero(rows);
+  const Shape tokens = is_one_sequence ? Shape{1, rows * split[1]} : Shape{split[0], split[1]};
+  const int64_t heads = split[2].constant().value_or(0);
+  const Ints layout = heads > 0 ? all_axes(3) : Ints{0, 2, 1, 3};
+  const Shape lanes = heads > 0 ? Shape{split[2] * split[3]} : sub_shape(split, 2);
+  Values inputs{b.transpose(b.reshape(r.x, joined(tokens, lanes)), layout)};
   // Each token gets a row of its own, so any position gives the same answer, even one that no stored table has.
-  if (!standard) inputs.push_back(rows == 1 ? b.sizes({0}) : b.range(0, rows * split[1], {rows, split[1]}));
+  if (!standard)
+    inputs.push_back(rows == 1 || is_one_sequence ? b.sizes({0}) : b.range(0, rows * split[1], {rows, split[1]}));
   for (Value table : {r.cos, r.sin}) {
     const Shape flat = standard ? Shape{rows, split[1], pairs} : Shape{rows * split[1], pairs};
     inputs.push_back(b.reshape(b.expand(table, {rows, split[1], 1, pairs}), flat));
   }
-  const Attributes attributes{{"interleaved", r.interleaved},
-                              {"num_heads", split[2].constant().value_or(0)},
-                              {"rotary_embedding_dim", (pairs * 2).constant().value_or(0)}};
+  Attributes attributes{{"interleaved", r.interleaved}};
+  if (heads > 0)
+    attributes.append({{"num_heads", heads}, {"rotary_embedding_dim", (pairs * 2).constant().value_or(0)}});
   Value result = b.op(standard ? "RotaryEmbedding" : "com.microsoft::RotaryEmbedding", inputs, attributes);
-  return b.transpose(b.reshape(result, split), order);
+  return b.transpose(b.reshape(b.transpose(result, layout), split), order);
 }
 
 }  // namespace detail::rotary
@@ -180,6 +197,10 @@ struct Rotary : Rule<"rotary", detail::rotary::Pattern> {
     using namespace detail::rotary;
     Node root = m.root()->producer();
     if (root->is("RotaryEmbedding") && b.target().runs("RotaryEmbedding-23")) Builder::decline();
+    for (Node reader : b.target().runs("GroupQueryAttention/outer-rotary") ? List<Node>{} : readers_of(m.root())) {
+      b.require(!reader->op.ends_with("com.microsoft::GroupQueryAttention") || b.target().is_standard, reader,
+                "ONNX Runtime's optimizer would move the rotation into it, and drop its positions");
+    }
     const Rotation rotation =
         root->is("RotaryEmbedding") ? read_standard(root, b) : read_spelled(Match<Spelled>(m.captures()), b);
     return b.reshape(emit(rotation, b), m.root()->shape());

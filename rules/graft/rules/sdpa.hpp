@@ -20,10 +20,12 @@ struct Sdpa {
   double softcap = 0;
   /// Of rank 4, broadcasting to `[batch, heads, queries, keys]`; or null.
   Value bias = nullptr;
-  /// What the bias does.
+  /// What the bias does for all inputs.
   MaskMeaning mask;
   /// A query whose every key the bias hides yields zeros, not NaN.
   bool guarded = false;
+  /// The guard lets through a NaN that the bias itself brings.
+  bool keeps_nan = false;
   /// What the logits must be computed in.
   ElementType precision = ElementType::Float32;
   /// What it computes: `[batch, queries, heads, value size]`, transposed by `result_order` and then reshaped.
@@ -54,13 +56,16 @@ inline Value full_bias(const Sdpa& a, Builder& b) {
                 : nullptr;
 }
 
+inline Value row_maxima(Value bias, Builder& b) { return b.op("ReduceMax", {bias}, {{"axes", Ints{3}}}); }
+
 /// The replacement for `a.result`, from an operator's `[batch, queries, heads · value size]`.
 inline Value as_result(Value fused, const Sdpa& a, Builder& b) {
   const Shape split{a.batch, a.queries, a.heads, a.value->dim(3)};
   Value result = b.cast(fused, a.result->type());
   if (a.bias && a.guarded) {  // providers differ in what they give for such a row, so the bias is asked
-    Value largest = b.op("Abs", {b.op("ReduceMax", {b.cast(a.bias, a.precision)}, {{"axes", Ints{-1}}})});
-    Value sees_a_key = b.op("Less", {b.transpose(largest, {0, 2, 1, 3}), b.scalar(a.precision, INFINITY)});
+    Value largest = b.transpose(row_maxima(b.cast(a.bias, a.precision), b), {0, 2, 1, 3});
+    Value sees_a_key = a.keeps_nan ? b.op("Not", {b.op("Equal", {largest, b.scalar(a.precision, -HUGE_VAL)})})
+                                   : b.op("Less", {b.op("Abs", {largest}), b.scalar(a.precision, HUGE_VAL)});
     const bool per_head = a.bias->dim(1) != 1;
     if (!per_head) sees_a_key = b.reshape(sees_a_key, sub_shape(sees_a_key->shape(), 0, 3));
     result = b.op("Where", {sees_a_key, per_head ? b.reshape(result, split) : result, b.scalar(result->type(), 0)});

@@ -44,7 +44,7 @@ struct SkipNorm : Rule<"skip-norm", detail::norms::Skip> {
       Builder::decline();  // the normalisation is fused already, and providers differ on a skip that broadcasts
     b.require_target("Skip" + norm->op, sum->type());
     if (!norm->is("LayerNormalization")) inputs.pop_back();  // it has no beta
-    if (b.target().runs("Skip" + norm->op + "/bias", sum->type())) detail::norms::absorb_bias(inputs);
+    if (b.uses("Skip" + norm->op + "/bias", sum->type())) detail::norms::absorb_bias(inputs);
     const bool kept = sum->uses().size() > 1;
     const Values outputs = b.op_with_outputs("com.microsoft::Skip" + norm->op, inputs, kept ? 4 : 1,
                                              {{"epsilon", float_attribute(norm, "epsilon", 1e-5)}},

@@ -18,7 +18,7 @@ class Converter {
         made.append(node->outputs());
         for (size_t index = 0; index < node->inputs().size(); ++index) {
           const Use use{node, index};
-          const bool fills = node->is("ConstantOfShape") && is_float32(node->output());
+          const bool fills = node->is("ConstantOfShape") && is_float32(node->output()) && !depends_on_caller(node);
           if (fills || (is_float32(node->input(index)) && !takes_any_type(node)))
             reads_.push_back({use, fills ? plan.is_half(node) : plan.is_half(use), guard.shrinks(use)});
         }
@@ -40,7 +40,7 @@ class Converter {
       graph.set_input(read.use.node, read.use.index, as_read(read.use.node->input(read.use.index), read));
       if (read.use.node->is_exit() && read.is_half) retype(graph.output_slots[read.use.index].declared);
     }
-    infer_shapes(*model_);
+    ShapeInference::run(*model_, true);
   }
 
  private:

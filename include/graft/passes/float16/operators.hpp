@@ -56,7 +56,7 @@ inline constexpr auto rows = [] {
       {Mixes, 0b111111, all, "Attention"},
       {Mixes, 0b110111, all, ".Attention"},
       {Mixes, 0b11101111, all, ".MultiHeadAttention"},
-      {Mixes, 0b110110011111, all, ".GroupQueryAttention"},
+      {Mixes, 0b1100'1101'1001'1111, all, ".GroupQueryAttention"},
       {Bounds, all, 1, "Erf HardSigmoid Sigmoid Sign Softsign Tanh"},
       {Bounds, all, 0, "ArgMax ArgMin Equal Greater GreaterOrEqual IsNaN Less LessOrEqual"},
       {Normalizes, all, 1,
@@ -125,10 +125,19 @@ inline bool is_unsafe_in_half(Node node) {
   return node->output(3) || (heads && key_heads && heads->ints != key_heads->ints && !node->input(4));
 }
 
+/// Whether a number or type that the node makes is an attribute of its function, and so differs from call to call.
+inline bool depends_on_caller(Node node) {
+  return is_one_of(node, {"Cast", "Clip", "ConstantOfShape", "Pad"}) &&
+         std::any_of(node->attributes.begin(), node->attributes.end(),
+                     [](const Attribute& attribute) { return !attribute.reference.empty(); });
+}
+
 /// Whether the node can change type without a doubt about any value that it reads or makes.
 inline bool can_be_half(Node node) {
   const Row* row = find_row(node);
-  if (!row || is_unsafe_in_half(node) || (node->is("Pow") && !is_float(node->input(0)->type()))) return false;
+  if (!row || is_unsafe_in_half(node) || depends_on_caller(node) ||
+      (node->is("Pow") && !is_float(node->input(0)->type())))
+    return false;
   bool changes = false;
   for (size_t index = 0; index < node->inputs().size(); ++index) {
     Value input = node->input(index);

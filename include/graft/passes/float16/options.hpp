@@ -11,8 +11,8 @@ struct Float16Options {
   /// Operator types, without a domain, and names of nodes that stay in float32, with any graphs or functions in them.
   List<std::string> float32_ops{};
   List<std::string> float32_nodes{};
-  /// Given the float32 model, the values that are too large for float16. They stay in float32, with the nodes that
-  /// make and read them. `graft::find_overflows` fits.
+  /// Given the float32 model, the values that are too large or small for float16. They stay in float32, with the nodes
+  /// that make and read them. `graft::find_overflows` fits.
   std::function<Values(const Model&)> overflows{};
 };
 

@@ -66,9 +66,27 @@ inline bool reads_only(Node node, const std::unordered_set<Node>& nodes) {
   return true;
 }
 
-/// Angles, positions and sizes need more than eleven bits, back to the layer or input that they come from.
+/// The inputs that are coordinates, sizes or indices, though they are floats.
+inline Values coordinates_of(Node node) {
+  if (is_one_of(node, {"Resize", "Upsample"})) return {node->inputs().begin() + 1, node->inputs().end()};
+  if (is_one_of(node, {"GridSample", "RoiAlign", "MaxRoiPool"})) return {node->input(1)};
+  if (node->is("OneHot")) return {node->input(0), node->input(1)};
+  if (node->is("DeformConv")) return {node->input(2)};
+  return node->is("NonMaxSuppression") ? Values{node->input(0)} : Values{};
+}
+
+/// Keeps the nodes that compute `values`, back to the layers or inputs that they come from.
+inline std::unordered_set<Node> keep_upstream(Plan& plan, const Values& values) {
+  const auto passes = [](Node node) { return !is_layer(node) && is_float32(node->output()); };
+  auto found = plan.flow.upstream(values, passes, [&](const Port& port) { plan.kept_ports.insert(&port); });
+  plan.kept.insert(found.begin(), found.end());
+  return found;
+}
+
+/// Angles, coordinates and whole numbers need more than eleven bits. For the last two, so do the model's inputs.
 inline void keep_precise(Plan& plan) {
-  Values precise;
+  Values angles;
+  Values exact;
   std::unordered_set<Node> counts;
   for (Node node : plan.flow.nodes()) {
     if (node->is("Range") || (node->is("Cast") && is_integer(node->input(0)->type()))) counts.insert(node);
@@ -79,16 +97,50 @@ inline void keep_precise(Plan& plan) {
     if (has_count) counts.insert(node);
 
     const bool compares = has_count && node->output() && node->output()->type() == ElementType::Bool;
-    if (compares || (node->is("Cast") && is_integer(node->output()->type())) ||
-        is_one_of(node, {"Sin", "Cos", "Tan", "Floor", "Ceil", "Round", "Mod", "Range"})) {
+    const bool is_angular = is_one_of(node, {"Sin", "Cos", "Tan"});
+    if (compares || is_angular || (node->is("Cast") && is_integer(node->output()->type())) ||
+        is_one_of(node, {"Floor", "Ceil", "Round", "Mod", "Range"})) {
       plan.kept.insert(node);
-      precise.append(node->inputs());
+      (is_angular ? angles : exact).append(node->inputs());
     }
-    for (size_t index = 1; is_one_of(node, {"Resize", "Upsample"}) && index < node->inputs().size(); ++index)
-      precise.push_back(node->input(index));
+    exact.append(coordinates_of(node));
   }
-  const auto passes = [](Node node) { return !is_layer(node) && is_float32(node->output()); };
-  plan.kept.merge(plan.flow.upstream(precise, passes, [&](const Port& port) { plan.kept_ports.insert(&port); }));
+  keep_upstream(plan, angles);
+  for (Node node : keep_upstream(plan, exact)) exact.append(node->inputs());
+  for (const Port& port : plan.flow.ports()) {
+    if (port.entries.empty() && exact.contains(port.exits[0]) && plan.kept_ports.insert(&port).second) {
+      plan.notes.push_back(
+          {"", "", fmt::format("{:?} stays in float32, as it is read as whole numbers or coordinates", port.name)});
+    }
+  }
+}
+
+/// A quotient of two small numbers is ordinary in float32, and 0/0 or infinite in float16.
+inline void keep_quotients(Plan& plan) {
+  for (Node node : plan.flow.nodes()) {
+    if (!divisor_of(node)) continue;
+    plan.kept.insert(node);
+    keep_upstream(plan, {divisor_of(node)});
+  }
+}
+
+/// A Cast cannot be put on an input of a function that some call leaves out.
+inline void keep_optional_arguments(Plan& plan) {
+  Values optional;
+  for (Node call : plan.flow.nodes()) {
+    for (size_t index = 0; call->callee && index < call->callee->inputs().size(); ++index) {
+      if (!call->input(index)) optional.push_back(call->callee->inputs()[index]);
+    }
+  }
+  for (size_t next = 0; next < optional.size(); ++next) {
+    if (const Port* port = plan.flow.port_out_of(optional[next])) plan.kept_ports.insert(port);
+    for (const auto& [reader, index] : optional[next]->uses()) {
+      const Graph* body = reader->callee;
+      if (!body) plan.kept.insert(reader);
+      if (body && index < body->inputs().size() && !optional.contains(body->inputs()[index]))
+        optional.push_back(body->inputs()[index]);
+    }
+  }
 }
 
 /// Arithmetic on single numbers costs nothing, and runtimes look for a quantised weight right next to its layer.

@@ -15,7 +15,8 @@ inline constexpr float mask_fill = 0x1p15F;
 /// The constant or default at this input. For a ConstantOfShape it is the value that it repeats.
 inline std::optional<Tensor> float32_constant(const Use& use) {
   if (use.node->is("ConstantOfShape"))
-    return is_float32(use.node->output()) ? std::optional(fill_of(use.node)) : std::nullopt;
+    return is_float32(use.node->output()) && !depends_on_caller(use.node) ? std::optional(fill_of(use.node))
+                                                                          : std::nullopt;
   Value value = use.node->input(use.index);
   return is_float32(value) && value->tensor && value->tensor->has_bytes() ? value->tensor : std::nullopt;
 }
@@ -34,7 +35,7 @@ class RangeGuard {
         at_risk_.insert(node);
         guards = guards || (magnitude({node, index}) < 1 && is_one_of(node, {"Add", "Max", "Clip"}));
       }
-      follow_statistics(node, guards);
+      follow_statistics(node, has_extreme_attribute(node) || guards);
       if (!at_risk_.contains(node)) continue;
       plan_->kept.insert(node);
       const double size = estimate(node);
@@ -48,8 +49,8 @@ class RangeGuard {
   }
 
   /// A mask is large by design, and so are masked logits, unless they were before.
-  void keep_measured(const Values& too_large) {
-    const std::unordered_set<Value> measured(too_large.begin(), too_large.end());
+  void keep_measured(const Values& misfits) {
+    const std::unordered_set<Value> measured(misfits.begin(), misfits.end());
     std::unordered_set<Node> fed;
     for (const Port& port : plan_->flow.ports()) {
       if (port.entries.empty() && measured.contains(port.exits[0]) && !masks_.is_mask(port.exits[0]))
@@ -59,8 +60,17 @@ class RangeGuard {
       if (masks_.makes_a_mask(node) || (masks_.is_masked(node) && !is_layer(node) && !fed.contains(node))) continue;
       for (Value output : node->outputs()) {
         if (!measured.contains(output)) continue;
-        note(node, fmt::format("{} stays in float32: its result is too large for float16", node->describe()));
+        note(node, fmt::format("{} stays in float32: its result is too large or small for float16", node->describe()));
         keep_uncast(output, fed);
+      }
+      if (!measured.contains(divisor_of(node))) continue;
+      // So close to 0, the rounding of the layer before it decides whether it is 0.
+      std::unordered_set<Node> chain = keep_upstream(*plan_, node->inputs());
+      chain.insert(node);
+      for (Node step : chain) {
+        for (Value input : step->inputs()) {
+          if (is_float32(input) && input->producer()) plan_->kept.insert(input->producer());
+        }
       }
     }
   }
@@ -126,6 +136,19 @@ class RangeGuard {
     return true;
   }
 
+  /// Before opset 11, the bounds of a Clip and the fill of a Pad are attributes. A huge bound only becomes infinite.
+  bool has_extreme_attribute(Node node) {
+    for (const Attribute& attribute : is_one_of(node, {"Clip", "Pad"}) ? node->attributes : Attributes{}) {
+      const double size = attribute.floats.size() == 1 ? std::abs(attribute.floats[0]) : 0;
+      const bool is_huge = node->is("Pad") && size > largest_float16 && std::isfinite(size);
+      if (!is_float32(node->output()) || size == 0 || (size >= smallest_normal_float16 && !is_huge)) continue;
+      note(node, fmt::format("{} stays in float32: its {} of {:.3g} is out of range", node->describe(),
+                             escaped(attribute.name), attribute.floats[0]));
+      return true;
+    }
+    return false;
+  }
+
   /// A rough size of the node's results, where its other inputs are about 1.
   double estimate(Node node) {
     using enum Row::Kind;
@@ -148,13 +171,22 @@ class RangeGuard {
     return node->is("Sqrt") ? std::sqrt(largest) : largest;
   }
 
+  /// Such as the int32 result of a quantised layer, before it is scaled.
+  static bool is_integer_sum(Value value, int reach = 4) {
+    Node node = value ? value->producer() : nullptr;
+    if (!node || reach == 0 || !is_integer(value->type())) return false;
+    return is_one_of(node, {"MatMulInteger", "ConvInteger", "MatMul", "ReduceSum"}) ||
+           is_integer_sum(node->input(0), reach - 1) || is_integer_sum(node->input(1), reach - 1);
+  }
+
   static bool starts_a_statistic(Node node) {
     const bool squares = node->is("Pow") || (node->is("Mul") && node->input(0) == node->input(1));
     for (const Use& use : squares ? node->output()->uses() : List<Use>{}) {
       if (is_one_of(use.node, {"ReduceMean", "ReduceSum"})) return true;
     }
     return is_one_of(node, {"ReduceL2", "ReduceSumSquare"}) ||
-           (node->is("Cast") && is_integer(node->input(0)->type()) && is_single(node->output()));
+           (node->is("Cast") && is_integer(node->input(0)->type()) &&
+            (is_single(node->output()) || is_integer_sum(node->input(0))));
   }
 
   void follow_statistics(Node node, bool starts) {

@@ -113,11 +113,16 @@ struct CacheSlots {
       : total(call[6].only<int64_t>()), is_first_prompt(total == queries) {
     for (const size_t input : {5U, 6U}) require_type(call[input], ElementType::Int32);
     lengths = (cast(call[5], ElementType::Int64).reshaped({batch}) + 1).values<int64_t>();
-    require(is_first_prompt || queries == 1 || batch == 1, "a chunked prefill must have one row, not {}", batch);
+    const Ints fresh = call.optional(16) ? call[16].reshaped({batch}).values<int64_t>() : Ints{};
+    require(is_first_prompt || queries == 1 || batch == 1 || !fresh.empty(),
+            "a chunked prefill must have one row, not {}", batch);
+    require(fresh.empty() || call.optional(3), "query_seqlens needs a past");
     const int64_t capacity = call.optional(3) ? call[3].dim(2) : 0;
     for (const int64_t length : lengths) {
-      const int64_t start = starts.push_back(is_first_prompt ? 0 : length - queries);
-      require(length > 0 && length <= total && start >= 0 && start <= capacity && queries <= total,
+      const int64_t start = starts.push_back(!fresh.empty()    ? length - fresh[starts.size()]
+                                             : is_first_prompt ? 0
+                                                               : length - queries);
+      require(length > 0 && length <= total && start >= 0 && start <= capacity && start + queries <= total,
               "a row of {} tokens does not fit {} new ones, a cache of {} and a total of {}", length, queries, capacity,
               total);
     }
@@ -158,6 +163,13 @@ inline Arrays group_query_attention(Call& call) {
   const int64_t queries = parts[0].dim(2);
   for (size_t i = 1; i < 3; ++i) require_shape(parts[i], with_size(parts[0].shape(), 1, key_heads), "a key or value");
   const CacheSlots slots(call, parts[0].dim(0), queries);
+  require(call.flag("causal", true), "causal = 0 is not supported");
+  const double epsilon = call.real("qk_norm_epsilon", 1e-6);
+  for (size_t i = 0; i < 2 && call.optional(14); ++i) {
+    const Array mean_square = reduce(ScalarOp::Add, parts[i] * parts[i], {3}) / static_cast<double>(parts[i].dim(3));
+    const double own_epsilon = call.real(i == 0 ? "q_norm_epsilon" : "k_norm_epsilon", epsilon);
+    parts[i] = parts[i] / apply(ScalarOp::Sqrt, mean_square + own_epsilon) * call[14 + i];
+  }
   const bool interleaved = call.flag("rotary_interleaved");
   const Arrays rotary{call.optional(7), call.optional(8), call.optional(9)};
   if (call.flag("do_rotary")) {

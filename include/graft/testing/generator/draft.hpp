@@ -170,10 +170,10 @@ class Draft {
   }
   /// The second input of a Reshape.
   Value reshape_sizes(Value input, const Shape& shape) {
-    for (size_t open = 0; open < shape.size(); ++open) {
-      if (const auto entries = constant_reshape(input->shape(), shape, open)) return constant(Tensor::of(*entries));
-    }
-    return sizes(shape);
+    SizeRelations known;  // a generated model is never given an empty input
+    for (const Dim& size : input->shape()) known.learn_nonzero(size);
+    const auto entries = constant_reshape(input->shape(), shape, known);
+    return entries ? constant(Tensor::of(*entries)) : sizes(shape);
   }
   Value reshape(Value input, const Shape& shape) {
     return input->shape() == shape ? input : add("Reshape", {input, reshape_sizes(input, shape)});

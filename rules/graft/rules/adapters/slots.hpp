@@ -105,7 +105,10 @@ class SlotWriter {
       up = op("Gather", {op("Pad", {up, ints({0, 0, 0, 1})}), ints(columns)}, {{"axis", 1}});
     }
     const bool is_transposed = node->is("Gemm") && int_attribute(node, "transA", 0) != 0;
-    Value x = is_transposed ? op("Transpose", {node->input(0)}) : node->input(0);
+    Value x = node->input(0);
+    if (is_transposed && main_->opset() >= 29 && (!x->has_shape() || x->rank() != 2))
+      throw Error("{} transposes an input that may not be a matrix", node->describe());
+    if (is_transposed) x = op("Transpose", {x});
     Value low = node->is("Gather") ? op("Gather", {down, node->input(1)}) : op("MatMul", {x, down});
     const List<Use> readers = node->output()->uses();
     Value sum = op("Add", {node->output(), op("MatMul", {low, up})});

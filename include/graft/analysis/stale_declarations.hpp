@@ -1,0 +1,23 @@
+#pragma once
+
+#include <graft/ir/graph.hpp>
+
+namespace graft::detail {
+
+/// Whether the file fixes a size of an inner value that `shape` leaves open, as after an input was opened by hand.
+/// ONNX Runtime's optimizer acts on such a declaration, so the model's answers depend on it. An exporter's full set of
+/// declarations is written anew. One that stands alone stays, and so does whatever reads that shape.
+inline bool has_stale_declaration(Value value, const Shape& shape) {
+  const std::optional<Shape>& declared = value->declared.shape;
+  bool disagrees = false;
+  for (size_t axis = 0; declared && declared->size() == shape.size() && axis < shape.size(); ++axis)
+    disagrees = disagrees || ((*declared)[axis].is_constant() && !shape[axis].is_constant());
+  if (!disagrees || !value->producer() || value->is_output()) return false;
+  Values neighbours = value->producer()->inputs();
+  for (const Use& use : value->uses()) neighbours.push_back(use.node->output());
+  return std::none_of(neighbours.begin(), neighbours.end(), [](Value other) {
+    return other && other->producer() && !other->is_output() && !other->constant() && other->declared.shape;
+  });
+}
+
+}  // namespace graft::detail
