@@ -14,7 +14,8 @@ struct Attention : Op<"Softmax", Logits, Attr<"axis", -1>> {};
 int main(int argc, char** argv) try {
   if (argc != 2) throw Error("usage: list-attention MODEL.onnx");
   Model model = load(argv[1]);
-  canonicalize(model);  // in memory; it folds computed scales into constants
+  assume_equal_names(model);  // the queries and the context have one batch size
+  canonicalize(model);        // in memory; it folds computed scales into constants
   for (const auto& m : find_all<Attention>(model)) {
     const double scale = m.factor<"q_scale">() * m.factor<"k_scale">() * m.factor<"scale">();
     fmt::print("{:?}: {} heads of {}, scale {:.3g}{}\n", m.root()->producer()->provenance.scope, m.dim<"N">().text(),

@@ -33,7 +33,7 @@ def optimize(
     rules: Sequence[str] = (),
     skip: Sequence[str] = (),
     assume: Sequence[str] = (),
-    fp16: bool | Literal["auto"] = False,
+    fp16: bool | Literal["auto", "unchecked"] = False,
     keep_io_types: bool | Sequence[str] = False,
     keep_outputs: Sequence[str] = (),
     dim: Mapping[str, int] | None = None,

@@ -38,6 +38,11 @@ class Verification(TypedDict):
     failures: list[str]
 
 
+class Assumption(TypedDict):
+    name: str
+    promise: str
+
+
 class Report(TypedDict, total=False):
     """That of a folder has only `components`, each with its `path`."""
 
@@ -46,7 +51,10 @@ class Report(TypedDict, total=False):
     fired: list[Event]
     refused: list[Event]
     unfused: list[Event]
+    kept: list[Event]
     notes: list[Event]
+    assumptions: list[Assumption]
+    needs: str
     verification: Verification
     components: list[Report]
     path: str

@@ -88,9 +88,10 @@ TEST_CASE("what holds only in a branch is not learned") {
                  "x") == "[B,K]");
 }
 
-TEST_CASE("a declared shape counts only for an unknown operator") {
+TEST_CASE("of a declared shape only the rank counts, and only for an unknown operator") {
   CHECK(shape_of("(float[B,4] x) => (float[1,9] y) { y = Relu(x) }") == "[B,4]");
-  CHECK(shape_of("(float[B,4] x) => (float[B,9] y) { y = local.Mystery(x) }") == "[B,9]");
+  CHECK_THAT(shape_of("(float[B,4] x) => (float[B,9] y) { y = local.Mystery(x) }"),
+             Catch::Matchers::Matches(R"(\[\?\d+,\?\d+\])"));
   CHECK(shape_of("(float[B,4] x) => (y) { y = local.Mystery(x) }") == "unknown");
   CHECK(shape_of("(float[B,4] x, int64[N] s) => (float[2,2] y) { y = Reshape(x, s) }") != "[2,2]");
 }
@@ -158,4 +159,10 @@ TEST_CASE("inference that resumes learns the same equalities again") {
     CHECK(to_string(value_named(model, "y")->shape()) == "[5]");
     detail::ShapeInference().run(model, true);
   }
+}
+
+TEST_CASE("Gemm takes any rank from opset 29 on") {
+  CHECK(to_string(
+            model_of("(float[2,3,4] x, float[4,5] w) => (y) { y = Gemm(x, w) }", 29).graph().outputs()[0]->shape()) ==
+        "[2,3,5]");
 }

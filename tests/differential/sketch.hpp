@@ -3,6 +3,8 @@
 
 #include <fmt/ranges.h>
 
+#include <sstream>
+
 #include <graft/ir/error.hpp>
 #include <graft/testing/random.hpp>
 
@@ -16,15 +18,22 @@ class Sketch {
 
   detail::Random random;
   int opset;
+  /// The graph is then one call of a local function.
+  bool is_function = false;
 
   Name input(const std::string& type, const Name& name) {
     inputs_.push_back(type + ' ' + name);
+    std::istringstream sizes(type.substr(type.find('[') + 1, type.size() - type.find('[') - 2));
+    List<std::string>& axes = axes_.push_back({name, {}}).second;
+    for (std::string axis; std::getline(sizes, axis, ',');) axes.push_back(axis);
     return name;
   }
   void output(const Name& name) {
     if (!outputs_.contains(name)) outputs_.push_back(name);
   }
   Name op(const std::string& type, List<Name> inputs, const std::string& attributes = "") {
+    if (opset < 13 && type.ends_with("queeze") && inputs.size() == 2)
+      return op(type, {inputs[0]}, fmt::format("axes = {}", constants_[std::stoul(inputs[1].substr(1))].values));
     return lines_.push_back({fmt::format("v{}", lines_.size()), type, attributes, std::move(inputs)}).result;
   }
   /// In either order.
@@ -81,21 +90,36 @@ class Sketch {
     }
   }
 
+  /// The shapes of the inputs as they are declared, by name.
+  const List<std::pair<Name, List<std::string>>>& inputs() const { return axes_; }
+
   std::string text() const {
     List<std::string> inputs = inputs_;
+    List<Name> arguments;
+    for (const auto& [name, axes] : axes_) arguments.push_back(name);
     List<std::string> constants;
+    std::string body;
     for (const auto& [name, type, shape, values, is_input] : constants_) {
-      const std::string head = fmt::format("{}{} {}", type, shape.empty() ? "" : fmt::to_string(shape), name);
-      constants.push_back(fmt::format("{} = {{{:.9g}}}", head, fmt::join(values, ",")));
-      if (is_input) inputs.push_back(head);
+      const std::string typed = type + (shape.empty() ? "" : fmt::to_string(shape));
+      const std::string numbers = fmt::format("{{{:.9g}}}", fmt::join(values, ","));
+      if (is_function && !is_input) {
+        body += fmt::format("{} = Constant<value = {} {}>()\n", name, typed, numbers);
+        continue;
+      }
+      constants.push_back(fmt::format("{} {} = {}", typed, name, numbers));
+      if (is_input) inputs.push_back(typed + ' ' + arguments.push_back(name));
     }
-    std::string text = fmt::format("({}) => ({})\n<{}> {{\n", fmt::join(inputs, ", "), fmt::join(outputs_, ", "),
-                                   fmt::join(constants, ",\n "));
     for (const auto& [result, type, attributes, operands] : lines_) {
-      text += fmt::format("{} = {}{}({})\n", result, type, attributes.empty() ? "" : '<' + attributes + '>',
+      body += fmt::format("{} = {}{}({})\n", result, type, attributes.empty() ? "" : '<' + attributes + '>',
                           fmt::join(operands, ", "));
     }
-    return text + '}';
+    const std::string outputs = detail::comma_separated(outputs_);
+    const std::string head =
+        fmt::format("({}) => ({})\n<{}>", fmt::join(inputs, ", "), outputs, fmt::join(constants, ",\n "));
+    if (!is_function) return fmt::format("{} {{\n{}}}", head, body);
+    return fmt::format(
+        "{0} {{ {1} = local.Body({2}) }}\n<domain: \"local\", opset_import: [\"\": {3}]> Body({2}) => ({1}) {{\n{4}}}",
+        head, outputs, detail::comma_separated(arguments), opset, body);
   }
 
  private:
@@ -157,6 +181,7 @@ class Sketch {
   }
 
   List<std::string> inputs_;
+  List<std::pair<Name, List<std::string>>> axes_;
   List<Name> outputs_;
   List<Constant> constants_;
   List<Line> lines_;

@@ -153,22 +153,23 @@ TEST_CASE("weights that an old IR version lists as inputs stay inputs, unless th
   CHECK(difference(proto.SerializeAsString(), read_file(folder / "frozen.onnx")) <= float32_tolerance);
 }
 
-TEST_CASE("attention fuses in every opset from 7 on, and in those to come") {
+TEST_CASE("attention fuses in every opset from 7 on, and passes through in those to come") {
   const std::string text = R"((float[B,2,S,8] q, float[B,2,8,S] k, float[B,2,S,8] v) => (float[B,2,S,8] y) {
       s = MatMul(q, k) p = Softmax<axis = 3>(s) y = MatMul(p, v) })";
   constexpr int newest_in_runtime = 25;
   for (int opset = 7; opset <= detail::newest_opset + 2; ++opset) {
     CAPTURE(opset);
     Model model = model_of(text, opset);
-    CHECK(optimize(model, rules::all()).count("attention") == 1);
-    CHECK(model.graph().opset() == opset);
+    CHECK(optimize(model, rules::all()).count("attention") == (opset <= detail::newest_opset ? 1 : 0));
+    CHECK(model.graph().opset() == std::max(opset, 14));  // which keeps the size of an empty batch
     if (opset <= newest_in_runtime) CHECK(difference(bytes_of(text, opset), serialize(model)) <= float32_tolerance);
   }
 }
 
-TEST_CASE("what a newer opset adds to a known operator makes it an unknown one") {
+TEST_CASE("an attribute or input that we do not know makes an operator unknown, at any opset") {
   const std::string call = GENERATE("Sigmoid<steepness = 2.0>(x)", "Sigmoid(x, x)", "Identity<jitter = 1>(x)");
-  const std::string bytes = bytes_of("(float[2] x) => (float[2] y) { s = " + call + " y = Mul(x, s) }", 99);
+  const std::string bytes =
+      bytes_of("(float[2] x) => (float[2] y) { s = " + call + " y = Mul(x, s) }", GENERATE(17, 99));
   Model model = deserialize(bytes);
   CHECK(optimize(model, rules::all()).fired.empty());
   onnx::NodeProto node = proto_of(serialize(model)).graph().node(0);

@@ -97,7 +97,7 @@ TEST_CASE("a constant that float16 cannot hold keeps its readers in float32, and
       {"float c = {1e6}", "a = Mul(h, c) t = Tanh(a) y = Neg(t)", "MatMul Cast* Mul* Tanh* Cast Neg",
        "\"c\" is out of range"},
       {"float c = {1e-12}", "a = Relu(h) b = Add(a, c) r = Sqrt(b) y = Div(a, r)",
-       "MatMul Relu Cast* Add* Sqrt* Div* Cast", "as small as 1e-12"},
+       "MatMul Cast* Relu* Add* Sqrt* Div* Cast", "as small as 1e-12"},
       {"float c = {3e38}", "a = Min(h, c) y = Neg(a)", "MatMul Cast* Min* Cast Neg", "as large as 3e+38"},
       {"float c = {1e6}", "y = Mul(h, c)", "MatMul Cast* Mul*", "\"y\" stays in float32"},
       {"float[8] c = {1e-9, 0, 0, 0, 0, 0, 0, 0}", "y = Add(h, c)", "MatMul Add", "left 0 in float32"},
@@ -131,7 +131,7 @@ TEST_CASE("angles, sizes, counts and sums of squares are not rounded to float16"
        "Shape Gather Range Cast* Equal Where"},
       {"(float[2,8] x) => (y) <float c = {500}> { h = Mul(x, c) s = Mul(h, h) m = ReduceMean<axes = [1]>(s) r = "
        "Sqrt(m) y = Div(h, r) }",
-       "Mul Cast* Mul* ReduceMean* Sqrt* Div* Cast"},
+       "Cast* Mul* Mul* ReduceMean* Sqrt* Div* Cast"},
       {"(float[1,1,3,3] x) => (y) <float[4] s = {1, 1, 2.33334, 1}> { y = Resize(x, , s) }", "Resize"},
   }));
   CHECK(starred(in_float16(text, {}, large)) == ops);

@@ -1,7 +1,8 @@
 #include <catch2/generators/catch_generators.hpp>
 
-#include <graft/rules/attention_spelled.hpp>
+#include <graft/rules/all.hpp>
 #include <graft/schema/operators.hpp>
+#include <graft/tool/optimize.hpp>
 
 #include "support/optimized.hpp"
 
@@ -25,12 +26,18 @@ constexpr const char* guard = " nan = IsNaN(raw) p = Where(nan, zero, raw)";
 
 Setting two_feeds() { return {.feeds = {{{{"B", 2}, {"S", 3}, {"T", 5}}}, {{{"B", 1}, {"S", 1}, {"T", 4}}}}}; }
 
-Optimized fused(const std::string& text, const Setting& setting = two_feeds()) {
+Optimized fused_with(const std::string& text, const Setting& setting) {
   Optimized result = Optimized::from_text(text, setting);
-  INFO(result.reasons());
+  INFO(text << result.reasons());
   CHECK(count_ops(result.model, "Softmax") == 0);
   REQUIRE(count_ops(result.model, "MultiHeadAttention") > 0);
   return result;
+}
+
+/// It must fuse by default. The result is the shorter one that the assumptions about sizes allow.
+Optimized fused(const std::string& text, const Setting& setting = two_feeds()) {
+  fused_with(text, setting);
+  return fused_with(text, with_plain_sizes(setting));
 }
 
 /// The reasons that were given, if any.
@@ -115,7 +122,7 @@ TEST_CASE("operands of any batch layout fuse") {
   const auto [q, kv, y] = GENERATE(table<std::string, std::string, std::string>({
       {"B,2,S,4", "B,2,T,4", "?,?,?,?"},
       {"B,S,4", "B,T,4", "?,?,?"},
-      {"B,N,S,H", "B,N,T,H", "?,?,?,?"},
+      {"B,N,S,4", "B,N,T,4", "?,?,?,?"},
       {"B,2,S,4", "B,1,T,4", "?,?,?,?"},
       {"B,2,S,4", "1,2,T,4", "?,?,?,?"},
       {"1,2,S,4", "B,2,T,4", "?,?,?,?"},
@@ -124,6 +131,11 @@ TEST_CASE("operands of any batch layout fuse") {
   fused(fmt::format(R"((float[{0}] q, float[{1}] k, float[{1}] v) => (float[{2}] y) {{
       s = Einsum<equation = "...id,...jd->...ij">(q, k) p = Softmax(s) y = MatMul(p, v) }})",
                     q, kv, y));
+}
+
+TEST_CASE("attention fuses with every size open") {
+  fused(R"((float[B,N,S,H] q, float[B,N,H,T] k, float[B,N,T,H] v) => (float[?,?,?,?] y) {
+      s = MatMul(q, k) p = Softmax(s) y = MatMul(p, v) })");
 }
 
 TEST_CASE("keys that are held head by head are not transposed, and heads beyond a target's limit are refused") {
@@ -141,7 +153,8 @@ TEST_CASE("the standard's operator gets no grouped keys in float16 without a pas
   for (const auto& [type, heads] : {std::pair{"float16[", 4}, {"float[", 1}}) {
     Optimized result =
         Optimized::from_text(edited(text, "float16[", type), {.target = "onnx", .tolerance = float16_tolerance});
-    CHECK(first_node(result.model, "Attention")->find_attribute("kv_num_heads")->as_int() == heads);
+    Node node = first_node(result.model, "Attention");
+    CHECK((node->input(1)->rank() == 4 ? node->input(1)->dim(1) : int_attribute(node, "kv_num_heads", 0)) == heads);
   }
 }
 
@@ -152,7 +165,8 @@ TEST_CASE("the standard's operator takes a bias, a causal mask and a lone soft c
                with_mask("", "h = Tanh(logits) masked = Div(h, scale)"));
   Setting setting = two_feeds();
   setting.target = "onnx";
-  CHECK(Optimized::from_text(text, setting).ops().ends_with("Attention"));
+  CHECK(Optimized::from_text(text, setting).report.count("attention") == 1);
+  CHECK(Optimized::from_text(text, with_plain_sizes(setting)).ops().ends_with("Attention"));
 }
 
 TEST_CASE("attention with channels first is fused") {
@@ -170,9 +184,9 @@ TEST_CASE("an additive bias is carried over, whatever it broadcasts over") {
 
 TEST_CASE("a mask with sizes of other names may broadcast either way, and keeps no product alive") {
   Optimized result =
-      fused(with_mask("float[M,1,1,T] bias", "masked = Add(logits, bias) s = Shape(masked) size = Abs(s)",
-                      edited(block, "float[B,S,8] y", "float[?,S,8] y, int64[4] size")),
-            {.feeds = {{{{"B", 1}, {"M", 2}}}, {{{"B", 2}, {"M", 1}}}, {}}});
+      fused_with(with_mask("float[M,1,1,T] bias", "masked = Add(logits, bias) s = Shape(masked) size = Abs(s)",
+                           edited(block, "float[B,S,8] y", "float[?,S,8] y, int64[4] size")),
+                 {.feeds = {{{{"B", 1}, {"M", 2}}}, {{{"B", 2}, {"M", 1}}}, {}}});
   CHECK(count_ops(result.model, "MatMul") == 0);
 }
 
@@ -196,8 +210,10 @@ TEST_CASE("a row that two Wheres hide attends to the higher fill") {
                                      "inner = Where(first, high, logits) masked = Where(second_mask, low, inner)");
   const Feed all_hidden{{{"T", 4}}, {{"first", {1, 1, 0, 0}}, {"second_mask", {0, 0, 1, 1}}}};
   CHECK(fused(text, {.feeds = {all_hidden}}).notes().empty());
-  CHECK_THAT(fused(edited(text, "Where(second_mask, low, inner)", "Add(inner, scale)")).notes(),
-             ContainsSubstring("sees no key"));
+  CHECK(fused(edited(text, "Where(second_mask, low, inner)", "Add(inner, scale)"),
+              {.feeds = {{.values = {{"first", {1}}}}}})
+            .notes()
+            .empty());
 }
 
 TEST_CASE("a NaN guard still gives zeros for a query that sees no key") {
@@ -298,4 +314,57 @@ TEST_CASE("attention fuses in branches, loops, scans and functions") {
 TEST_CASE("logits are not their own bias") {
   const std::string twice = GENERATE("masked = Sub(logits, logits)", "masked = Add(logits, scores)");
   CHECK_THAT(unfused(with_mask("", twice)), ContainsSubstring("their own bias"));
+}
+
+TEST_CASE("attention takes every size that MatMul takes, whatever the axes are called") {
+  const std::string target = GENERATE("ort-cpu", "ort-cuda", "onnx");
+  const std::string text = GENERATE(std::string(block), with_mask("float[B,1,S,T] bias", "masked = Add(logits, bias)"),
+                                    self_sized(with_triangle("LessOrEqual(column, row)")));
+  const std::vector<Feed> feeds{
+      {{{"B", 0}}},
+      {{{"S", 0}}},
+      {{{"T", 0}}},
+      {.shapes = {{"xk", {1, 3, 8}}, {"xv", {1, 3, 8}}}},
+      {.shapes = {{"xq", {1, 3, 8}}, {"bias", {1, 1, 1, 1}}}},
+      {.shapes = {{"xk", {3, 5, 8}}, {"xv", {1, 5, 8}}, {"bias", {3, 1, 3, 5}}}},
+  };
+  CHECK(Optimized::from_text(text, {.target = target, .feeds = feeds}).report.count("attention") == 1);
+}
+
+TEST_CASE("a query that sees no key keeps its answer in the standard's Attention") {
+  const std::string fill = GENERATE("{-3.4028234e38}", "{-1e9}", "{-inf}");
+  const std::string steps =
+      GENERATE("masked = Where(keep, logits, hidden)", "bias = Where(keep, zero, hidden) masked = Add(logits, bias)");
+  const std::string text = edited(with_mask("bool[B,1,S,T] keep", steps), "{-inf}", fill);
+  const Setting setting{.target = "onnx", .feeds = {{.values = {{"keep", {0, 0, 0, 0, 1, 1}}}}}};
+  for (const std::string& spelled : {text, with_guard(text)})
+    CHECK(Optimized::from_text(spelled, setting).report.count("attention") == 1);
+}
+
+TEST_CASE("a standard Attention that may see no key stays, unless the target names a release") {
+  const std::string text = R"((float[1,2,3,4] q, float[1,2,3,4] k, float[1,2,3,4] v, bool[1,1,3,3] sees)
+      => (float[1,2,3,4] y) { y = Attention(q, k, v, sees) })";
+  Feed blind{.values = {{"sees", {0, 0, 0, 0, 1, 1}}}};
+  const Optimized kept = Optimized::from_text(text, {.opset = 23, .feeds = {blind}});
+  CHECK(kept.ops() == "Attention");
+  CHECK_THAT(kept.report.kept.at(0).reason, ContainsSubstring("ort-cpu@1.32"));
+  blind.runtimes = {Runtime::Newest};
+  CHECK(fused_with(text, {.target = "ort-cpu@1.32", .opset = 23, .feeds = {blind}}).report.needs ==
+        "ONNX Runtime 1.32 or later");
+}
+
+TEST_CASE("a standard Attention keeps its window") {
+  const std::string original =
+      bytes_of(R"((float[1,2,6,16] q, float[1,2,6,16] k, float[1,2,6,16] v) => (float[1,2,6,16] y) {
+      y = Attention<is_causal = 1, left_window_size = 1>(q, k, v) })",
+               25);
+  Model model = from_bytes(original);
+  CHECK(optimize(model, rules::all()).fired.empty());
+  CHECK(difference(original, to_bytes(model), {.runtimes = {Runtime::Newest}}) == 0);
+}
+
+TEST_CASE("a cache whose values are narrower than its keys is fused") {
+  fused(R"((float[B,2,S,24] q, float[B,2,S,24] k, float[B,2,S,16] v, float[B,2,P,24] pk, float[B,2,P,16] pv)
+      => (float[B,2,S,16] y, float[B,2,?,24] ck, float[B,2,?,16] cv) { ck = Concat<axis = 2>(pk, k) cv = Concat<axis = 2>(pv, v)
+      kt = Transpose<perm = [0, 1, 3, 2]>(ck) s = MatMul(q, kt) p = Softmax(s) y = MatMul(p, cv) })");
 }

@@ -21,7 +21,7 @@ std::string around_norm(const std::string& before, const std::string& after) {
 }
 
 Optimized on_cuda(const std::string& text, int opset = 17) {
-  return Optimized::from_text(text, {.target = "ort-cuda", .opset = opset});
+  return Optimized::from_text(text, with_plain_sizes({.target = "ort-cuda", .opset = opset}));
 }
 
 std::string geglu(int width) {
@@ -99,6 +99,8 @@ TEST_CASE("a GEGLU and a residual take their bias, at the widths that the kernel
   const std::string residual =
       "(float[B,2,320] x, float[B,2,320] skip) => (y) <float[320] bias = random> { s = Add(bias, x) y = Add(skip, s) }";
   CHECK(on_cuda(residual).ops() == "BiasAdd");
+  CHECK(Optimized::from_text(residual, {.target = "ort-cuda", .feeds = {{.shapes = {{"skip", {1, 2, 320}}}}}}).ops() ==
+        "Add Add");
   CHECK(on_cuda(edited(residual, "320", "768")).ops() == "Add Add");
   CHECK(on_cuda(edited(residual, "float[B,2,320] skip", "float[1,2,320] skip")).ops() == "Add Add");
 }

@@ -62,6 +62,13 @@ constexpr const char* computed_tables =
 Setting exact() { return {.opset = 23, .feeds = all_steps()}; }
 Setting assuming() { return {.opset = 23, .feeds = right_padded_steps(), .assume = {"right-padding"}}; }
 
+/// What is exact in the newest release, where the pasts have the batch size of the tokens.
+Setting on_newest() {
+  Setting setting{.target = "ort-cpu@1.32", .opset = 23, .feeds = all_steps(), .assume = {"equal-names"}};
+  for (Feed& feed : setting.feeds) feed.runtimes = {Runtime::Newest};
+  return setting;
+}
+
 /// Such as `4/2 window bias`, or the operator that stands in for it.
 std::string form_of(Optimized& result) {
   if (count_ops(result.model, "GroupQueryAttention") == 0) {
@@ -78,28 +85,76 @@ std::string form_of(Optimized& result) {
   return node->input(10) ? form + " bias" : form;
 }
 
-std::string form_of(const std::string& text, const Setting& setting = exact()) {
+std::string form_of(const std::string& text, const Setting& setting) {
   Optimized result = Optimized::from_text(text, setting);
   UNSCOPED_INFO(result.reasons() << result.notes());
   return form_of(result);
 }
 
+/// With right padding. The default result must be fused and exact too.
+std::string form_of(const std::string& text) {
+  CHECK(form_of(text, exact()) != "unfused");
+  return form_of(text, assuming());
+}
+
 }  // namespace
 
-TEST_CASE("a decoder's attention is exact under any padding, and says what it cannot run") {
+TEST_CASE("by default a decoder is exact at every position, and its cache is not repeated") {
   Optimized result = Optimized::from_text(block(), exact());
-  CHECK(form_of(result) == "4/2 packed bias");
-  CHECK(count_ops(result.model, "Range") + count_ops(result.model, "Transpose") == 0);
-  CHECK(result.model.assumptions.empty());
-  CHECK_THAT(result.notes(), ContainsSubstring("--skip gqa") && ContainsSubstring("padded positions"));
+  CHECK(form_of(result) == "multi-head");
+  CHECK(int_attribute(first_node(result.model, "MultiHeadAttention"), "num_heads", 0) == 2);
+  CHECK((result.model.assumptions.empty() && !result.model.padding_unspecified));
+  CHECK_THAT(result.notes(), ContainsSubstring("--assume right-padding allows it"));
+}
 
-  const Feed two_chunks = decoder_step({{1, 1, 1, 1}, {0, 1, 1, 1}}, 2);
-  CHECK_THROWS(run_model(result.bytes, two_chunks));
-  Setting setting = exact();
-  setting.skip = {"gqa"};
-  setting.feeds.push_back(two_chunks);
-  for (Feed& feed : setting.feeds) feed.only_real_tokens = false;
-  CHECK(form_of(block(), setting) == "multi-head");
+TEST_CASE("by default a decoder takes any mask, and inputs that broadcast") {
+  const std::string target = GENERATE("ort-cpu", "ort-cuda", "onnx");
+  const auto [type, flags] = GENERATE(table<std::string, std::string>({
+      {"int64", "flags = Cast<to = 9>(attention_mask)"},
+      {"int64", "flags = GreaterOrEqual(attention_mask, i0)"},
+      {"float", "one = Constant<value_float = 1.0>() flags = GreaterOrEqual(attention_mask, one)"},
+  }));
+  const std::string text = with("int64[B,T]", type + "[B,P]", with("flags = Cast<to = 9>(attention_mask)", flags));
+  const auto step = [](std::vector<int64_t> mask) {
+    return Feed{{{"B", 2}, {"S", 2}, {"P", 3}},
+                {{"attention_mask", {0, -1, 0.5, 7, 1, -100, 1}}},
+                false,
+                {{"attention_mask", std::move(mask)}}};
+  };
+  CHECK(form_of(text, {.target = target, .feeds = {step({2, 5}), step({1, 5}), step({2, 1})}}) != "unfused");
+}
+
+TEST_CASE("an empty past of one row gives the original's answer or an error") {
+  const Feed feed{{{"B", 2}, {"S", 3}, {"T", 3}}, {}, false, {{"pk", {1, 2, 0, 16}}, {"pv", {1, 2, 0, 16}}}};
+  const Optimized result = Optimized::from_text(block(), {.feeds = {}});
+  double error = 0;
+  try {
+    error = difference(bytes_of(block()), result.bytes, feed);
+  } catch (const std::exception&) {
+    CHECK_NOTHROW(run_model(bytes_of(block()), feed));  // though the standard forbids such a Concat
+  }
+  CHECK(error <= float32_tolerance);
+}
+
+TEST_CASE("the operator is used by default where it is exact, and the report names the release") {
+  Optimized result = Optimized::from_text(without_padding(), on_newest());
+  CHECK(form_of(result) == "4/2 packed");
+  CHECK(result.report.needs == "ONNX Runtime 1.32 or later");
+  CHECK_FALSE(result.model.padding_unspecified);
+  CHECK(form_of(without_padding(), exact()) == "multi-head");
+  CHECK(form_of(block(), on_newest()) == "multi-head");
+  CHECK(form_of(with("-3.4028234e38", "-inf"), on_newest()) == "multi-head");
+}
+
+TEST_CASE("a rotation is kept from ONNX Runtime's CUDA optimizer, which would move it inside with other positions") {
+  Setting setting = assuming();
+  setting.target = "ort-cuda";
+  setting.tolerance = 2e-2;
+  setting.float16 = Float16Options{.keep_io_types = true};
+  const std::string tables = "later = Add(position_ids, i2) " + edited(computed_tables, "position_ids", "later");
+  Optimized result = Optimized::from_text(with_rotary(tables), setting);
+  REQUIRE(form_of(result) == "4/2");
+  CHECK(first_node(result.model, "GroupQueryAttention")->input(2)->producer()->is("Max"));
 }
 
 TEST_CASE("the operator is not used where the shapes allow no call that it runs") {
@@ -116,14 +171,13 @@ TEST_CASE("the operator is not used where the shapes allow no call that it runs"
   CHECK((result.notes().find("every call is a chunked prefill") != std::string::npos) == (form == "multi-head"));
 }
 
-TEST_CASE("a mask that is longer than the keys is cut, and one that is shorter is an error") {
+TEST_CASE("a mask that is longer than the keys is cut, and one of a single column broadcasts") {
   const std::string text = with("flags = Cast<to = 9>(attention_mask)",
                                 "first = Constant<value_ints = [0]>() end = Unsqueeze(total, first) "
                                 "cut = Slice(attention_mask, first, end, second) flags = Cast<to = 9>(cut)");
   const Feed longer{{{"B", 1}, {"S", 2}, {"P", 2}, {"T", 6}}, {{"attention_mask", {1, 0, 1, 1, 0, 0}}}};
-  const Optimized result = Optimized::from_text(text, {.feeds = {longer}});
-  CHECK(result.report.count("gqa") == 1);
-  CHECK_THROWS(run_model(result.bytes, {{{"B", 1}, {"S", 2}, {"P", 2}, {"T", 1}}}));
+  const Optimized result = Optimized::from_text(text, {.feeds = {longer, {{{"B", 1}, {"S", 2}, {"P", 2}, {"T", 1}}}}});
+  CHECK(result.report.count("attention") == 1);
 }
 
 TEST_CASE("repeated heads are found however they are copied") {
@@ -147,15 +201,13 @@ TEST_CASE("heads may be grouped by broadcasting, all share one key, or be as man
               "[0, 1, 2, 4, 3]>(kr) q5 = Reshape(q, groups) scores = MatMul(q5, kt)", text);
   text = with("masked = Add(logits, bias)", "b5 = Unsqueeze(bias, second) masked = Add(logits, b5)", text);
   text = with("o = MatMul(p, vr)", "o5 = MatMul(p, vr) o = Reshape(o5, heads)", text);
-  CHECK(form_of(with_constants("int64[5] groups = {0, 2, 2, -1, 16}", text)) == "4/2 packed bias");
+  CHECK(form_of(with_constants("int64[5] groups = {0, 2, 2, -1, 16}", text)) == "4/2 packed");
 
   const std::string unrepeated = with(for_both(repeat), "kr = Identity(ck) vr = Identity(cv)");
-  CHECK(form_of(with("[8,32]", "[8,16]", with("[B,2,", "[B,1,", unrepeated))) == "4/1 packed bias");
+  CHECK(form_of(with("[8,32]", "[8,16]", with("[B,2,", "[B,1,", unrepeated))) == "4/1 packed");
   const std::string equal = with("[8,32]", "[8,64]", with("[B,2,", "[B,4,", unrepeated));
-  CHECK(form_of(equal) == "4/4 packed bias");
-  Setting setting = exact();
-  setting.skip = {"gqa"};
-  Optimized result = Optimized::from_text(equal, setting);
+  CHECK(form_of(equal) == "4/4 packed");
+  Optimized result = Optimized::from_text(equal, with_plain_sizes(exact()));
   CHECK(first_node(result.model, "MultiHeadAttention")->input(6));
 }
 
@@ -164,7 +216,7 @@ TEST_CASE("what the operator cannot express of a mask is carried over, and a mas
       {"And(causal, real)", "Identity(causal)", "4/2 packed"},
       {"causal = LessOrEqual(column, row)",
        "d = Sub(row, column) near = Less(d, i3) old = GreaterOrEqual(d, i0) causal = And(near, old)",
-       "4/2 window 3 packed bias"},
+       "4/2 window 3 packed"},
       {"causal = LessOrEqual(column, row)",  // a window that also keeps the first key
        "d = Sub(row, column) n = Less(d, i2) sink = Equal(column, i0) near = Or(n, sink) old = GreaterOrEqual(d, i0) "
        "causal = And(near, old)",
@@ -172,8 +224,8 @@ TEST_CASE("what the operator cannot express of a mask is carried over, and a mas
       {"masked = Add(logits, bias)",
        "c = Cast<to = 1>(column) slope = Mul(c, scale) l = Add(logits, slope) masked = Add(l, bias)",
        "4/2 packed bias"},
-      {"masked = Add(logits, bias)", "masked = Where(visible, logits, hidden)", "4/2 packed bias"},
-      {"-3.4028234e38", "-1e9", "4/2 packed bias"},
+      {"masked = Add(logits, bias)", "masked = Where(visible, logits, hidden)", "4/2 packed"},
+      {"-3.4028234e38", "-1e9", "4/2 packed"},
       {"-3.4028234e38", "-20", "multi-head"},
       {"Range(past, total, i1)", "Identity(from_zero)", "multi-head"},
       {"LessOrEqual(column, row)", "Less(column, row)", "multi-head"},
@@ -192,7 +244,8 @@ TEST_CASE("a NaN guard is kept only beside a bias that can hide a whole row") {
   const std::string guarded =
       with("p = Softmax<axis = -1>(masked)", "raw = Softmax(masked) nan = IsNaN(raw) p = Where(nan, zero, raw)",
            with("-3.4028234e38", "-inf"));
-  CHECK(Optimized::from_text(guarded, exact()).ops().ends_with("GroupQueryAttention"));
+  CHECK(Optimized::from_text(guarded, assuming()).ops().ends_with("GroupQueryAttention"));
+  CHECK(Optimized::from_text(guarded, exact()).ops().ends_with("Where"));
   CHECK(Optimized::from_text(with("LessOrEqual", "Less", guarded), exact()).ops().ends_with("Where"));
 }
 
@@ -209,9 +262,9 @@ TEST_CASE("a soft cap needs a target whose operator has one") {
   const std::string capped =
       with("logits = Mul(scores, scale)", "s = Mul(scores, scale) d = Div(s, cap) h = Tanh(d) logits = Mul(h, cap)",
            with_constants("float cap = {0.7}", block()));
-  CHECK(form_of(capped) == "4/2 cap packed bias");
+  CHECK(form_of(capped, assuming()) == "4/2 cap packed");
   Setting setting = exact();
-  setting.target = GENERATE("ort-cuda", "ort-webgpu", "onnx");
+  setting.target = GENERATE("ort-cpu", "ort-cuda", "ort-webgpu", "onnx");
   Optimized result = Optimized::from_text(capped, setting);
   CHECK(form_of(result) == "unfused");
   CHECK_THAT(result.reasons(), ContainsSubstring("a soft cap and a mask"));
@@ -219,18 +272,18 @@ TEST_CASE("a soft cap needs a target whose operator has one") {
              ContainsSubstring("comes before the soft cap"));
 }
 
-TEST_CASE("each target gets the best operator that is exact there") {
-  const auto [target, padded, unpadded, note] = GENERATE(table<std::string, std::string, std::string, std::string>({
-      {"ort-cuda", "multi-head", "multi-head",
-       "it takes no float32 (--fp16 converts the model); it takes no mask (--assume"},
-      {"ort-webgpu", "4/2 packed bias", "4/2 packed", "chunked prefill"},
-      {"onnx", "standard", "standard", "the opset is raised from 13 to 23"},
-  }));
-  const Setting setting{.target = target, .opset = 13, .feeds = all_steps()};
-  Optimized result = Optimized::from_text(block(), setting);
-  CHECK(form_of(result) == padded);
+TEST_CASE("each target gets the best operator that is right there") {
+  const auto [target, by_default, with_right_padding, note] =
+      GENERATE(table<std::string, std::string, std::string, std::string>({
+          {"ort-cuda", "multi-head", "multi-head", "it takes no float32 (--fp16 converts the model)"},
+          {"ort-webgpu", "multi-head", "4/2 packed", "must have no padding"},
+          {"onnx", "standard", "standard", "to 23"},
+      }));
+  CHECK(form_of(block(), {.target = target, .opset = 13, .feeds = all_steps()}) == by_default);
+  Optimized result = Optimized::from_text(
+      block(), {.target = target, .opset = 13, .feeds = right_padded_steps(), .assume = {"right-padding"}});
+  CHECK(form_of(result) == with_right_padding);
   CHECK_THAT(result.notes(), ContainsSubstring(note));
-  CHECK(form_of(without_padding(), setting) == unpadded);
 }
 
 TEST_CASE("lengths stand for the mask only on request, and only where no one else reads the cache") {
@@ -241,7 +294,6 @@ TEST_CASE("lengths stand for the mask only on request, and only where no one els
   Optimized shared = Optimized::from_text(
       with("=> (", "=> (float[B,2,?,16] other, ", with("y = Reshape", "other = Neg(ck) y = Reshape")), assuming());
   CHECK(form_of(shared) == "4/2 packed bias");
-  CHECK(shared.model.assumptions.empty());
   CHECK_THAT(shared.notes(), ContainsSubstring("cannot be one buffer"));
 
   Setting on_webgpu = assuming();
@@ -256,12 +308,11 @@ TEST_CASE("rotary moves inside where a token's position is its place in the cach
       GENERATE(computed_tables, "cos = Gather(stored, position_ids) sin = Gather(more, position_ids)",
                "f = Cast<to = 1>(position_ids) g = Div(f, scale) f3 = Unsqueeze(g, third) a = Mul(frequencies, f3) "
                "c = Cos(a) cos = Mul(c, scale) sin = Sin(a)");
-  CHECK(form_of(with_rotary(tables)) == "4/2 bias");
-  CHECK(form_of(with_rotary(tables), assuming()) == "4/2 rotary packed");
+  CHECK(form_of(with_rotary(tables)) == "4/2 rotary packed");
   const std::string counted =
       "z = Mul(position_ids, i0) s1 = Shape(x) n = Gather(s1, i1) s2 = Shape(pv) m = Gather(s2, i2) "
       "e = Add(m, n) r = Range(m, e, i1) counted = Add(z, r) ";
-  CHECK(form_of(with_rotary(counted + edited(tables, "position_ids", "counted"))) == "4/2 rotary packed bias");
+  CHECK(form_of(with_rotary(counted + edited(tables, "position_ids", "counted"))) == "4/2 rotary packed");
   CHECK(form_of(with_rotary("later = Add(position_ids, i2) " + edited(tables, "position_ids", "later")), assuming()) ==
         "4/2");
 }
@@ -275,18 +326,18 @@ TEST_CASE("rotary stays outside where its tables depend on more than the positio
 
 TEST_CASE("projections of any kind leave attention free to fuse") {
   const auto [to, constants, form] = GENERATE(table<std::string, std::string, std::string>({
-      {"m = MatMul(x, wk) xk = Add(m, bk)", "float[32] bk = random", "4/2 packed bias"},
+      {"m = MatMul(x, wk) xk = Add(m, bk)", "float[32] bk = random", "4/2 packed"},
       {"s = Shape<end = 2>(x) f = Flatten<axis = 2>(x) g = Gemm(f, wk, bk) n = Concat<axis = 0>(s, width) xk = "
        "Reshape(g, n)",
-       "float[32] bk = random, int64[1] width = {32}", "4/2 bias"},
+       "float[32] bk = random, int64[1] width = {32}", "4/2"},
       {"m = MatMul(x, wk) d = MatMul(x, down) u = MatMul(d, up) live = ReduceMax<keepdims = 0>(x) l = Mul(u, live) xk "
        "= Add(m, l)",
-       "float[8,2] down = random, float[2,32] up = random", "4/2 packed bias"},
+       "float[8,2] down = random, float[2,32] up = random", "4/2 packed"},
       {"n = QuantizeLinear(wk, scale, origin) w = DequantizeLinear(n, scale, origin) xk = MatMul(x, w)",
-       "int8 origin = {0}", "4/2 bias"},
+       "int8 origin = {0}", "4/2"},
       {"n = QuantizeLinear(raw, step) xk = com.microsoft.MatMulNBits<K = 8, N = 32, block_size = 16, bits = 4>(x, n, "
        "scales)",
-       "float[32,1,8] raw = random, float step = {0.01}, float[32] scales = random", "4/2 bias"},
+       "float[32,1,8] raw = random, float step = {0.01}, float[32] scales = random", "4/2"},
   }));
   CHECK(form_of(with_constants(constants, with("xk = MatMul(x, wk)", to))) == form);
 }
@@ -297,8 +348,8 @@ TEST_CASE("a model's own packed projection is passed on only in the operator's o
                 "all = MatMul(x, w) " + parts + " = Split<axis = 2>(all, sizes)",
                 with_constants("float[8,128] w = random, int64[3] sizes = {64, 32, 32}", block()));
   };
-  CHECK(form_of(cut("xq, xk, xv")) == "4/2 packed bias");
-  CHECK(form_of(cut("xq, xv, xk")) == "4/2 bias");
+  CHECK(form_of(cut("xq, xk, xv")) == "4/2 packed");
+  CHECK(form_of(cut("xq, xv, xk")) == "4/2");
 }
 
 TEST_CASE("what keeps the operator out is named") {
@@ -310,7 +361,8 @@ TEST_CASE("what keeps the operator out is named") {
             with("y = Reshape(t, merge)", "y = Reshape(t, merge) z, zs, zz = DynamicQuantizeLinear(y)")),
        "range of the quantisation"},
   }));
-  Optimized result = Optimized::from_text(text, {.feeds = {decoder_step({{0, 1, 1, 1}}, 2)}});
+  Optimized result =
+      Optimized::from_text(text, {.feeds = {decoder_step({{1, 1, 1, 1}}, 2)}, .assume = {"right-padding"}});
   CHECK(form_of(result) == "multi-head");
   CHECK_THAT(result.notes(), ContainsSubstring(reason));
 }
@@ -318,8 +370,9 @@ TEST_CASE("what keeps the operator out is named") {
 TEST_CASE("a model for the first prompt gets its present from the operator") {
   std::string text = with("Concat<axis = 2>(pv, v)", "Identity(v)", with("Concat<axis = 2>(pk, k)", "Identity(k)"));
   text = with("past = Gather(sp, i2)", "past = Identity(i0)", text);
-  Optimized result = Optimized::from_text(text, {.feeds = {decoder_step({{0, 1, 1, 1}, {1, 1, 1, 0}}, 0)}});
-  CHECK(form_of(result) == "4/2 packed bias");
+  CHECK(form_of(text, {.feeds = {decoder_step({{0, 1, 1, 1}, {1, 1, 1, 0}}, 0)}}) == "multi-head");
+  Optimized result = Optimized::from_text(text, {.feeds = {right_padded_steps()[0]}, .assume = {"right-padding"}});
+  CHECK(form_of(result) == "4/2 packed");
   CHECK(count_ops(result.model, "Transpose") == 0);
 }
 
@@ -336,7 +389,7 @@ TEST_CASE("the standard's Attention is read, where its editions agree") {
   const auto [call, form] = GENERATE_REF(table<std::string, std::string>({
       {"o, ck, cv = Attention<is_causal = 1>(q, k, v, , pk, pv)" + merge, "4/2 packed"},
       {"y, ck, cv = Attention<is_causal = 1, scale = 0.3, q_num_heads = 4, kv_num_heads = 2>(xq, xk, xv, real, pk, pv)",
-       "4/2 packed bias"},
+       "4/2 packed"},
       {"o, ck, cv = Attention(q, k, v, real, pk, pv)" + merge, "multi-head"},
       {"o, ck, cv = Attention<is_causal = 1, softcap = 2.0>(q, k, v, , pk, pv)" + merge, "standard"},
       {"ck = Concat<axis = 2>(pk, k) cv = Concat<axis = 2>(pv, v) o = Attention<is_causal = 1>(q, ck, cv)" + merge,

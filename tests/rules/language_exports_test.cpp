@@ -23,14 +23,24 @@ size_t count_spelled_out(Model& model) {
 
 }  // namespace
 
-TEST_CASE("every decoder becomes GroupQueryAttention, exact under any padding") {
-  const std::string name =
-      GENERATE("llama", "llama_fp16", "llama_lora", "llama_opset23", "gemma2_dynamo", "qwen3_dynamo", "gpt2");
+TEST_CASE("every decoder fuses, and is exact at every position under any padding") {
+  const std::string name = GENERATE("llama", "llama_lora", "qwen3_dynamo", "gpt2");
   Optimized result = optimized(name, {.feeds = all_steps()});
   INFO(name << result.reasons());
-  CHECK(count_ops(result.model, "GroupQueryAttention") == 2);
+  CHECK(count_ops(result.model, "MultiHeadAttention") == 2);
   CHECK(count_spelled_out(result.model) + count_ops(result.model, "Neg") == 0);
-  CHECK(result.report.refused.empty());
+  CHECK_FALSE(result.model.padding_unspecified);
+}
+
+TEST_CASE("a float16 decoder fuses, and is right wherever a query sees a key") {
+  std::vector<Feed> steps = all_steps();
+  for (Feed& step : steps) step.only_real_tokens = true;
+  CHECK(optimized("llama_fp16", {.feeds = steps}).report.count("attention") == 2);
+}
+
+TEST_CASE("a decoder for which no operator is exact keeps its attention, and says why") {
+  CHECK_THAT(optimized("gemma2_dynamo", {.feeds = all_steps()}).reasons(), ContainsSubstring("--assume right-padding"));
+  CHECK(optimized("llama_opset23", {.feeds = all_steps()}).report.kept.size() == 2);
 }
 
 TEST_CASE("with right padding, a layer is a handful of operators") {
@@ -49,8 +59,8 @@ TEST_CASE("with right padding, a layer is a handful of operators") {
 
 TEST_CASE("a decoder fuses on the other targets too") {
   const auto [target, op] = GENERATE(table<std::string, std::string>(
-      {{"ort-cuda", "MultiHeadAttention"}, {"ort-webgpu", "GroupQueryAttention"}, {"onnx", "Attention"}}));
-  const std::string name = GENERATE("llama", "llama_opset23", "gpt2");
+      {{"ort-cuda", "MultiHeadAttention"}, {"ort-webgpu", "MultiHeadAttention"}, {"onnx", "Attention"}}));
+  const std::string name = GENERATE("llama", "gpt2");
   const std::vector<Feed> steps = all_steps();
   Optimized result = optimized(name, {.target = target, .feeds = {steps[4], steps[5], steps[6]}});
   INFO(name << " for " << target);

@@ -20,7 +20,7 @@ constexpr const char* layer =
     e = Add(epsilon, v) d = Sqrt(e) n = Div(c, d) g = Mul(gamma, n) y = Add(g, beta))";
 
 std::string ops(const std::string& text, const Setting& setting = {}) {
-  return Optimized::from_text(text, setting).ops();
+  return Optimized::from_text(text, with_plain_sizes(setting)).ops();
 }
 
 }  // namespace
@@ -91,4 +91,29 @@ TEST_CASE("a skip form that a target gets wrong is left out") {
   CHECK(ops("(float16[B,6] a, float16[B,6] b) => (float16[B,6] y) <float16[6] g = random> { s = Add(a, b) y = "
             "LayerNormalization(s, g) }",
             {.target = "ort-cuda"}) == "Add LayerNormalization");
+}
+
+TEST_CASE("a sum that may broadcast stays out of its norm") {
+  const std::string text =
+      R"((float[B,S,6] x, int64[B,S] ids) => (float[B,S,6] y) <float[40,6] table = random, float[6] g = random> {
+      places = Gather(table, ids) sum = Add(places, x) y = LayerNormalization(sum, g) })";
+  CHECK(Optimized::from_text(text, {.feeds = {{.shapes = {{"ids", {1, 3}}}}}}).ops() ==
+        "Gather Add LayerNormalization");
+  CHECK(ops(text) == "Gather SkipLayerNormalization");
+}
+
+TEST_CASE("a norm over an axis that may be empty stays") {
+  const std::string text = R"((float[B,T] x) => (float[B,T] y) <float epsilon = {1e-5}> { m = ReduceMean<axes = [-1]>(x)
+      c = Sub(x, m) q = Mul(c, c) v = ReduceMean<axes = [-1]>(q) e = Add(v, epsilon) d = Sqrt(e) y = Div(c, d) })";
+  CHECK(Optimized::from_text(text, {.feeds = {{}, {{{"T", 0}}}}}).report.fired.empty());
+}
+
+TEST_CASE("an RMSNorm in a function gives a model that ONNX Runtime loads") {
+  Optimized result =
+      Optimized::from_text(R"((float[B,6] x) => (float[B,6] y) <float[6] g = random, float[6] h = random> {
+      a = local.Norm(x, g) y = local.Norm(a, h) }
+      <domain: "local", opset_import: ["": 17]> Norm(x, gamma) => (y) {
+      two = Constant<value_float = 2.0>() epsilon = Constant<value_float = 0.3>() )" +
+                           std::string(rms) + "}");
+  CHECK(count_ops(result.model, "SimplifiedLayerNormalization") == 0);
 }

@@ -42,7 +42,9 @@ TEST_CASE("self attention is packed for CUDA only, and each weight's slice is ke
 TEST_CASE("cross attention packs keys and values") {
   Optimized result = for_cuda(cross_attention());
   CHECK(result.report.count("pack-kv") == 1);
-  CHECK(to_string(first_node(result.model, "MultiHeadAttention")->input(1)->shape()) == "[B,T,2,2,4]");
+  CHECK(to_string(first_node(result.model, "MultiHeadAttention")->input(1)->shape()).ends_with(",T,2,2,4]"));
+  const Setting one_context{.target = "ort-cuda", .feeds = {{.shapes = {{"context", {1, 5, 6}}}}}};
+  CHECK(Optimized::from_text(cross_attention(), one_context).report.count("pack-kv") == 1);
 }
 
 TEST_CASE("biases and adapters are packed with their projections") {

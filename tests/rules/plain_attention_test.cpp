@@ -10,11 +10,12 @@ TEST_CASE("for TensorRT, every export's attention is the plain form in standard 
                                     "clip_layers_dynamo", "vae_decoder", "llama_opset23", "qwen3_dynamo");
   INFO(name);
   const bool is_decoder = name == "llama_opset23" || name == "qwen3_dynamo";
-  Optimized result =
-      Optimized::from_bytes(read_file(fixture(name)),
-                            {.target = "tensorrt",
-                             .tolerance = name.ends_with("fp16") ? float16_tolerance : float32_tolerance,
-                             .feeds = is_decoder ? right_padded_steps() : std::vector<Feed>{{{{"H", 4}, {"W", 6}}}}});
+  Optimized result = Optimized::from_bytes(
+      read_file(fixture(name)),
+      {.target = "tensorrt",
+       .tolerance = name.ends_with("fp16") ? float16_tolerance : float32_tolerance,
+       .feeds = is_decoder ? right_padded_steps() : std::vector<Feed>{{{{"H", 4}, {"W", 6}}}},
+       .assume = name == "llama_opset23" ? List<std::string>{"right-padding"} : List<std::string>{}});
   CHECK(result.model.graph().opset("com.microsoft") == 0);
   CHECK(count_ops(result.model, "Softmax") > 0);
   CHECK(count_ops(result.model, "Attention") + count_ops(result.model, "IsNaN") == 0);

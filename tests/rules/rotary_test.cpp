@@ -80,7 +80,7 @@ TEST_CASE("a rotation may be partial, shared by the batch, or have its heads las
 }
 
 TEST_CASE("a rotation is found when no value has the shape of its heads") {
-  CHECK(rotation_in(R"((float[B,S,16] x, float[S,1,4,1] c, float[S,1,4,1] s) => (float[B,S,2,1,8] y)
+  CHECK(rotation_in(R"((float[B,5,16] x, float[5,1,4,1] c, float[5,1,4,1] s) => (float[B,5,2,1,8] y)
       <int64[5] pairs = {0, 0, 2, 4, 2}, int64[5] heads = {0, 0, 2, 1, 8}> { p = Reshape(x, pairs) a, b = Split<axis = -1>(p) )" +
                     std::string(products) + "t = Concat<axis = -1>(u, v) y = Reshape(t, heads) }") == "neighbours 8");
 }
@@ -96,8 +96,15 @@ TEST_CASE("what only looks like a rotation stays, with a reason") {
       {edited(model(halves), "float", "double"), "no RotaryEmbedding for float64"},
   }));
   CHECK_THAT(rotation_in(text), ContainsSubstring(reason));
-  CHECK_THAT(Optimized::from_text(edited(model(halves), "B,1,S,4", "C,1,S,4")).reasons(),
-             ContainsSubstring("need equal names"));
+}
+
+TEST_CASE("a rotation's tables may broadcast, and its batch may be empty") {
+  const Setting setting{.target = GENERATE("ort-cpu", "onnx"),
+                        .feeds = {{.shapes = {{"c", {1, 1, 3, 4}}, {"s", {3, 1, 1, 4}}}},
+                                  {.shapes = {{"x", {1, 2, 1, 8}}}},
+                                  {{{"B", 0}}},
+                                  {{{"S", 0}}}}};
+  CHECK(Optimized::from_text(model(halves), setting).report.count("rotary") == 1);
 }
 
 TEST_CASE("products that meet only by broadcasting are no rotation") {

@@ -150,8 +150,6 @@ TEST_CASE("a node that cannot be computed is named, with the cause") {
       {"ReduceSum<keepdims = 2>(x)", "keepdims = 2 is not supported"},
       {"Scan<num_scan_inputs = -9223372036854775808, body = b (float[3] p) => (float[3] q) { q = Neg(p) }>(x)",
        "num_scan_inputs does not fit"},
-      {"Relu<novel = 1>(x)", R"(its attribute "novel" is not supported)"},
-      {"com.microsoft.Gelu(x, x)", "its input 1 is not supported"},
       {"com.microsoft.SkipLayerNormalization(x, row, row)", "skip has the shape [3], not [2,3]"},
   }));
 #ifdef __SANITIZE_ADDRESS__
@@ -162,6 +160,12 @@ TEST_CASE("a node that cannot be computed is named, with the cause") {
       "float[3] row = {1,2,3}> { y = " +
       node + " }";
   CHECK_THROWS_WITH(run(text, {{"x", zeros({2, 3})}}), ContainsSubstring(R"( of "y": )" + cause));
+}
+
+TEST_CASE("a known operator with an unknown attribute or input is not run") {
+  const std::string node = GENERATE("Relu<novel = 1>(x)", "com.microsoft.Gelu(x, x)");
+  CHECK_THROWS_WITH(run("(float[2,3] x) => (float[] y) { y = " + node + " }", {{"x", zeros({2, 3})}}),
+                    ContainsSubstring(R"( of "y", whose attributes, inputs or opset are newer)"));
 }
 
 TEST_CASE("inputs are checked against their declarations") {

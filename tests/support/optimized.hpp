@@ -18,6 +18,12 @@ struct Setting {
   std::optional<Float16Options> float16{};
 };
 
+/// For a test of the form that a rule writes where nothing is empty and the inputs' names tell the truth.
+inline Setting with_plain_sizes(Setting setting = {}) {
+  setting.assume.append({"equal-names", "non-empty"});
+  return setting;
+}
+
 /// A model after `optimize` with the shipped rules, saved and loaded again. Making one checks what must always hold:
 /// the result is valid ONNX, gives the same answers, comes out the same each time, and is not changed by a second run.
 struct Optimized {

@@ -27,7 +27,8 @@ TEST_CASE("optimize rewrites a UNet and says what it did") {
   const Outcome outcome = run_optimize(fixture("unet_lora"), folder / "out.onnx",
                                        {"--rules", "lora-merge,attention", "--report", folder / "report.json"});
   REQUIRE(outcome.status == 0);
-  CHECK_THAT(outcome.out, ContainsSubstring("lora-merge: fired 24\nattention: fired 4\nnodes: 950 -> "));
+  CHECK_THAT(outcome.out,
+             ContainsSubstring("lora-merge: fired 24\nattention: fired 4\n") && ContainsSubstring("\nnodes: 950 -> "));
   CHECK(outcome.err.empty());
   CHECK(difference(read_file(fixture("unet_lora")), read_file(folder / "out.onnx"), image()) <= float32_tolerance);
   const auto report = nlohmann::json::parse(read_file(folder / "report.json"));
@@ -67,12 +68,54 @@ TEST_CASE("an assumption is named, reported on and recorded") {
              ContainsSubstring("note from gqa: not used:") && ContainsSubstring("--assume right-padding"));
   const auto note = nlohmann::json::parse(read_file(folder / "report.json"))["notes"].at(0);
   CHECK(note["rule"] == "gqa");
-  CHECK_THAT(note["text"].get<std::string>(), ContainsSubstring("it takes no mask"));
+  CHECK_THAT(note["text"].get<std::string>(), ContainsSubstring("not exact for every padding mask"));
   CHECK(recorded().empty());
 
-  CHECK_THAT(run({"--target", "ort-cuda", "--assume", "right-padding"}).out, ContainsSubstring("gqa: fired 2"));
+  CHECK_THAT(run({"--target", "ort-cuda", "--assume", "right-padding"}).out,
+             ContainsSubstring("gqa: fired 2") && ContainsSubstring("assumes right-padding: every input has a row"));
   CHECK(recorded() == List<std::string>{"right-padding"});
   CHECK_THAT(read_file(folder / "out.onnx"), ContainsSubstring("graft.assume"));
+}
+
+TEST_CASE("--require attention counts every fused attention") {
+  const TemporaryFolder folder;
+  const auto status = [&](const char* model, List<std::string> flags, const char* wanted) {
+    flags.append({"--require", wanted});
+    return run_optimize(fixture(model), folder / "out.onnx", flags).status;
+  };
+  CHECK(status("llama", {}, "attention=2") == 0);
+  CHECK(status("llama", {"--assume", "right-padding"}, "attention=2") == 0);
+  CHECK(status("llama_opset23", {}, "attention=2") == 0);
+  CHECK(status("gemma2_dynamo", {}, "attention") == 1);
+}
+
+TEST_CASE("a target may name a release, and the summary says which one the result needs") {
+  const TemporaryFolder folder;
+  const auto run = [&](const char* target) {
+    return run_optimize(fixture("llama_opset23"), folder / "out.onnx", {"--target", target});
+  };
+  CHECK_THAT(run("ort-cpu").out,
+             ContainsSubstring("attention: kept 2") && ContainsSubstring("needs ONNX Runtime 1.24 or later"));
+  CHECK_THAT(run("ort-cpu@1.32").out,
+             ContainsSubstring(": fired 2") && ContainsSubstring("needs ONNX Runtime 1.32 or later"));
+  for (const char* wrong : {"ort-cpu@1.20", "ort-cpu@new", "ort-cpu@", "onnx@1.32"}) CHECK(run(wrong).status == 2);
+}
+
+TEST_CASE("--fp16 searches for overflows, and names the flag that skips a search that cannot run") {
+  const TemporaryFolder folder;
+  const std::string overflowing =
+      R"((float[4,8] x) => (float[4,8] y) <float c = {30000}, float[8] g = random, float[8,8] w = random> {
+      h = MatMul(x, w) a = Mul(h, c) b = Mul(a, c) y = LayerNormalization(b, g) })";
+  write_file(folder / "in.onnx", bytes_of(edited(overflowing, "Mul(a, c)", "local.Mystery(a)")));
+  const Outcome stuck = run_optimize(folder / "in.onnx", folder / "out.onnx", {"--fp16"});
+  CHECK(stuck.status == 2);
+  CHECK_THAT(stuck.err, ContainsSubstring("--fp16 unchecked"));
+  CHECK(folder.listing() == "in.onnx");
+  CHECK(run_optimize(folder / "in.onnx", folder / "out.onnx", {"--fp16", "unchecked"}).status == 0);
+
+  write_file(folder / "in.onnx", bytes_of(overflowing));
+  REQUIRE(run_optimize(folder / "in.onnx", folder / "out.onnx", {"--fp16", "--keep-io-types"}).status == 0);
+  CHECK(runner_error(bytes_of(overflowing), read_file(folder / "out.onnx")) <= float16_tolerance);
 }
 
 TEST_CASE("bad input gets a clear error and status 2, and nothing is written") {

@@ -72,10 +72,10 @@ TEST_CASE("the flags for float16 and outputs work in any order, and before the i
 
 TEST_CASE("a flag that cannot be followed is an error, and nothing is written") {
   const auto [flags, message] = GENERATE(table<List<std::string>, std::string>({
-      {{"--fp16=always"}, R"(--fp16 takes auto or nothing, not "always")"},
+      {{"--fp16=always"}, R"(--fp16 takes auto, unchecked or nothing, not "always")"},
       {{"--fp32-ops", "Add"}, "requires --fp16"},
       {{"--fp16", "--keep-io-types", "z"}, R"(no input or output "z")"},
-      {{"--fp16", "--seed", "1"}, "--seed requires --verify"},
+      {{"--fp16=unchecked", "--seed", "1"}, "--seed requires --verify"},
       {{"--keep-outputs", "y="}, "lacks the new name"},
       {{"--dim", "T"}, "--dim takes NAME=N"},
       {{"--clip-skip", "1"}, "--clip-skip 1: the text encoder has 2 layers"},

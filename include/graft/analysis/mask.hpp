@@ -226,6 +226,9 @@ inline MaskMeaning exact_mask_meaning(Value bias, const Shape& logits, double hi
   return detail::MaskReader(bias, logits, hiding).run();
 }
 
+/// Whether the bias is computed from anything that could be a padding mask.
+inline bool may_hold_padding(Value bias) { return detail::most_padding_inputs(bias) > 0; }
+
 /// Whether, for some input, all of a query's biases may be `hiding` or less.
 inline bool may_see_no_key(Value bias, const Shape& logits, double hiding) {
   return bias && !(detail::lower_bound(bias) > hiding) && !detail::MaskReader(bias, logits, hiding).shows_own_key();

@@ -422,4 +422,10 @@ class ShapeInference {
 /// `load` calls this, and rewrites keep the facts; call it yourself after building or editing a graph by hand.
 inline void infer_shapes(Model& model) { detail::ShapeInference::run(model, false); }
 
+/// From here on, axes of the inputs that have the same name count as equal. The model records the assumption.
+inline void assume_equal_names(Model& model) {
+  if (!model.assumptions.contains(std::string(equal_names))) model.assumptions.push_back(std::string(equal_names));
+  infer_shapes(model);
+}
+
 }  // namespace graft

@@ -50,13 +50,21 @@ inline bool may_copy_for_zero(const std::optional<Shape>& input, const Shape& ta
   return false;
 }
 
+/// Whether GroupQueryAttention takes it as its past, which may then be a buffer with room to spare.
+inline bool may_be_buffer(Value value) {
+  return std::any_of(value->uses().begin(), value->uses().end(), [](const Use& use) {
+    if (use.node->is("Cast")) return may_be_buffer(use.node->output());
+    return use.node->is("com.microsoft::GroupQueryAttention") && (use.index == 3 || use.index == 4);
+  });
+}
+
 /// The inputs in the order in which sizes are read from them. ONNX Runtime lets an empty part of a Concat, such as a
 /// first step's past, have any shape, so those come last.
 inline Values inputs_by_trust(const Graph& graph) {
   Values inputs = graph.inputs();
   std::stable_partition(inputs.begin(), inputs.end(), [](Value input) {
-    return std::none_of(input->uses().begin(), input->uses().end(),
-                        [](const Use& use) { return use.node->is("Concat"); });
+    return !may_be_buffer(input) && std::none_of(input->uses().begin(), input->uses().end(),
+                                                 [](const Use& use) { return use.node->is("Concat"); });
   });
   return inputs;
 }
@@ -83,12 +91,15 @@ class SizeWriter {
       }
       readable_ = {};
       if (sources_.size() == most_sources) sources_.erase(sources_.begin() + most_sources / 2);
-      sources_.push_back({size, value, static_cast<int64_t>(axis)});
+      const Source* total = value->is_input() && may_be_buffer(value) ? find_sum_with(size) : nullptr;
+      sources_.push_back(total ? Source{size, total->value, total->axis, total->size - size}
+                               : Source{size, value, static_cast<int64_t>(axis)});
     }
   }
 
   bool can_read(const Dim& size) const {
-    return size.is_constant() || find(size) || find_factor(size) || !broadcast_parts(size).empty() || is_sum(size);
+    return size.is_constant() || find(size) || find_factor(size) || !broadcast_parts(size).empty() || is_sum(size) ||
+           is_ratio(size);
   }
   bool can_read(const Shape& sizes) const {
     for (const Dim& size : sizes) {
@@ -112,9 +123,15 @@ class SizeWriter {
     };
     if (const auto value = size.constant()) return number(*value);
     if (const Source* source = find(size)) {
-      return sink_->make_node("Gather", {sink_->make_node("Shape", {source->value}, {}), number(source->axis)}, {});
+      Value read =
+          sink_->make_node("Gather", {sink_->make_node("Shape", {source->value}, {}), number(source->axis)}, {});
+      return source->excess == 0 ? read : sink_->make_node("Sub", {read, write(source->excess, scalar)}, {});
     }
     if (const Source* factor = find_factor(size)) return apply("Mul", factor->size, divide(size, factor->size), scalar);
+    if (is_ratio(size)) {  // an integer division by 0 would end the process
+      const Shape operands = only_atom(size)->operands;
+      return apply("Div", operands[0], larger(operands[1], 1), scalar);
+    }
     const Shape parts = broadcast_parts(size);
     return parts.empty() ? compute(size, scalar) : combine(Atom::Kind::Broadcast, parts, scalar);
   }
@@ -149,6 +166,8 @@ class SizeWriter {
     Dim size;
     Value value = nullptr;
     int64_t axis = 0;
+    /// By which that axis is longer.
+    Dim excess = 0;
 
     bool is_alive() const { return !value->producer() || !value->producer()->is_erased(); }
   };
@@ -171,6 +190,15 @@ class SizeWriter {
     return nullptr;
   }
 
+  /// A source that is `size` plus a readable size, as a mask's length is to a past's.
+  const Source* find_sum_with(const Dim& size) const {
+    for (const Source& source : sources_) {
+      const Dim rest = source.size - size;
+      if (source.excess == 0 && rest.at_least(0) && (rest.is_constant() || find(rest))) return &source;
+    }
+    return nullptr;
+  }
+
   const Source* find_factor(const Dim& size) const {
     if (only_atom(size)) return nullptr;
     for (const Source& source : sources_) {
@@ -188,6 +216,13 @@ class SizeWriter {
       if (term.coefficient < 0 || (!term.atoms.empty() && !find(Dim::from_term(term)))) return false;
     }
     return true;
+  }
+
+  /// What a Reshape makes of -1. Reading it from there would keep that Reshape alive.
+  bool is_ratio(const Dim& size) const {
+    const AtomPtr atom = only_atom(size);
+    return atom && atom->kind == Atom::Kind::Quotient && sink_->graph().opset() >= 12 &&
+           atom->operands[1].at_least(0) && !atom->operands[1].is_constant() && can_read(atom->operands);
   }
 
   /// Readable sizes that broadcast to `size`, or none. So the value in which they first meet, such as masked logits,

@@ -22,7 +22,11 @@ inline void require_supported(const Model& model, const Device& device) {
     }
   };
   for (Node node : reachable_nodes(model)) {
-    if (!node->callee && !device.runs(node->op)) lacks(fmt::format("the operator {:?}", node->op));
+    if (!node->callee && node->op.starts_with("::")) {
+      lacks(fmt::format("{}, whose attributes, inputs or opset are newer than it knows", node->describe()));
+    } else if (!node->callee && !device.runs(node->op)) {
+      lacks(fmt::format("the operator {:?}", node->op));
+    }
     if (node->graph()->opset() > newest_opset_run) lacks(fmt::format("opset {}", node->graph()->opset()));
     check_types(node->inputs(), node->is("DequantizeLinear") || node->is("com.microsoft::GatherBlockQuantized"));
     check_types(node->outputs());

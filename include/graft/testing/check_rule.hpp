@@ -87,6 +87,7 @@ class RuleChecker {
     const testing::Example& example = options_->examples[index];
     Subject subject{copy_of(*example.model), fmt::format("example {} with seed {}", index, options_->seed),
                     &example.inputs};
+    assume_equal_names(subject.model);  // made-up inputs follow the names
     canonicalize(subject.model);
     const List<std::string> obstacles = std::exchange(result_.obstacles, {});
     if (check(subject, result_.examples, random)) {

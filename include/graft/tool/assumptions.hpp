@@ -20,17 +20,17 @@ inline List<Report::Assumption> known_assumptions(const RuleSet& rules) {
 
 /// Lets inference, and so the clean-up and all rules, rely on what the assumptions say about sizes.
 inline void promise_sizes(Model& model, const RuleSet& rules, const List<std::string>& allowed) {
-  const auto rely_on = [&](std::string_view name) {
-    if (!model.assumptions.contains(std::string(name))) model.assumptions.push_back(std::string(name));
-    ShapeInference::run(model, true);
-  };
-  if (allowed.contains(std::string(equal_names))) rely_on(equal_names);
+  if (allowed.contains(std::string(equal_names)) && !model.assumptions.contains(std::string(equal_names)))
+    assume_equal_names(model);
   for (const AnyRule& rule : rules) {
     if (!rule.promised_sizes || !allowed.contains(std::string(rule.assumption))) continue;
     const SizePromises promises = rule.promised_sizes(model);
     model.promised_sizes.equal.append(promises.equal);
     model.promised_sizes.nonzero.append(promises.nonzero);
-    if (!promises.equal.empty() || !promises.nonzero.empty()) rely_on(rule.assumption);
+    if (promises.equal.empty() && promises.nonzero.empty()) continue;
+    if (!model.assumptions.contains(std::string(rule.assumption)))
+      model.assumptions.push_back(std::string(rule.assumption));
+    ShapeInference::run(model, true);
   }
 }
 

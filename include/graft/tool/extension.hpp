@@ -21,6 +21,8 @@ struct Job {
   List<std::string> added_outputs{};
   /// They go into the report.
   List<Report::Event> notes{};
+  /// `--fp16 auto`: the search alone decides what stays in float32, whatever a configuration says.
+  bool trusts_search = false;
 };
 
 /// One is made for each run of a Command. What it throws ends the run with status 2, and nothing written.

@@ -120,7 +120,9 @@ inline Report optimize(Model& model, const RuleSet& rules, const OptimizeOptions
   detail::rewrite_further(model, rules, options, report);
   // A second run would not know what removed nodes implied about the inputs, so the end must hold without that too.
   while (detail::has_proven_sizes(model)) {
+    model.promised_sizes = {};
     infer_shapes(model);
+    detail::promise_sizes(model, rules, options.assumptions);
     if (!detail::rewrite_further(model, rules, options, report)) break;
   }
   if (options.target.is_standard) detail::note_foreign_operators(model, options.target, report);

@@ -53,7 +53,7 @@ class OptimizeCommand {
     List<Job> jobs;
     List<size_t> nodes_before;
     for (auto& [path, model] : models.components) {
-      jobs.push_back({&model, options, models.root, path});
+      jobs.push_back({&model, options, models.root, path}).trusts_search = changes_.asks_for_search();
       nodes_before.push_back(model.count_nodes());
     }
     const std::optional<Device> device =

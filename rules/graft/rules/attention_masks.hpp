@@ -2,6 +2,7 @@
 // What is added to attention's logits, or put in their place.
 
 #include <graft/rules/attention_heads.hpp>
+#include <graft/rules/right_padding.hpp>
 
 namespace graft::rules::detail::attention {
 
@@ -43,6 +44,15 @@ inline Value with_hidden_rows_levelled(Value bias, Builder& b) {
   return b.op("Where", {is_hidden, levelled, bias});
 }
 
+/// No float16 number swallows a logit, so a row that is all filled gets a query of zeros, and so equal logits.
+inline Value with_hidden_queries_zeroed(const Sdpa& a, Builder& b) {
+  const Ints by_token{0, 2, 1, 3};  // where the transposes cancel
+  Value sees_a_key = b.op("Greater", {row_maxima(a.bias, b), b.scalar(a.bias->type(), hiding_bias(a.precision))});
+  Value zero = b.scalar(a.query->type(), 0);
+  return b.transpose(b.op("Where", {b.transpose(sees_a_key, by_token), b.transpose(a.query, by_token), zero}),
+                     by_token);
+}
+
 /// Makes `masks`, which come innermost first, one bias of `type` or wider, and works out what that does.
 inline void add_masks(const List<Mask>& masks, ElementType type, Sdpa& a, Builder& b) {
   List<Mask> effective;
@@ -76,10 +86,12 @@ inline void add_masks(const List<Mask>& masks, ElementType type, Sdpa& a, Builde
   }
   a.mask = exact_mask_meaning(a.bias, a.logits(), hiding_bias(a.precision));
   if ((!half && !leaves_logits) || !may_see_no_key(a.bias, a.logits(), hiding_bias(a.precision))) return;
-  if (half) {
-    b.leave_padding_unspecified("in float16, a query that sees no key gets what the runtime's rounding leaves");
-  } else {
+  if (!half) {
     a.bias = with_hidden_rows_levelled(a.bias, b);
+  } else if (effective.size() == 1 && leaves_logits && !b.may_assume(right_padding)) {
+    a.query = with_hidden_queries_zeroed(a, b);
+  } else {
+    b.leave_padding_unspecified("in float16, a query that sees no key gets what the runtime's rounding leaves");
   }
 }
 

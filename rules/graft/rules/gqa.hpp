@@ -38,7 +38,7 @@ inline void settle_mask(Sdpa& a, Builder& b) {
   if (a.mask.rest == Nothing) return;
   if (!b.may_assume(right_padding)) {
     a.mask = exact_mask_meaning(a.bias, a.logits(), -HUGE_VAL);
-    b.require(a.mask.causal || graft::detail::most_padding_inputs(a.bias) == 0, a.masked_by,
+    b.require(a.mask.causal || !may_hold_padding(a.bias), a.masked_by,
               "GroupQueryAttention is not exact for every padding mask; --assume right-padding allows it");
     return;
   }

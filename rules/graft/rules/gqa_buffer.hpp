@@ -8,6 +8,11 @@ namespace detail::attention {
 
 struct PastLength : Op<"Gather", Op<"Shape", Var<"past">>, Const<>> {};
 
+inline bool is_given(const Dim& size, const Graph& graph) {
+  const auto has_it = [&](Value input) { return input->has_shape() && input->shape().contains(size); };
+  return size.is_constant() || std::any_of(graph.inputs().begin(), graph.inputs().end(), has_it);
+}
+
 }  // namespace detail::attention
 
 ///   past ── Shape ── Gather   =>   the total length that GroupQueryAttention is given, less the new tokens
@@ -30,8 +35,12 @@ struct CacheLength : Rule<"cache-length", detail::attention::PastLength> {
       if (!use.node->is("com.microsoft::GroupQueryAttention") || (use.index != 3 && use.index != 4)) continue;
       Value total = use.node->input(6);
       if (!total || !total->facts.elements || m.root()->facts.elements != Shape{past->dim(2)}) continue;
-      const Dim length = total->facts.elements->at(0) - use.node->input(0)->dim(1);
-      if (length != past->dim(2) && b.assume(assumption)) return b.reshape(b.sizes({length}), m.root()->shape());
+      const Dim tokens = use.node->input(0)->dim(1);
+      if (!detail::attention::is_given(tokens, past->graph()->root()))
+        continue;  // else it may be computed from the past's length
+      const Dim length = total->facts.elements->at(0) - tokens;
+      if (b.simplest(length) != b.simplest(past->dim(2)) && b.assume(assumption))
+        return b.reshape(b.sizes({length}), m.root()->shape());
     }
     Builder::decline();
   }

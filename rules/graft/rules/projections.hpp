@@ -7,8 +7,11 @@ namespace graft::rules::detail::packing {
 
 /// A layer on `x`, under its bias and any adapters that stay.
 template <Name name>
-struct Projection : Maybe<FloatCastStep, Repeat<Each<name, Either<ReshapeStep, Op<"Add", Inner, Any>>>,
-                                                Each<name, Linear<Var<"x">, Const<>>>, 0, 8>> {};
+struct Layer
+    : Repeat<Each<name, Either<ReshapeStep, Op<"Add", Inner, Any>>>, Each<name, Linear<Var<"x">, Const<>>>, 0, 8> {};
+
+template <Name name>
+struct Projection : Maybe<FloatCastStep, Layer<name>> {};
 
 struct Part {
   LinearLayer layer;

@@ -29,7 +29,8 @@ struct BrokenAttention : TemporaryFolder {
 TEST_CASE("optimize tells of attention that stayed unfused, in words and as JSON") {
   const BrokenAttention folder;
   CHECK(folder.run("optimize", {}).out ==
-        "no rule fired\nnodes: 16 -> 16\nattention stayed unfused at 1 place; `onnx-graft explain` says why\n");
+        "no rule fired\nneeds ONNX Runtime 1.24 or later\nnodes: 16 -> 16\nattention stayed unfused at 1 place; "
+        "`onnx-graft explain` says why\n");
   const std::string printed = folder.run("optimize", {"--json", "--verify", "--report", folder / "report.json"}).out;
   CHECK(printed == read_file(folder / "report.json"));
   const auto unfused = nlohmann::json::parse(printed)["unfused"].at(0);
@@ -97,7 +98,7 @@ TEST_CASE("a picture marks the failing node, or shows a match") {
   CHECK_THAT(read_file(folder / "miss.dot"),
              ContainsSubstring(R"(label="attention does not fire in attn")") &&
                  ContainsSubstring(R"(n1 [label="Softmax\n/attn/p\n\naxis is 2, attention needs the last axis, 3;)") &&
-                 ContainsSubstring("color=red") && ContainsSubstring(R"(n1 -> n0 [label="float32[B,2,S,S]"])") &&
+                 ContainsSubstring("color=red") && ContainsSubstring(R"(n3 -> n2 [label="float32[B,2,S,S]"])") &&
                  ContainsSubstring(R"(Reshape\n/attn/k1)"));
   const Model model = named_model(plain_attention);
   CHECK_THAT(to_dot(explain(model, rules::all())),

@@ -51,7 +51,7 @@ TEST_CASE("a broken attention block is told in the user's terms") {
       {"o = MatMul(p, v)", "kept = Mul(p, mask) o = MatMul(kept, v)",
        R"(Mul "kept": the operator before MatMul "o" is Mul, attention needs Cast, Reshape, Squeeze, Unsqueeze, Flatten, Where or Softmax)"},
       {"o = MatMul(p, v)", "whole = Cast<to = 7>(p) back = Cast<to = 1>(whole) o = MatMul(back, v)",
-       R"(Cast "whole": its result is int64[B,2,S,S], attention needs a Cast between float types)"},
+       R"(Cast "whole": its result is int64[broadcast[B,B'2],2,broadcast[S,S'2],S], attention needs a Cast between float types)"},
       {"p = Softmax<axis = -1>(logits)", "gate = Sigmoid(logits) p = Mul(logits, gate)",
        R"(Mul "p": quick-gelu makes it a QuickGelu: the operator is com.microsoft::QuickGelu, attention needs Softmax)"},
       {"=> (y)", "=> (y, p)", R"(Softmax "p": the probabilities ("p") must be kept as a graph output)"},
@@ -167,16 +167,17 @@ TEST_CASE("attention over plain matrices is a near miss") {
 
 TEST_CASE("the exports that fuse have nothing to explain") {
   const std::string name = GENERATE("bert", "clip_sdpa", "gpt2", "llama_lora", "gemma2_dynamo", "t5", "vae_decoder");
-  CHECK(run_program("onnx-graft", {"explain", fixture(name)}).out.find(nothing) != std::string::npos);
+  CHECK_THAT(run_program("onnx-graft", {"explain", fixture(name), "--assume", "right-padding"}).out,
+             ContainsSubstring(nothing));
 }
 
 TEST_CASE("a refusal comes with the flags that lift it, and repeated layers come once") {
   const Model model = from_bytes(read_file(fixture("llama_fp16")));
   CHECK(
       findings_in(model, {.target = find_target("ort-cuda"), .rule = "gqa"}) ==
-      R"( 1. MatMul "/model/model/layers.0/self_attn/MatMul_1": GroupQueryAttention is not exact on ort-cuda; it takes no mask (--assume right-padding needs none)
+      R"( 1. Add "/model/model/layers.0/self_attn/Add_2": GroupQueryAttention is not exact for every padding mask; --assume right-padding allows it
     gqa matched and refused at 2 places in model.model.layers.*.self_attn; attention fired there instead
-    it fires with --assume right-padding, --target ort-cpu or --target ort-webgpu
+    it fires with --assume right-padding
 )");
   const Explanation both =
       explain(model, rules::all(), {.target = find_target("ort-cuda"), .targets = {find_target("ort-cuda")}});

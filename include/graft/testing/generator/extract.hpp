@@ -26,8 +26,7 @@ class Extractor {
         if (output->uses().empty()) graph.add_output(output, {output->name, {}});
       }
     }
-    model.assumptions = {std::string(equal_names)};  // the generator chose the names
-    infer_shapes(model);
+    assume_equal_names(model);  // the generator chose the names
     return std::move(model);
   }
 

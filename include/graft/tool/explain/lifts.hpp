@@ -22,6 +22,8 @@ class LiftFinder {
     for (const Target& target : options_->targets) {
       if (target.name != options_->target.name) attempt(lead, target, "", flags);
     }
+    if (flags.empty() && !options_->assumptions.contains(std::string(equal_names)))
+      attempt(lead, options_->target, std::string(equal_names), flags);
     if (!flags.empty() || assumption.empty()) return flags;
     for (const Target& target : options_->targets) attempt(lead, target, assumption, flags);
     return flags;

@@ -47,7 +47,7 @@ class Diffusion final : public Extension {
         skip_layers(job, *clip_skip_);
         ++encoders;
       }
-      if (job.options.float16 && !job.options.float16->overflows && detail::pipeline::needs_float32(job)) {
+      if (job.options.float16 && !job.trusts_search && detail::pipeline::needs_float32(job)) {
         job.options.float16.reset();
         job.notes.push_back(
             {"fp16", "", "", "this VAE stays in float32, as force_upcast asks; --fp16 auto converts what fits"});
