@@ -22,7 +22,7 @@ from measuring import Run, Worker, copy_command, measure, measure_writing, media
 from peers import PEERS
 
 HERE = pathlib.Path(__file__).parent
-OURS = {"optimize": [], "--target ort-cuda": ["--target", "ort-cuda"], "--fp16": ["--fp16"]}
+OURS = {"optimize": [], "--target ort-cuda": ["--target", "ort-cuda"], "--fp16 unchecked": ["--fp16", "unchecked"]}
 PATIENCE = 360  # seconds for a peer: over ten times what we take
 TOKENS = {"prefill": 256, "decode": 1}
 
@@ -70,7 +70,7 @@ class Benchmark:
             output = runs[label].output
             fused = sum(map(int, re.findall(r"^(?:attention|gqa): fired (\d+)", output, re.MULTILINE)))
             report(label, runs[label], re.findall(r"nodes: (.*)", output)[0].replace("->", "to"), fused)
-            self.expect(f"{title}, {label}, times cp", seconds[label] / seconds["cp"], 2 if label == "--fp16" else 1.5)
+            self.expect(f"{title}, {label}, times cp", seconds[label] / seconds["cp"], 2 if "--fp16" in label else 1.5)
             self.expect(f"{title}, {label}, MB", runs[label].megabytes, 200)
         for peer in PEERS if name != "one-file" else ():
             command = [sys.executable, HERE / "peers.py", peer, name, model, self.out / "model.onnx"]

@@ -1,6 +1,6 @@
 """Exports trained models with Optimum, rewrites them, and compares what their users would get.
 
-pip install -r tests/fixtures/requirements.txt optimum-onnx==0.1.0 onnxruntime==1.24.2 sentencepiece
+pip install -r tests/fixtures/requirements.txt optimum-onnx==0.1.0 onnxruntime==1.32.0 sentencepiece
 python tests/benchmarks/trained_models.py build/default/onnx-graft WORK_FOLDER
 
 It downloads about 1.5 GB from Hugging Face, and needs espeak-ng and sox to speak to Whisper.

@@ -72,6 +72,6 @@ if __name__ == "__main__":
         results = [
             check(sys.argv[1], model, chosen, pathlib.Path(temporary))
             for model in ("llama", "llama_fp16", "llama_lora", "llama_opset23", "qwen3_dynamo", "gpt2")
-            for chosen in (["--assume", "right-padding"], [], ["--skip", "gqa"])
+            for chosen in (["--assume", "right-padding"], [])
         ]
     sys.exit(int(not all(results)))

@@ -37,8 +37,7 @@ TEST_CASE("a declared size is not believed") {
       <float[1,16,4] w = random, float[1,16,4] r = random, int64[1] open = {-1}, float[5,1,1,4] states> {
       states = LSTM<hidden_size = 4>(x, w, r) rows = Transpose<perm = [2, 0, 1, 3]>(states)
       count = Shape<end = 1>(rows) size = Concat<axis = 0>(count, open) y = Reshape(rows, size) })";
-  Optimized result = Optimized::from_text(text);
-  CHECK(to_string(result.model.graph().outputs()[0]->shape()) == "[B,20]");
+  CHECK(run_model(Optimized::from_text(text).bytes)[0].shape == std::vector<int64_t>{3, 20});
 }
 
 TEST_CASE("a pool that is wider than its input has one cell") {

@@ -92,7 +92,7 @@ TEST_CASE("each spelling of attention leaves nothing behind") {
       {"scores = MatMul(q, k)", R"(scores = Einsum<equation = "bsnh,btnh->bnst">(q4, k4))"},
       {"axis = -1", "axis = 3"},
       {softmax, "top = ReduceMax<axes = [3]>(logits) shifted = Sub(logits, top) p = Softmax(shifted)"},
-      {"o = MatMul(p, v)", R"(o = Einsum<equation = "btnh,bnst->bnsh">(v4, p))"},
+      {"o = MatMul(p, v)", R"(o = Einsum<equation = "btnh,bnst->bnsh">(k4, p))"},
       {softmax, "s = Shape(logits) z = ConstantOfShape(s) zz = Mul(z, zero) sum = Add(logits, zz) p = Softmax(sum)"},
       {softmax, std::string("raw = Softmax(logits)") + guard},
       {softmax, "wide = Cast<to = 11>(logits) raw = Softmax(wide) p = Cast<to = 1>(raw)"},
@@ -316,17 +316,18 @@ TEST_CASE("logits are not their own bias") {
   CHECK_THAT(unfused(with_mask("", twice)), ContainsSubstring("their own bias"));
 }
 
-TEST_CASE("attention takes every size that MatMul takes, whatever the axes are called") {
+TEST_CASE("attention takes every size that MatMul takes") {
   const std::string target = GENERATE("ort-cpu", "ort-cuda", "onnx");
-  const std::string text = GENERATE(std::string(block), with_mask("float[B,1,S,T] bias", "masked = Add(logits, bias)"),
-                                    self_sized(with_triangle("LessOrEqual(column, row)")));
+  std::string text = GENERATE(std::string(block), with_mask("float[M,1,R,K] bias", "masked = Add(logits, bias)"),
+                              with_triangle("LessOrEqual(column, row)"));
+  text = edited(edited(edited(text, "[B,T,8] xk", "[C,T,8] xk"), "[B,T,8] xv", "[D,T,8] xv"), "[B,S,8] y", "[?,?,8] y");
   const std::vector<Feed> feeds{
-      {{{"B", 0}}},
-      {{{"S", 0}}},
-      {{{"T", 0}}},
-      {.shapes = {{"xk", {1, 3, 8}}, {"xv", {1, 3, 8}}}},
-      {.shapes = {{"xq", {1, 3, 8}}, {"bias", {1, 1, 1, 1}}}},
-      {.shapes = {{"xk", {3, 5, 8}}, {"xv", {1, 5, 8}}, {"bias", {3, 1, 3, 5}}}},
+      {{{"B", 0}, {"C", 0}, {"D", 0}, {"M", 1}}},
+      {{{"S", 0}, {"R", 0}}},
+      {{{"T", 0}, {"K", 0}}},
+      {{{"C", 1}, {"D", 1}, {"K", 1}}},
+      {{{"B", 1}, {"M", 1}, {"R", 1}}},
+      {{{"S", 1}, {"T", 5}, {"K", 5}, {"D", 1}}},
   };
   CHECK(Optimized::from_text(text, {.target = target, .feeds = feeds}).report.count("attention") == 1);
 }

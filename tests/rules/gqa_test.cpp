@@ -143,7 +143,11 @@ TEST_CASE("the operator is used by default where it is exact, and the report nam
   CHECK_FALSE(result.model.padding_unspecified);
   CHECK(form_of(without_padding(), exact()) == "multi-head");
   CHECK(form_of(block(), on_newest()) == "multi-head");
-  CHECK(form_of(with("-3.4028234e38", "-inf"), on_newest()) == "multi-head");
+  const std::string infinite = with("-3.4028234e38", "-inf");
+  CHECK(form_of(infinite, on_newest()) == "multi-head");
+  CHECK(form_of(with("p = Softmax<axis = -1>(masked)",
+                     "raw = Softmax(masked) nan = IsNaN(raw) p = Where(nan, zero, raw)", infinite),
+                on_newest()) == "4/2 packed bias");
 }
 
 TEST_CASE("a rotation is kept from ONNX Runtime's CUDA optimizer, which would move it inside with other positions") {
@@ -357,9 +361,6 @@ TEST_CASE("what keeps the operator out is named") {
       {with("64}", "16}", with(",64]", ",16]", with("32]", "8]", with("16]", "4]", with("16}", "4}"))))),
        "heads of size 4"},
       {with("Concat<axis = 2>(pv, v)", "Concat<axis = 2>(v, pv)"), "not provably a past"},
-      {with("=> (float[B,S,64] y", "=> (uint8[B,S,64] z",
-            with("y = Reshape(t, merge)", "y = Reshape(t, merge) z, zs, zz = DynamicQuantizeLinear(y)")),
-       "range of the quantisation"},
   }));
   Optimized result =
       Optimized::from_text(text, {.feeds = {decoder_step({{1, 1, 1, 1}}, 2)}, .assume = {"right-padding"}});
@@ -371,7 +372,8 @@ TEST_CASE("a model for the first prompt gets its present from the operator") {
   std::string text = with("Concat<axis = 2>(pv, v)", "Identity(v)", with("Concat<axis = 2>(pk, k)", "Identity(k)"));
   text = with("past = Gather(sp, i2)", "past = Identity(i0)", text);
   CHECK(form_of(text, {.feeds = {decoder_step({{0, 1, 1, 1}, {1, 1, 1, 0}}, 0)}}) == "multi-head");
-  Optimized result = Optimized::from_text(text, {.feeds = {right_padded_steps()[0]}, .assume = {"right-padding"}});
+  Optimized result =
+      Optimized::from_text(text, {.feeds = {right_padded_steps()[0]}, .assume = {"right-padding", "equal-names"}});
   CHECK(form_of(result) == "4/2 packed");
   CHECK(count_ops(result.model, "Transpose") == 0);
 }

@@ -99,12 +99,11 @@ TEST_CASE("what only looks like a rotation stays, with a reason") {
 }
 
 TEST_CASE("a rotation's tables may broadcast, and its batch may be empty") {
-  const Setting setting{.target = GENERATE("ort-cpu", "onnx"),
-                        .feeds = {{.shapes = {{"c", {1, 1, 3, 4}}, {"s", {3, 1, 1, 4}}}},
-                                  {.shapes = {{"x", {1, 2, 1, 8}}}},
-                                  {{{"B", 0}}},
-                                  {{{"S", 0}}}}};
-  CHECK(Optimized::from_text(model(halves), setting).report.count("rotary") == 1);
+  const Setting setting{
+      .target = GENERATE("ort-cpu", "onnx"),
+      .feeds = {{{{"C", 1}}}, {{{"T", 1}}}, {{{"B", 1}, {"S", 1}}}, {{{"B", 0}, {"C", 0}}}, {{{"S", 0}, {"T", 0}}}}};
+  const std::string text = edited(edited(model(halves), "B,1,S,4", "C,1,T,4"), "B,2,S,8] y", "?,2,?,8] y");
+  CHECK(Optimized::from_text(text, setting).report.count("rotary") == 1);
 }
 
 TEST_CASE("products that meet only by broadcasting are no rotation") {

@@ -28,12 +28,13 @@ void unpack_attention(onnx::GraphProto& graph) {
       for (int input = first; input < 3; ++input) {
         const std::string text =
             fmt::format(R"({{ {0}i = Constant<value_int = {1}>() {0}h = Gather<axis = 3>(packed, {0}i)
-                                                  {0}s = Constant<value_ints = [0, 0, -1]>() {0} = Reshape({0}h, {0}s) }})",
+                                                  {0}a = Shape({0}h) {0}m = Constant<value_ints = [2, 3]>() {0}w = Gather({0}a, {0}m)
+ {0}p = ReduceProd({0}w) {0}z = Constant<value_ints = [0, 0]>() {0}s = Concat<axis = 0>({0}z, {0}p) {0} = Reshape({0}h, {0}s) }})",
                         fmt::format("unpacked{}", graph.node_size()), input - first);
         onnx::NodeList parts;
         if (!onnx::OnnxParser::Parse(parts, text.c_str()).IsOK()) throw std::logic_error(text);
         parts[1].set_input(0, packed);
-        node.set_input(input, parts[3].output(0));
+        node.set_input(input, parts.rbegin()->output(0));
         graph.mutable_node()->MergeFrom(parts);
       }
     }

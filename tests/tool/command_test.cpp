@@ -77,7 +77,7 @@ TEST_CASE("an assumption is named, reported on and recorded") {
   CHECK_THAT(read_file(folder / "out.onnx"), ContainsSubstring("graft.assume"));
 }
 
-TEST_CASE("--require attention counts every fused attention") {
+TEST_CASE("a requirement of attention counts every fused attention") {
   const TemporaryFolder folder;
   const auto status = [&](const char* model, List<std::string> flags, const char* wanted) {
     flags.append({"--require", wanted});
@@ -101,7 +101,7 @@ TEST_CASE("a target may name a release, and the summary says which one the resul
   for (const char* wrong : {"ort-cpu@1.20", "ort-cpu@new", "ort-cpu@", "onnx@1.32"}) CHECK(run(wrong).status == 2);
 }
 
-TEST_CASE("--fp16 searches for overflows, and names the flag that skips a search that cannot run") {
+TEST_CASE("the conversion to float16 searches for overflows, and names the flag that skips a search that cannot run") {
   const TemporaryFolder folder;
   const std::string overflowing =
       R"((float[4,8] x) => (float[4,8] y) <float c = {30000}, float[8] g = random, float[8,8] w = random> {

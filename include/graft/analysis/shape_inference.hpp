@@ -255,6 +255,7 @@ class ShapeInference {
     for (Value value : std::exchange(passed_over_, {})) note_broadcasts(value->facts);
     const Shape a = node->input(2)->facts.elements.value_or(Shape{});
     const Shape b = node->input(1)->facts.elements.value_or(Shape{});
+    if (!a.empty() && a == b) result.elements = a;
     for (const Dim& whole : a.size() == 1 && b.size() == 1 ? broadcasts_.entries() : Shape{}) {
       if (broadcast(whole, a[0]) == whole && broadcast(whole, b[0]) == whole && !a[0].is_constant() &&
           !b[0].is_constant())

@@ -17,6 +17,9 @@ struct Declined {
 /// result. New values have facts at once, and can be matched.
 class Builder {
  public:
+  /// What `decline` and `keep` throw.
+  using Declined = detail::Declined;
+
   Builder(detail::Staging& staging, const Target& target, const List<std::string>& allowed_assumptions)
       : staging_(&staging), target_(&target), allowed_(&allowed_assumptions) {}
 
@@ -52,9 +55,9 @@ class Builder {
     if (!condition) refuse(at_fault, reason, std::forward<Args>(args)...);
   }
   /// Leaves this place alone and reports nothing, for what turns out to be none of the rule's business.
-  [[noreturn]] static void decline() { throw detail::Declined(); }
+  [[noreturn]] static void decline() { throw Declined(); }
   /// The same for a place that is fused already, with the reason why it gets no better form. It counts as no miss.
-  [[noreturn]] static void keep(std::string reason) { throw detail::Declined{std::move(reason)}; }
+  [[noreturn]] static void keep(std::string reason) { throw Declined{std::move(reason)}; }
   /// Whether the target runs the form, for a rule that then relies on it. The report names the release that this needs.
   bool uses(std::string_view form, ElementType type, const Dim& size = 0) const {
     if (!target().runs(form, type, size)) return false;

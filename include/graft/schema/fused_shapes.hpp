@@ -102,4 +102,10 @@ inline void infer_mat_mul_n_bits(ShapeContext& c) {
       joined(sub_shape(c.in(0)->shape(), 0, c.in(0)->rank() - 1), {required_attribute(c.node, "N").as_int()});
 }
 
+inline void infer_rotary(ShapeContext& c) {
+  infer_like_input(c);
+  Value rows = c.node->input(3) ? c.in(3) : c.in(1);
+  c.broadcast_shapes({c.in(0)->dim(0), c.in(0)->dim(-2)}, {rows->dim(0), rows->dim(1)});
+}
+
 }  // namespace graft::detail

@@ -20,7 +20,7 @@ inline constexpr auto shape_rule_rows = std::to_array<ShapeRuleRow>({
      "Floor Gelu GroupNormalization HardSigmoid HardSwish Hardmax InstanceNormalization LRN LayerNormalization "
      "LeakyRelu Log Log1p LogSoftmax LpNormalization MeanVarianceNormalization Mish PRelu Reciprocal Relu "
      "ReverseSequence "
-     "RotaryEmbedding Round Scatter ScatterElements ScatterND Selu Shrink Sigmoid Sign Sin Sinh Softmax Softplus "
+     "Round Scatter ScatterElements ScatterND Selu Shrink Sigmoid Sign Sin Sinh Softmax Softplus "
      "Softsign Sqrt Swish Tan Tanh TensorScatter ThresholdedRelu Trilu com.microsoft::BiasAdd com.microsoft::BiasGelu "
      "com.microsoft::FastGelu com.microsoft::Gelu com.microsoft::GroupNorm com.microsoft::QuickGelu "
      "com.microsoft::RotaryEmbedding "},
@@ -36,6 +36,7 @@ inline constexpr auto shape_rule_rows = std::to_array<ShapeRuleRow>({
     {infer_multi_head_attention, "com.microsoft::MultiHeadAttention"},
     {infer_group_query_attention, "com.microsoft::GroupQueryAttention"},
     {infer_attention, "Attention"},
+    {infer_rotary, "RotaryEmbedding"},
     {infer_projected_attention, "com.microsoft::Attention"},
     {infer_embedding_norm, "com.microsoft::EmbedLayerNormalization"},
     {infer_fused_mat_mul, "com.microsoft::FusedMatMul"},

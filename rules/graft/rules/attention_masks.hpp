@@ -88,11 +88,12 @@ inline void add_masks(const List<Mask>& masks, ElementType type, Sdpa& a, Builde
   if ((!half && !leaves_logits) || !may_see_no_key(a.bias, a.logits(), hiding_bias(a.precision))) return;
   if (!half) {
     a.bias = with_hidden_rows_levelled(a.bias, b);
-  } else if (effective.size() == 1 && leaves_logits && !b.may_assume(right_padding)) {
-    a.query = with_hidden_queries_zeroed(a, b);
-  } else {
-    b.leave_padding_unspecified("in float16, a query that sees no key gets what the runtime's rounding leaves");
+    return;
   }
+  const bool zeroes = leaves_logits && !b.may_assume(right_padding);
+  if (zeroes) a.query = with_hidden_queries_zeroed(a, b);
+  if (!zeroes || effective.size() > 1)
+    b.leave_padding_unspecified("in float16, a query that sees no key gets what the runtime's rounding leaves");
 }
 
 }  // namespace graft::rules::detail::attention

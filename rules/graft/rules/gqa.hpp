@@ -40,6 +40,9 @@ inline void settle_mask(Sdpa& a, Builder& b) {
     a.mask = exact_mask_meaning(a.bias, a.logits(), -HUGE_VAL);
     b.require(a.mask.causal || !may_hold_padding(a.bias), a.masked_by,
               "GroupQueryAttention is not exact for every padding mask; --assume right-padding allows it");
+    b.require(
+        !a.mask.causal || a.guarded || !may_see_no_key(a.bias, a.logits(), -HUGE_VAL), a.masked_by,
+        "a query may see no key, and GroupQueryAttention then gives zeros for NaN; --assume right-padding allows it");
     return;
   }
   a.mask = mask_meaning(a.bias, a.logits(), hiding_bias(a.precision));
@@ -69,7 +72,7 @@ struct Gqa : Rule<"gqa", detail::attention::Pattern> {
       a = read_attention(m, b);
     } catch (const Error&) {
       Builder::decline();  // the attention rule gives the same reason
-    } catch (const graft::detail::Declined&) {
+    } catch (const Builder::Declined&) {
       Builder::decline();
     }
     Keys keys(a, true, b);

@@ -31,13 +31,12 @@ inline Value pack(Node attention, Value x, const List<Values>& chains, std::stri
   for (const Values& chain : chains) {
     const int64_t width = parts.push_back(Part(chain, b)).layer.out_features();
     b.require(model->rank() == 3 && own.size() == 3 && chain[0]->shape() == own && own[2] == width &&
-                  model->dim(2) == width && attention->input(2)->shape() == model->shape() && heads > 0 &&
-                  width % heads == 0,
+                  model->dim(2) == width && model->dim(1) == own[1] && heads > 0 && width % heads == 0,
               "the projections differ in shape");
   }
   const Shape split{heads, std::ssize(parts), divide(own[2], heads)};
   Value packed = joint_layer(x, parts, heads, joined({own[0], own[1]}, split), 3, b);
-  packed = b.expand(packed, joined({model->dim(0), model->dim(1)}, split));
+  packed = b.expand(packed, joined({attention->input(0)->dim(0), own[1]}, split));
   Values inputs = attention->inputs();
   for (size_t index = first; index < 3; ++index)
     inputs[index] = index == first ? b.cast(packed, model->type()) : nullptr;

@@ -97,7 +97,7 @@ bool runs(const std::string& bytes, const Feed& feed) try {
 
 bool fuses(const TemporaryFolder& folder) {
   const std::string summary = run_program("onnx-graft", {"optimize", folder / "broken.onnx", "-o", folder / "out.onnx",
-                                                         "--assume", "right-padding"})
+                                                         "--assume", "right-padding,equal-names"})
                                   .out;
   std::filesystem::remove(folder / "out.onnx");
   return summary.find("attention: fired") != std::string::npos || summary.find("gqa: fired") != std::string::npos;
@@ -127,7 +127,7 @@ TEST_CASE("where one break stops a fusion, the first reason names the broken nod
     write_file(folder / "broken.onnx", bytes);
     if (fuses(folder) || !runs(bytes, blocks[change.block].feed)) continue;
     const Outcome outcome =
-        run_program("onnx-graft", {"explain", folder / "broken.onnx", "--json", "--assume", "right-padding"});
+        run_program("onnx-graft", {"explain", folder / "broken.onnx", "--json", "--assume", "right-padding,equal-names"});
     REQUIRE(outcome.status == 0);
     const auto explanation = nlohmann::json::parse(outcome.out);
     const auto& findings = explanation["findings"];

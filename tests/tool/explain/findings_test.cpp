@@ -167,7 +167,7 @@ TEST_CASE("attention over plain matrices is a near miss") {
 
 TEST_CASE("the exports that fuse have nothing to explain") {
   const std::string name = GENERATE("bert", "clip_sdpa", "gpt2", "llama_lora", "gemma2_dynamo", "t5", "vae_decoder");
-  CHECK_THAT(run_program("onnx-graft", {"explain", fixture(name), "--assume", "right-padding"}).out,
+  CHECK_THAT(run_program("onnx-graft", {"explain", fixture(name), "--assume", "right-padding,equal-names"}).out,
              ContainsSubstring(nothing));
 }
 
@@ -185,6 +185,12 @@ TEST_CASE("a refusal comes with the flags that lift it, and repeated layers come
   CHECK(both.findings[0].rule == "skip-norm");
   CHECK(both.findings[0].lifted_by.empty());
   CHECK(both.findings[1].lifted_by == List<std::string>{"--assume right-padding"});
+}
+
+TEST_CASE("a refusal of what may broadcast names the assumption that lifts it") {
+  const Model model =
+      named_model("(float[B,6] a, float[B,6] b, float[6] g) => (y) { s = Add(a, b) y = LayerNormalization(s, g) }");
+  CHECK(explain(model, rules::all()).findings.at(0).lifted_by == List<std::string>{"--assume equal-names"});
 }
 
 TEST_CASE("a refusal is not tried again on targets that lack the rule") {
