@@ -17,7 +17,10 @@ import onnxruntime as ort
 from measuring import median_bounds
 from tokenizers import Tokenizer
 
-TURNS = [["What is the capital of France?", "Name three rivers, and say where each one ends."], ["And of Spain?", "Why?"]]
+TURNS = [
+    ["What is the capital of France?", "Name three rivers, and say where each one ends."],
+    ["And of Spain?", "Why?"],
+]
 NEW_TOKENS = 24
 ROUNDS = 41
 
@@ -68,7 +71,9 @@ def time_steps(sessions: dict[str, Any], history: int, new: int, rounds: int) ->
     for name, seconds in times.items():
         ratios = [after / before for after, before in zip(seconds, export, strict=True)]
         low, high = median_bounds(ratios)
-        figures = f"{statistics.median(seconds) * 1e3:.0f} ms, {statistics.median(ratios):.2f} ({low:.2f} to {high:.2f})"
+        figures = (
+            f"{statistics.median(seconds) * 1e3:.0f} ms, {statistics.median(ratios):.2f} ({low:.2f} to {high:.2f})"
+        )
         print(f"{new} after {history}", name, figures, sep=" | ", flush=True)
 
 

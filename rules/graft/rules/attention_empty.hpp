@@ -12,9 +12,9 @@ inline constexpr std::string_view non_empty = "non-empty";
 class EmptyGuard {
  public:
   enum class Kernel : uint8_t {
-    /// MultiHeadAttention with a bias or a past, which needs only a batch.
+    /// MultiHeadAttention with a bias or a past, which needs a batch, and leaves its result unwritten for no keys.
     Plain,
-    /// Without them: it crashes on no queries too, and gives NaN for no keys.
+    /// Without them: it crashes on no queries too.
     Tiled,
     /// The standard's Attention, for which ONNX Runtime refuses every size of 0.
     Standard,
@@ -24,8 +24,8 @@ class EmptyGuard {
       : kernel_(kernel),
         no_batch_(b.may_be_zero(a.batch)),
         no_queries_(kernel != Kernel::Plain && (no_batch_ || b.may_be_zero(a.queries))),
-        no_keys_(kernel != Kernel::Plain && b.may_be_zero(a.keys()) &&
-                 (kernel == Kernel::Standard || a.keys() != a.queries)),
+        no_keys_(b.may_be_zero(a.keys()) &&
+                 (kernel == Kernel::Standard || !b.simplest(a.keys() - a.queries).at_least(0))),
         batch_(a.batch),
         keys_(a.keys()) {
     if (!is_needed()) return;
@@ -58,7 +58,7 @@ class EmptyGuard {
 
   /// `shape` is that of the result without the guard: `[batch, queries, width]`.
   Value narrowed(Value result, const Shape& shape, Builder& b) const {
-    if (no_keys_ && kernel_ == Kernel::Tiled) {
+    if (no_keys_ && kernel_ != Kernel::Standard) {
       Value has_keys = b.cast(b.sizes({keys_}), ElementType::Bool);
       result = b.op("Where", {has_keys, result, b.scalar(result->type(), 0)});
     }

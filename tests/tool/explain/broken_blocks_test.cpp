@@ -126,8 +126,8 @@ TEST_CASE("where one break stops a fusion, the first reason names the broken nod
     const std::string bytes = to_bytes(model);
     write_file(folder / "broken.onnx", bytes);
     if (fuses(folder) || !runs(bytes, blocks[change.block].feed)) continue;
-    const Outcome outcome =
-        run_program("onnx-graft", {"explain", folder / "broken.onnx", "--json", "--assume", "right-padding,equal-names"});
+    const Outcome outcome = run_program(
+        "onnx-graft", {"explain", folder / "broken.onnx", "--json", "--assume", "right-padding,equal-names"});
     REQUIRE(outcome.status == 0);
     const auto explanation = nlohmann::json::parse(outcome.out);
     const auto& findings = explanation["findings"];
