@@ -98,3 +98,9 @@ TEST_CASE("a value after a recurrent layer has a type, and so can become an outp
   keep_outputs(model, {{"features", "kept"}});
   CHECK(run_model(to_bytes(model))[0].shape == std::vector<int64_t>{3, 3, 6});
 }
+
+TEST_CASE("after the clean-up alone, ONNX Runtime shares no buffer between axes of one name") {
+  Optimized result = Optimized::from_text(
+      "(float[B,4] x, float[B,4] z) => (float[?,4] y) { a = Identity(x) b = Neg(a) c = Add(b, z) y = Neg(c) }");
+  CHECK(run_model(result.bytes, {.shapes = {{"x", {1, 4}}}})[0].shape == std::vector<int64_t>{3, 4});
+}

@@ -17,7 +17,8 @@ namespace graft::test {
 namespace {
 
 /// Takes the parts out of `[B, S, N, parts, H]`, as the operator's definition lays them out.
-void unpack_attention(onnx::GraphProto& graph) {
+template <class GraphOrFunction>
+void unpack_attention(GraphOrFunction& graph) {
   google::protobuf::RepeatedPtrField<onnx::NodeProto> nodes;
   nodes.Swap(graph.mutable_node());
   for (onnx::NodeProto& node : nodes) {
@@ -153,6 +154,7 @@ std::vector<Array> run_model(const std::string& bytes, const Feed& feed) {
   onnx::ModelProto proto;
   if (!proto.ParseFromString(bytes)) throw std::runtime_error("protobuf cannot parse the model");
   unpack_attention(*proto.mutable_graph());
+  for (onnx::FunctionProto& function : *proto.mutable_functions()) unpack_attention(function);
   Ort::Session session = open_session(proto.SerializeAsString(), feed.runtimes.at(0));
 
   std::mt19937 generator(input_seed);

@@ -128,7 +128,7 @@ class SizeWriter {
       return source->excess == 0 ? read : sink_->make_node("Sub", {read, write(source->excess, scalar)}, {});
     }
     if (const Source* factor = find_factor(size)) return apply("Mul", factor->size, divide(size, factor->size), scalar);
-    if (is_ratio(size)) {  // an integer division by 0 would end the process
+    if (is_ratio(size)) {  // the node that fails on a 0 may come later, and a division by 0 ends the process
       const Shape operands = only_atom(size)->operands;
       return apply("Div", operands[0], larger(operands[1], 1), scalar);
     }
@@ -222,7 +222,8 @@ class SizeWriter {
   bool is_ratio(const Dim& size) const {
     const AtomPtr atom = only_atom(size);
     return atom && atom->kind == Atom::Kind::Quotient && sink_->graph().opset() >= 12 &&
-           atom->operands[1].at_least(0) && !atom->operands[1].is_constant() && can_read(atom->operands);
+           relations_of(sink_->graph()).nonzero(atom->operands[1]) == NonZero::Always &&
+           !atom->operands[1].is_constant() && can_read(atom->operands);
   }
 
   /// Readable sizes that broadcast to `size`, or none. So the value in which they first meet, such as masked logits,

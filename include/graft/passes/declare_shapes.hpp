@@ -44,8 +44,8 @@ inline bool mentions_namesake(const Dim& size) {
   return false;
 }
 
-/// ONNX Runtime takes equal names for equal sizes, when it fuses and when it shares memory. New nodes need the axes of
-/// one name told apart. Without any, it is to see the model as before, and so do the same with it.
+/// ONNX Runtime takes equal names for equal sizes, when it fuses and when it shares memory. A changed graph needs the
+/// axes of one name told apart. Otherwise it is to see the model as before, and so do the same with it.
 inline void declare_shapes(Model& model, bool tells_namesakes_apart) {
   Graph& graph = model.graph();
   const List<std::string> taken = names_of_interface_sizes(graph);

@@ -45,6 +45,12 @@ inline bool has_proven_sizes(const Model& model) {
                      [](const Graph* graph) { return relations_of(*graph).lessons() > 0; });
 }
 
+inline size_t count_computing_nodes(const Graph& graph) {
+  size_t count = 0;
+  for (Node node : Walk(graph)) count += node->is("Constant") ? 0U : 1U;
+  return count;
+}
+
 /// Rewrites, and adds what happened to the report of the steps before.
 inline bool rewrite_further(Model& model, const RuleSet& rules, const OptimizeOptions& options, Report& report) {
   Report more = rewrite(
@@ -115,6 +121,7 @@ inline void note_foreign_operators(const Model& model, const Target& target, Rep
 inline Report optimize(Model& model, const RuleSet& rules, const OptimizeOptions& options) {
   Report report;
   report.nodes_before = model.count_nodes();
+  const size_t computing_before = detail::count_computing_nodes(model.graph());
   detail::promise_sizes(model, rules, options.assumptions);
   if (options.float16) detail::convert_for_target(model, rules, options, *options.float16, report);
   detail::rewrite_further(model, rules, options, report);
@@ -131,7 +138,8 @@ inline Report optimize(Model& model, const RuleSet& rules, const OptimizeOptions
                             fmt::format("opset {} is newer than {}, so the standard's operators pass through unchanged",
                                         opset, detail::newest_opset)});
   }
-  detail::declare_shapes(model, !report.fired.empty());
+  detail::declare_shapes(model,
+                         !report.fired.empty() || detail::count_computing_nodes(model.graph()) != computing_before);
   model.promised_sizes = {};
   report.assumptions = detail::assumptions_of(model, rules);
   report.needs = detail::needed_runtime(model, options.target);
