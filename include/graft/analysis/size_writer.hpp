@@ -1,6 +1,8 @@
 #pragma once
 // The canonical way to compute symbolic sizes in a graph: each is read once, from the first value that has it.
 
+#include <span>
+
 #include <graft/ir/size_relations.hpp>
 
 namespace graft::detail {
@@ -50,12 +52,19 @@ inline bool may_copy_for_zero(const std::optional<Shape>& input, const Shape& ta
   return false;
 }
 
+/// A past has few readers, and a mask may have one in every layer.
+inline std::span<const Use> first_uses(Value value) {
+  constexpr size_t most = 64;
+  return {value->uses().begin(), std::min(value->uses().size(), most)};
+}
+
 /// Whether GroupQueryAttention takes it as its past, which may then be a buffer with room to spare.
 inline bool may_be_buffer(Value value) {
-  return std::any_of(value->uses().begin(), value->uses().end(), [](const Use& use) {
-    if (use.node->is("Cast")) return may_be_buffer(use.node->output());
-    return use.node->is("com.microsoft::GroupQueryAttention") && (use.index == 3 || use.index == 4);
-  });
+  for (const auto& [reader, index] : first_uses(value)) {
+    if (reader->is("Cast") && may_be_buffer(reader->output())) return true;
+    if ((index == 3 || index == 4) && reader->is("com.microsoft::GroupQueryAttention")) return true;
+  }
+  return false;
 }
 
 /// The inputs in the order in which sizes are read from them. ONNX Runtime lets an empty part of a Concat, such as a
@@ -63,8 +72,9 @@ inline bool may_be_buffer(Value value) {
 inline Values inputs_by_trust(const Graph& graph) {
   Values inputs = graph.inputs();
   std::stable_partition(inputs.begin(), inputs.end(), [](Value input) {
-    return !may_be_buffer(input) && std::none_of(input->uses().begin(), input->uses().end(),
-                                                 [](const Use& use) { return use.node->is("Concat"); });
+    const auto uses = first_uses(input);
+    return !may_be_buffer(input) &&
+           std::none_of(uses.begin(), uses.end(), [](const Use& use) { return use.node->is("Concat"); });
   });
   return inputs;
 }
