@@ -369,3 +369,15 @@ TEST_CASE("a cache whose values are narrower than its keys is fused") {
       => (float[B,2,S,16] y, float[B,2,?,24] ck, float[B,2,?,16] cv) { ck = Concat<axis = 2>(pk, k) cv = Concat<axis = 2>(pv, v)
       kt = Transpose<perm = [0, 1, 3, 2]>(ck) s = MatMul(q, kt) p = Softmax(s) y = MatMul(p, cv) })");
 }
+
+TEST_CASE("the standard's Attention loads in a function, where no shape is declared") {
+  const Optimized result =
+      Optimized::from_text(R"((float[B,S,8] x, float[C,T,8] z) => (float[?,?,8] y) <float[8,8] w = random> {
+      h = local.Attend(x, z) y = MatMul(h, w) }
+      <domain: "local", opset_import: ["": 17]> Attend(x, z) => (y) { split = Constant<value_ints = [0, -1, 2, 4]>()
+      rows = Shape<end = 1>(x) rest = Constant<value_ints = [-1, 2, 4]>() sizes = Concat<axis = 0>(rows, rest)
+      q = Reshape(x, split) k = Reshape(z, sizes) s = Einsum<equation = "bsnh,btnh->bnst">(q, k) p = Softmax(s)
+      o = Einsum<equation = "bnst,btnh->bsnh">(p, k) merge = Constant<value_ints = [0, 0, 8]>() y = Reshape(o, merge) })",
+                           {.target = "onnx", .assume = {"non-empty"}});
+  CHECK(result.report.count("attention") == 1);
+}

@@ -59,6 +59,19 @@ inline Value with_hidden_rows_kept(const Sdpa& a, Builder& b) {
   return may_be_nan ? b.op("Add", {raised, b.op("Mul", {row_maxima(bias, b), number(0)})}) : raised;
 }
 
+inline bool is_computed(Value value) { return !value->constant(); }
+
+struct ComputedView : Either<Op<"Reshape", Any, Where<Any, is_computed>>, Op<"Expand", Any, Any>> {};
+
+/// Where it cannot see the width of merged values, the standard's shape inference gives the result a width of 0, and
+/// the model does not load. A computed Slice after the operator hides that.
+inline bool misleads_inference(const Sdpa& a, const Keys& keys, const EmptyGuard& guard, Builder& b) {
+  if (keys.is_cached()) return false;
+  if (guard.is_needed()) return !guard.slices_result();
+  return match<Repeat<Either<FloatCastStep, ReshapeStep, Op<"Transpose", Inner>>, ComputedView>>(keys.merged(a, b)[1])
+      .has_value();
+}
+
 inline Value emit_standard(Sdpa a, Builder& b) {
   b.require_target("Attention-23", a.precision, a.head_size());
   const EmptyGuard guard(a, EmptyGuard::Kernel::Standard, b);
@@ -73,7 +86,7 @@ inline Value emit_standard(Sdpa a, Builder& b) {
   adjusted.bias = with_hidden_rows_kept(a, b);
 
   // All three operands have one rank, and a cache is not to be transposed.
-  const bool by_head = keys.are_held_by_head() && a.keys() != a.queries;
+  const bool by_head = (keys.are_held_by_head() && a.keys() != a.queries) || misleads_inference(a, keys, guard, b);
   const Shape split{a.batch, a.heads, a.queries, a.head_size()};
   Values in{by_head ? b.cast(b.expand(a.query, split), a.precision) : merge_heads(a.query, a.heads, a.queries, a, b)};
   in.append(by_head ? keys.by_head(a, b) : keys.merged(a, b));

@@ -38,6 +38,7 @@ class EmptyGuard {
   }
 
   bool is_needed() const { return no_batch_ || no_queries_ || no_keys_; }
+  bool slices_result() const { return no_queries_; }
 
   /// Query, key, value and bias, with their lengths on the last axis but one. The bias may be null.
   Values widened(Values operands, Builder& b) const {
