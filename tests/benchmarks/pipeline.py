@@ -1,6 +1,6 @@
 """Exports two small pipelines with Optimum, optimizes each folder, and compares the images before and after.
 
-pip install -r tests/fixtures/requirements.txt optimum-onnx==0.1.0 onnxruntime==1.24.2
+pip install -r tests/fixtures/requirements.txt optimum-onnx==0.1.0 onnxruntime==1.32.0
 python tests/benchmarks/pipeline.py build/default/onnx-graft WORK_FOLDER
 """
 

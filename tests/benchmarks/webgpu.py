@@ -73,5 +73,6 @@ if __name__ == "__main__":
             check(sys.argv[1], model, chosen, pathlib.Path(temporary))
             for model in ("llama", "llama_fp16", "llama_lora", "llama_opset23", "qwen3_dynamo", "gpt2")
             for chosen in (["--assume", "right-padding"], [])
+            if chosen or model != "llama_opset23"  # by default it keeps its own operator
         ]
     sys.exit(int(not all(results)))

@@ -107,6 +107,11 @@ TEST_CASE("by default a decoder is exact at every position, and its cache is not
   CHECK_THAT(result.notes(), ContainsSubstring("--assume right-padding allows it"));
 }
 
+TEST_CASE("on WebGPU a single token stays a single query") {
+  Optimized result = Optimized::from_text(block(), {.target = "ort-webgpu", .feeds = all_steps()});
+  CHECK(int_attribute(first_node(result.model, "MultiHeadAttention"), "num_heads", 0) == 4);
+}
+
 TEST_CASE("by default a decoder takes any mask, and inputs that broadcast") {
   const std::string target = GENERATE("ort-cpu", "ort-cuda", "onnx");
   const auto [type, flags] = GENERATE(table<std::string, std::string>({

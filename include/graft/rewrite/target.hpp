@@ -114,6 +114,7 @@ inline List<Target> builtin_targets() {
   return {
       ort("ort-cpu",
           {{"MultiHeadAttention/bias", floats},
+           {"MultiHeadAttention/folded", floats},
            {"MultiHeadAttention/folded-past", floats},
            {"GroupQueryAttention/outer-rotary", floats},
            {"GroupQueryAttention/bias", floats},
@@ -128,7 +129,8 @@ inline List<Target> builtin_targets() {
            {"SkipLayerNormalization", all},
            {"SkipSimplifiedLayerNormalization", all}}),
       ort("ort-cuda",
-          {{"MultiHeadAttention/packed-qkv", floats},
+          {{"MultiHeadAttention/folded", floats},
+           {"MultiHeadAttention/packed-qkv", floats},
            {"MultiHeadAttention/packed-kv", floats},
            {"GroupQueryAttention", halves, 8, 256},
            {"GroupQueryAttention/softcap", halves},

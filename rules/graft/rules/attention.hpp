@@ -29,7 +29,8 @@ inline bool take_causal_flag(Sdpa& a, bool has_key_for_each_query) {
 inline Value emit_multi_head(Sdpa a, Builder& b) {
   using Kernel = EmptyGuard::Kernel;
   b.require_target("MultiHeadAttention", a.precision, a.head_size());
-  Keys keys(a, a.keys() != a.queries, b);  // without a past, repeating the keys costs no more than folding
+  // Without a past, repeating the keys costs no more than folding.
+  Keys keys(a, a.keys() != a.queries && b.target().runs("MultiHeadAttention/folded"), b);
   const bool folds = keys.heads != a.heads;
   const bool same_sizes = a.value->dim(3) == a.head_size();  // else it takes neither a past nor keys head by head
   const bool takes_past = same_sizes && (!folds || b.target().runs("MultiHeadAttention/folded-past"));
