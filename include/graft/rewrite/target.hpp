@@ -77,94 +77,124 @@ struct Target {
   }
 };
 
-/// The first is the default. docs/targets.md says why a form is missing or limited.
-inline List<Target> builtin_targets() {
+namespace detail {
+
+/// What all providers of ONNX Runtime run, then the provider's `own` rows, and those that are `newer` than 1.24.
+inline Target ort_target(const char* name, const List<Target::Form>& own, const List<Target::Form>& newer) {
+  using enum ElementType;
+  const List<ElementType> floats{Float32, Float16};
+  const List<ElementType> all{Float32, Float16, BFloat16};
+  constexpr int64_t layer_norm_opset = 17;
+  const List<Target::Tested> tested{{{1, 24}, 25, 13}, {{1, 32}, 28, 14}};
+  Target target{name,
+                {{"MultiHeadAttention", floats},
+                 {"GroupQueryAttention", floats, 8},
+                 {"GroupQueryAttention/rotary", all, 16},
+                 {"GroupQueryAttention/packed-qkv", all},
+                 {"RotaryEmbedding", floats},
+                 {"LayerNormalization-17", floats},
+                 {"SimplifiedLayerNormalization", floats},
+                 {"SkipLayerNormalization", floats},
+                 {"SkipLayerNormalization/bias", floats},
+                 {"SkipSimplifiedLayerNormalization", floats},
+                 {"Gelu", floats},
+                 {"FastGelu", floats},
+                 {"BiasGelu", floats},
+                 {"QuickGelu", floats}},
+                layer_norm_opset,
+                false,
+                "ONNX Runtime",
+                tested,
+                tested[0].release};
+  target.forms.append(own);
+  for (const Target::Form& form : newer) target.forms.push_back(form).since = tested.back().release;
+  return target;
+}
+
+inline Target ort_cpu() {
+  using enum ElementType;
+  const List<ElementType> floats{Float32, Float16};
+  const List<ElementType> all{Float32, Float16, BFloat16};
+  return ort_target("ort-cpu",
+                    {{"MultiHeadAttention/bias", floats},
+                     {"MultiHeadAttention/folded", floats},
+                     {"MultiHeadAttention/folded-past", floats},
+                     {"GroupQueryAttention/outer-rotary", floats},
+                     {"GroupQueryAttention/bias", floats},
+                     {"GroupQueryAttention/softcap", floats},
+                     {"GroupQueryAttention/uneven-rows", floats},
+                     {"SkipSimplifiedLayerNormalization/bias", floats}},
+                    {{"MultiHeadAttention/empty", floats},
+                     {"GroupQueryAttention/chunks", floats},
+                     {"Attention/zeros", all},
+                     {"LayerNormalization-17", all},
+                     {"SimplifiedLayerNormalization", all},
+                     {"SkipLayerNormalization", all},
+                     {"SkipSimplifiedLayerNormalization", all}});
+}
+
+inline Target ort_cuda() {
   using enum ElementType;
   const List<ElementType> single{Float32};
   const List<ElementType> floats{Float32, Float16};
   const List<ElementType> halves{Float16, BFloat16};
   const List<ElementType> all{Float32, Float16, BFloat16};
-  const auto ort = [&](const char* name, const List<Target::Form>& own, const List<Target::Form>& newer) {
-    constexpr int64_t layer_norm_opset = 17;
-    const List<Target::Tested> tested{{{1, 24}, 25, 13}, {{1, 32}, 28, 14}};
-    Target target{name,
-                  {{"MultiHeadAttention", floats},
-                   {"GroupQueryAttention", floats, 8},
-                   {"GroupQueryAttention/rotary", all, 16},
-                   {"GroupQueryAttention/packed-qkv", all},
-                   {"RotaryEmbedding", floats},
-                   {"LayerNormalization-17", floats},
-                   {"SimplifiedLayerNormalization", floats},
-                   {"SkipLayerNormalization", floats},
-                   {"SkipLayerNormalization/bias", floats},
-                   {"SkipSimplifiedLayerNormalization", floats},
-                   {"Gelu", floats},
-                   {"FastGelu", floats},
-                   {"BiasGelu", floats},
-                   {"QuickGelu", floats}},
-                  layer_norm_opset,
-                  false,
-                  "ONNX Runtime",
-                  tested,
-                  tested[0].release};
-    target.forms.append(own);
-    for (const Target::Form& form : newer) target.forms.push_back(form).since = tested.back().release;
-    return target;
-  };
+  return ort_target("ort-cuda",
+                    {{"MultiHeadAttention/folded", floats},
+                     {"MultiHeadAttention/packed-qkv", floats},
+                     {"MultiHeadAttention/packed-kv", floats},
+                     {"GroupQueryAttention", halves, 8, 256},
+                     {"GroupQueryAttention/softcap", halves},
+                     {"GroupQueryAttention/uneven-rows", halves},
+                     {"RotaryEmbedding", all},
+                     {"LayerNormalization-17", all},
+                     {"SimplifiedLayerNormalization", all},
+                     {"SkipLayerNormalization", single},
+                     {"SkipSimplifiedLayerNormalization", single},
+                     {"SkipSimplifiedLayerNormalization/bias", floats},
+                     {"Gelu", all},
+                     {"FastGelu", all},
+                     {"GroupNorm", floats, 2, 512},
+                     {"SkipGroupNorm", floats},
+                     {"NhwcConv", floats},
+                     {"BiasSplitGelu", floats, 1, INT64_MAX, {2560, 5120, 6144, 10240, 12288}},
+                     {"BiasAdd", floats, 1, INT64_MAX, {320, 640, 1280}}},
+                    {{"GroupQueryAttention/chunks", halves},
+                     {"Attention/zeros", all},
+                     {"SkipLayerNormalization", all},
+                     {"SkipSimplifiedLayerNormalization", all},
+                     {"BiasGelu", all}});
+}
+
+inline Target ort_webgpu() {
+  using enum ElementType;
+  const List<ElementType> single{Float32};
+  const List<ElementType> floats{Float32, Float16};
+  const List<ElementType> all{Float32, Float16, BFloat16};
+  return ort_target("ort-webgpu",
+                    {{"MultiHeadAttention", floats, 1, 256},
+                     {"GroupQueryAttention", floats, 8, 256},
+                     {"GroupQueryAttention/bias", floats},
+                     {"GroupQueryAttention/outer-rotary", floats},
+                     {"QuickGelu", single},
+                     {"BiasSplitGelu", single, 1, INT64_MAX, {2560, 5120, 10240}},
+                     {"BiasAdd", floats, 1, INT64_MAX, {320, 640, 1280}}},
+                    {{"GroupQueryAttention/uneven-rows", floats},
+                     {"Attention/zeros", all},
+                     {"SkipSimplifiedLayerNormalization/bias", floats},
+                     {"QuickGelu", floats}});
+}
+
+}  // namespace detail
+
+/// The first is the default. docs/targets.md says why a form is missing or limited.
+inline List<Target> builtin_targets() {
+  using enum ElementType;
+  const List<ElementType> all{Float32, Float16, BFloat16};
   return {
-      ort("ort-cpu",
-          {{"MultiHeadAttention/bias", floats},
-           {"MultiHeadAttention/folded", floats},
-           {"MultiHeadAttention/folded-past", floats},
-           {"GroupQueryAttention/outer-rotary", floats},
-           {"GroupQueryAttention/bias", floats},
-           {"GroupQueryAttention/softcap", floats},
-           {"GroupQueryAttention/uneven-rows", floats},
-           {"SkipSimplifiedLayerNormalization/bias", floats}},
-          {{"MultiHeadAttention/empty", floats},
-           {"GroupQueryAttention/chunks", floats},
-           {"Attention/zeros", all},
-           {"LayerNormalization-17", all},
-           {"SimplifiedLayerNormalization", all},
-           {"SkipLayerNormalization", all},
-           {"SkipSimplifiedLayerNormalization", all}}),
-      ort("ort-cuda",
-          {{"MultiHeadAttention/folded", floats},
-           {"MultiHeadAttention/packed-qkv", floats},
-           {"MultiHeadAttention/packed-kv", floats},
-           {"GroupQueryAttention", halves, 8, 256},
-           {"GroupQueryAttention/softcap", halves},
-           {"GroupQueryAttention/uneven-rows", halves},
-           {"RotaryEmbedding", all},
-           {"LayerNormalization-17", all},
-           {"SimplifiedLayerNormalization", all},
-           {"SkipLayerNormalization", single},
-           {"SkipSimplifiedLayerNormalization", single},
-           {"SkipSimplifiedLayerNormalization/bias", floats},
-           {"Gelu", all},
-           {"FastGelu", all},
-           {"GroupNorm", floats, 2, 512},
-           {"SkipGroupNorm", floats},
-           {"NhwcConv", floats},
-           {"BiasSplitGelu", floats, 1, INT64_MAX, {2560, 5120, 6144, 10240, 12288}},
-           {"BiasAdd", floats, 1, INT64_MAX, {320, 640, 1280}}},
-          {{"GroupQueryAttention/chunks", halves},
-           {"Attention/zeros", all},
-           {"SkipLayerNormalization", all},
-           {"SkipSimplifiedLayerNormalization", all},
-           {"BiasGelu", all}}),
-      ort("ort-webgpu",
-          {{"MultiHeadAttention", floats, 1, 256},
-           {"GroupQueryAttention", floats, 8, 256},
-           {"GroupQueryAttention/bias", floats},
-           {"GroupQueryAttention/outer-rotary", floats},
-           {"QuickGelu", single},
-           {"BiasSplitGelu", single, 1, INT64_MAX, {2560, 5120, 10240}},
-           {"BiasAdd", floats, 1, INT64_MAX, {320, 640, 1280}}},
-          {{"GroupQueryAttention/uneven-rows", floats},
-           {"Attention/zeros", all},
-           {"SkipSimplifiedLayerNormalization/bias", floats},
-           {"QuickGelu", floats}}),
+      detail::ort_cpu(),
+      detail::ort_cuda(),
+      detail::ort_webgpu(),
       {"onnx",
        {{"Attention-23", all},
         {"RotaryEmbedding-23", all},

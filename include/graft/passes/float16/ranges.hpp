@@ -67,8 +67,8 @@ class RangeGuard {
       // So close to 0, the rounding of the layer before it decides whether it is 0.
       std::unordered_set<Node> chain = keep_upstream(*plan_, node->inputs());
       chain.insert(node);
-      for (Node step : chain) {
-        for (Value input : step->inputs()) {
+      for (Node step : plan_->flow.nodes()) {
+        for (Value input : chain.contains(step) ? step->inputs() : Values{}) {
           if (is_float32(input) && input->producer()) plan_->kept.insert(input->producer());
         }
       }
