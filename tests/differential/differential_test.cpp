@@ -90,11 +90,13 @@ bool is_exact_with_small_bias(const Case& subject, const Feed& feed, const std::
 }
 
 /// Whether the original is about as far from its own float64 form, as where it divides by nearly zero.
-bool is_rounding(double error, const Case& subject, const Feed& feed) {
+bool is_rounding(double error, const Case& subject, const Feed& feed) try {
   const auto& [text, opset, target, assumptions] = subject;
   std::string precise = edited(text, "float", "double");
   if (precise.find("to = 1>") != std::string::npos) precise = edited(precise, "to = 1>", "to = 11>");
   return error < 4 * runner_error(bytes_of(text, opset), bytes_of(precise, opset), feed);
+} catch (const Error&) {
+  return false;
 }
 
 /// ONNX Runtime takes an empty part of any shape into a Concat. The standard and our runner do not.

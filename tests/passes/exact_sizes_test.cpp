@@ -104,3 +104,12 @@ TEST_CASE("after the clean-up alone, ONNX Runtime shares no buffer between axes 
       "(float[B,4] x, float[B,4] z) => (float[?,4] y) { a = Identity(x) b = Neg(a) c = Add(b, z) y = Neg(c) }");
   CHECK(run_model(result.bytes, {.shapes = {{"x", {1, 4}}}})[0].shape == std::vector<int64_t>{3, 4});
 }
+
+TEST_CASE("a computed 0 copies its input's size where one empty axis makes two") {
+  Optimized result =
+      Optimized::from_text(R"((float[B,4] x) => (float[?,?,4] y) <int64[1] one = {1}, int64[1] second = {1}> {
+      rows = Shape<end = 1>(x) times = Concat<axis = 0>(one, rows, one) u = Unsqueeze(x, second) t = Tile(u, times)
+      w = Concat<axis = 1>(t, t) flat = Flatten<axis = 2>(w) size = Shape(w) y = Reshape(flat, size) })",
+                           {.feeds = {{}, {{{"B", 0}}}}});
+  CHECK(run_model(result.bytes, {{{"B", 0}}})[0].shape == std::vector<int64_t>{0, 4, 4});
+}

@@ -11,6 +11,16 @@ inline void regroup(ShapeContext& c, Shape shape) {
   c.out().elements = c.in(0)->facts.elements;
 }
 
+/// Whether one cause can make both sizes 0, as a factor that they share does.
+inline bool vanish_together(const ShapeContext& c, const Dim& size, const Dim& other) {
+  const Terms terms = size.terms();
+  for (const AtomPtr& atom : terms.size() == 1 ? terms[0].atoms : List<AtomPtr>{}) {
+    const Dim factor = Dim::from_term({1, {atom}});
+    if (c.known->nonzero(factor) != NonZero::Always && c.known->is_zero_with(factor, other)) return true;
+  }
+  return c.known->is_zero_with(size, other);
+}
+
 /// Without `allowzero`, a 0 copies the input's size in its place, and so does a computed size that turns out to be 0.
 inline Dim copying_zero(ShapeContext& c, const Shape& target, size_t axis) {
   Value input = c.in(0);
@@ -29,7 +39,7 @@ inline Dim copying_zero(ShapeContext& c, const Shape& target, size_t axis) {
   bool fails = c.known->is_zero_with(size, product(input->shape()));
   for (size_t other = 0; other < target.size(); ++other) {
     const Dim& beside = target[other] == 0 && other < input->rank() ? input->shape()[other] : target[other];
-    fails = fails && (other == axis || (beside.at_least(0) && !c.known->is_zero_with(size, beside)));
+    fails = fails && (other == axis || (beside.at_least(0) && !vanish_together(c, size, beside)));
   }
   return fails ? size : nonzero_or(size, copied);
 }
