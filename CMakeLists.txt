@@ -82,7 +82,7 @@ endfunction()
 graft_add_headers(text graft::graft ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 if(runner IN_LIST components)
   add_subdirectory(src)
-  graft_add_headers(tool graft::runner CLI11::CLI11 nlohmann_json::nlohmann_json)
+  graft_add_headers(tool graft::runner CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
   graft_add_headers(testing graft::runner graft::text Catch2::Catch2)
 endif()
 

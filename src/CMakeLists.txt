@@ -20,15 +20,12 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 if(cuda IN_LIST components)
-  add_library(graft-cuda-code OBJECT cuda.cu)
-  target_compile_features(graft-cuda-code PUBLIC cxx_std_20)
-  target_include_directories(graft-cuda-code PUBLIC . "${PROJECT_SOURCE_DIR}/include")
-  target_compile_options(graft-cuda-code PRIVATE -std=c++20 --expt-relaxed-constexpr  # CMake 3.25.1 has no cuda_std_20
+  add_library(graft-cuda-module MODULE cuda.cu)
+  target_compile_features(graft-cuda-module PRIVATE cxx_std_20)
+  target_include_directories(graft-cuda-module PRIVATE . "${PROJECT_SOURCE_DIR}/include")
+  target_compile_options(graft-cuda-module PRIVATE -std=c++20 --expt-relaxed-constexpr  # CMake 3.25.1 has no cuda_std_20
                          "$<$<BOOL:${GRAFT_BUILD_TESTS}>:--Werror=all-warnings;-Xcompiler=-Wall,-Wextra,-Werror>")
-  target_link_libraries(graft-cuda-code PUBLIC CUDA::cublas)
-
-  add_library(graft-cuda-module MODULE)
-  target_link_libraries(graft-cuda-module PRIVATE graft-cuda-code)
+  target_link_libraries(graft-cuda-module PRIVATE CUDA::cublas)
   target_link_options(graft-cuda-module PRIVATE LINKER:--no-undefined -static-libstdc++)
   set_target_properties(graft-cuda-module PROPERTIES OUTPUT_NAME graft-cuda INSTALL_RPATH_USE_LINK_PATH ON
                                                      LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")

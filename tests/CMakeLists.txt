@@ -49,11 +49,18 @@ target_compile_definitions(graft-tests PRIVATE _GLIBCXX_ASSERTIONS "GRAFT_SOURCE
 add_dependencies(graft-tests onnx-graft first-rewriter list-attention custom-operator team-graft)
 catch_discover_tests(graft-tests)
 
+# `./dev gpu` takes these to another machine, so they are linked as the command is.
+add_executable(gpu-tests gpu/gpu_main.cpp)
+add_executable(time-runner EXCLUDE_FROM_ALL benchmarks/time_runner.cpp)
+foreach(target gpu-tests time-runner)
+  target_include_directories(${target} PRIVATE .)
+  target_link_libraries(${target} PRIVATE graft::runner $<TARGET_NAME_IF_EXISTS:graft::cuda>)
+  target_compile_definitions(${target} PRIVATE FMT_HEADER_ONLY)
+  target_link_options(${target} PRIVATE $<$<PLATFORM_ID:Linux>:-static-libstdc++>)
+endforeach()
+target_compile_options(time-runner PRIVATE -O2)
 if(TARGET graft::cuda)
-  add_executable(gpu-tests runner/gpu_main.cpp)
-  target_include_directories(gpu-tests PRIVATE .)
-  target_link_libraries(gpu-tests PRIVATE graft graft-cuda-code)
-  add_test(NAME "CUDA agrees with the CPU in every kernel" COMMAND gpu-tests)
+  add_test(NAME "CUDA agrees with the CPU in every kernel" COMMAND gpu-tests cuda)
   set_tests_properties("CUDA agrees with the CPU in every kernel" PROPERTIES SKIP_RETURN_CODE 77)
 endif()
 
@@ -76,10 +83,6 @@ endforeach()
 add_executable(one-rule benchmarks/one_rule.cpp)
 target_compile_definitions(one-rule PRIVATE WITH_LOAD_AND_SAVE)
 target_link_libraries(one-rule PRIVATE graft)
-
-add_executable(time-runner EXCLUDE_FROM_ALL benchmarks/time_runner.cpp)
-target_link_libraries(time-runner PRIVATE graft::runner)
-target_compile_options(time-runner PRIVATE -O2)
 
 add_executable(time-graph EXCLUDE_FROM_ALL benchmarks/time_graph.cpp)
 target_link_libraries(time-graph PRIVATE graft graft-allocator)

@@ -80,8 +80,8 @@ TEST_CASE("bad external data is named") {
   CHECK_THAT(error_of(model_with_external("weights", 3)), ContainsSubstring("past the end"));
   CHECK_THAT(error_of(model_with_external("weights", 2, {{"length", "4"}})), ContainsSubstring("has 4 bytes"));
   CHECK_THAT(error_of(model_with_external("weights", 2, {{"offset", "-1"}})), ContainsSubstring("external offset"));
-  CHECK_THAT(error_of(model_with_external(folder / "weights", 2)), ContainsSubstring("not in the model's folder"));
-  CHECK_THAT(error_of(model_with_external("a/../../weights", 2)), ContainsSubstring("not in the model's folder"));
+  CHECK_THAT(error_of(model_with_external(folder / "weights", 2)), ContainsSubstring("out of the model's folder"));
+  CHECK_THAT(error_of(model_with_external("a/../../weights", 2)), ContainsSubstring("out of the model's folder"));
 }
 
 TEST_CASE("a model over 2 GB is saved with external data") {
@@ -146,8 +146,9 @@ TEST_CASE("a model in a read-only Hugging Face cache is read through its links")
   }
   SECTION("and saved in place, which leaves the blobs alone") {
     Model model = load(snapshot / "model.onnx");
-    save(model, snapshot / "model.onnx", {.external_data = true, .data_name = "веса 1.onnx_data"});
+    save(model, snapshot / "model.onnx", {.external_data = true, .data_name = "веса 1.onnx_data", .overwrite = true});
     CHECK_FALSE(fs::is_symlink(snapshot / "model.onnx"));
+    CHECK_FALSE(fs::is_symlink(snapshot / "веса 1.onnx_data"));
     CHECK(read_file(snapshot / "веса 1.onnx_data") == weights);
     CHECK(read_file(blobs / "1f") == model_with_external("веса 1.onnx_data", 300));
   }

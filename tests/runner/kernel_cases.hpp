@@ -1,6 +1,5 @@
 #pragma once
-// A use of every kernel in every type, to compare one back end with another. It needs no library, so that
-// gpu_main.cpp builds wherever there is an nvcc.
+// A use of every kernel in every type, to compare one back end with another.
 
 #include <algorithm>
 #include <random>

@@ -4,6 +4,7 @@
 #include <graft/io/fields.hpp>
 #include <graft/io/mapped_file.hpp>
 #include <graft/io/wire.hpp>
+#include <graft/ir/table.hpp>
 
 namespace graft::detail {
 
@@ -55,15 +56,27 @@ inline Message::Views data_locations(
   return locations;
 }
 
-/// Whether `model` is an ONNX file with weights in the file of this name beside it.
-inline bool has_weights_in(const std::filesystem::path& model, const std::filesystem::path& name) try {
-  const ByteSource file = map_file(model);
-  for (const std::string_view location : data_locations({file.bytes.text()}, Holder::Model, PageTrail(file))) {
-    if (std::filesystem::path(location).lexically_normal() == name) return true;
-  }
-  return false;
+/// Going by its outermost fields.
+inline bool is_model_file(const ByteSource& file) try {
+  const Message model(file.bytes.text(), PageTrail(file));
+  return model.peek_integer(field::Model::ir_version) > 0 && !model.peek(field::Model::graph).empty();
 } catch (const Error&) {
   return false;
+}
+
+/// The files that exist and hold weights of the model at `path`; none if that is no model.
+inline List<std::string> data_files_of(const std::filesystem::path& path) try {
+  const ByteSource file = map_file(path);
+  Table<size_t> seen;
+  List<std::string> files;
+  std::error_code missing;
+  for (const std::string_view location : data_locations({file.bytes.text()}, Holder::Model, PageTrail(file))) {
+    const std::filesystem::path data = path.parent_path() / std::filesystem::path(location).lexically_normal();
+    if (seen.add(data.string()) && std::filesystem::exists(data, missing)) files.push_back(data.string());
+  }
+  return files;
+} catch (const Error&) {
+  return {};
 }
 
 }  // namespace graft::detail

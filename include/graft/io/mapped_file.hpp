@@ -33,6 +33,16 @@ class FileDescriptor {
   int descriptor_;
 };
 
+/// False, with `errno` set, if it fails.
+inline bool write_all(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return false;
+    bytes.remove_prefix(static_cast<size_t>(std::max<ssize_t>(written, 0)));
+  }
+  return true;
+}
+
 /// Bytes that tensors can refer to without a copy: a mapped file, or a buffer.
 struct ByteSource {
   static constexpr size_t head_size = 512;  // a packed weight starts with a head's worth of each part

@@ -2,6 +2,7 @@
 // A folder with models and other files in it, such as an exported pipeline.
 
 #include <graft/io/load.hpp>
+#include <graft/io/output_folder.hpp>
 #include <graft/io/save.hpp>
 
 namespace graft {
@@ -18,14 +19,25 @@ struct ModelFolder {
   List<Component> components;
   /// All else but the models' external data and `.git`, from the folder on. Folders are listed too, before their files.
   List<std::filesystem::path> others;
+  /// What cannot be copied: dangling links, pipes, sockets and devices.
+  List<std::filesystem::path> left_out{};
 };
 
 namespace detail {
 
-/// Symbolic links are followed, as a Hugging Face cache needs.
-inline void list_folder(const std::filesystem::path& root, const std::filesystem::path& inner,
-                        List<std::filesystem::path>& found) {
+/// macOS keeps the attributes of `model.onnx` in `._model.onnx`.
+inline bool is_model_name(const std::filesystem::path& path) {
+  return path.extension() == ".onnx" && !path.filename().native().starts_with("._");
+}
+
+[[noreturn]] inline void throw_leaving_link(const std::filesystem::path& link) {
+  throw Error("{:?} is a link that leads out of the folder, to {:?}; put a copy in its place, or remove it",
+              link.string(), resolved(link).string());
+}
+
+inline void list_folder(ModelFolder& folder, const std::filesystem::path& inner, List<std::filesystem::path>& found) {
   namespace fs = std::filesystem;
+  const fs::path& root = folder.root;
   List<fs::path> names;
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(root / inner, error))
@@ -34,24 +46,46 @@ inline void list_folder(const std::filesystem::path& root, const std::filesystem
   std::sort(names.begin(), names.end());
   for (const fs::path& name : names) {
     if (name == ".git") continue;
-    const fs::path path = found.push_back(inner / name);
-    if (!fs::is_directory(root / path, error)) continue;
+    const fs::path path = inner / name;
+    const fs::file_status status = fs::status(root / path, error);
+    if (error == std::errc::permission_denied)
+      throw Error("cannot read {:?}: {}", (root / path).string(), error.message());
+    (fs::is_regular_file(status) || fs::is_directory(status) ? found : folder.left_out).push_back(path);
+    if (!fs::is_directory(status)) continue;
     for (fs::path outer = path; !outer.empty();) {
       outer = outer.parent_path();
       if (same_file(root / outer, root / path))
         throw Error("{:?} is a link to a folder that holds it", (root / path).string());
     }
-    list_folder(root, path, found);
+    if (!is_within(root / path, root)) throw_leaving_link(root / path);
+    list_folder(folder, path, found);
   }
 }
 
-inline bool is_within(const std::filesystem::path& path, const std::filesystem::path& folder) {
-  return *resolved(path).lexically_relative(resolved(folder)).begin() != "..";
+/// A link may lead to a file beside those that the models' own links lead to, as in a Hugging Face cache.
+inline void require_links_inside(const ModelFolder& folder) {
+  List<std::filesystem::path> stores;
+  for (const ModelFolder::Component& component : folder.components)
+    stores.push_back(resolved(folder.root / component.path).parent_path());
+  for (const std::filesystem::path& other : folder.others) {
+    const std::filesystem::path path = folder.root / other;
+    if (!is_within(path, folder.root) && !stores.contains(resolved(path).parent_path())) throw_leaving_link(path);
+  }
 }
 
-inline void require_free(const ModelFolder& folder, const std::filesystem::path& path) {
+inline void copy_file(const std::filesystem::path& from, const std::filesystem::path& to, const Progress& progress) {
+  const ByteSource source = map_file(from);
+  OutputFile copy(to, Access::of(from), false);
+  copy.write(
+      Tensor::stored(ElementType::UInt8, {std::ssize(source.bytes.span)}, source.bytes.span.size(), source.reader(0)));
+  copy.finish(progress);
+  copy.commit();
+}
+
+inline void require_copyable(const ModelFolder& folder, const std::filesystem::path& path) {
   if (is_within(path, folder.root)) throw Error("cannot write {:?}: it is part of the input", path.string());
   OutputFolder::require_free(path);
+  require_links_inside(folder);
 }
 
 /// Loaders look for the weights under the name that they had. Where that is not one name, or is taken, it is a new one.
@@ -72,9 +106,9 @@ inline SaveOptions layout_for(const Model& model, const std::filesystem::path& p
 inline ModelFolder load_folder(const std::filesystem::path& root, const Progress& progress = {}) {
   ModelFolder folder{root, {}, {}};
   List<std::filesystem::path> paths;
-  detail::list_folder(root, {}, paths);
+  detail::list_folder(folder, {}, paths);
   const auto is_model = [&](const std::filesystem::path& path) {
-    return path.extension() == ".onnx" && !std::filesystem::is_directory(root / path);
+    return detail::is_model_name(path) && !std::filesystem::is_directory(root / path);
   };
   const auto count = static_cast<size_t>(std::count_if(paths.begin(), paths.end(), is_model));
   if (count == 0) throw Error("{:?} has no .onnx file; export the pipeline to ONNX first", root.string());
@@ -91,29 +125,40 @@ inline ModelFolder load_folder(const std::filesystem::path& root, const Progress
   return folder;
 }
 
+/// For a terminal; empty if all of it can be copied.
+inline std::string summarize(const ModelFolder& folder) {
+  std::string text;
+  for (const std::filesystem::path& path : folder.left_out)
+    text += fmt::format("left out {:?}, which leads to no file or folder\n", path.string());
+  return text;
+}
+
 /// Saves the models and copies the rest. The folder appears whole or not at all, and `path` must be new or empty.
-/// A model that had external data keeps it.
+/// A model that had external data keeps it, and all files keep their permissions.
 inline void save_folder(ModelFolder& folder, const std::filesystem::path& path, const SaveOptions& options = {}) {
-  detail::require_free(folder, path);
-  const OutputFolder output(path);
+  detail::require_copyable(folder, path);
+  const OutputFolder output(path, folder.root);
   for (const std::filesystem::path& other : folder.others) {
     if (std::filesystem::is_directory(folder.root / other)) {
-      std::filesystem::create_directory(output / other);
-      continue;
+      output.add_folder(other, folder.root / other);
+    } else {
+      detail::copy_file(folder.root / other, output / other, options.progress);
     }
-    const detail::ByteSource source = detail::map_file(folder.root / other);
-    OutputFile copy(output / other);
-    copy.write(Tensor::stored(ElementType::UInt8, {std::ssize(source.bytes.span)}, source.bytes.span.size(),
-                              source.reader(0)));
-    copy.finish(options.progress);
-    copy.commit();
   }
   for (auto& [inner, model] : folder.components) {
     SaveOptions layout = detail::layout_for(model, output / inner, options);
     layout.progress = [&, step = "writing " + inner.string()](const std::string&, size_t done, size_t total) {
       if (options.progress) options.progress(step, done, total);
     };
-    save(model, output / inner, layout);
+    const Saved saved = save(model, output / inner, layout);
+    const List<std::string>& sources = model.source_files;
+    if (sources.empty()) continue;
+    const auto access_like = [&](const std::string& source) {
+      return detail::Access::of(source).as_private_as(options.other_inputs);
+    };
+    access_like(sources[0]).give_to(output / inner);
+    if (!saved.data_file.empty())
+      access_like(sources.back()).as_private_as(sources).give_to(std::filesystem::path(saved.data_file));
   }
   output.commit();
 }

@@ -7,7 +7,8 @@
 namespace graft {
 
 /// Values for some inputs of a model, which ONNX Runtime feeds while the adapter is active.
-inline void save_onnx_adapter(const NamedTensors& parameters, const std::filesystem::path& path) {
+inline void save_onnx_adapter(const NamedTensors& parameters, const std::filesystem::path& path,
+                              const OutputOptions& options = {}) {
   std::string head;
   const auto put = [&](auto number) {
     head.append(reinterpret_cast<const char*>(&number), sizeof number);
@@ -55,7 +56,8 @@ inline void save_onnx_adapter(const NamedTensors& parameters, const std::filesys
   }
   if (end > INT32_MAX) throw Error("an .onnx_adapter file cannot be larger than 2 GB");
 
-  OutputFile file(path);
+  const auto is_adapter = [](const detail::ByteSource& old) { return old.bytes.text().substr(0, 8).ends_with("TORT"); };
+  OutputFile file(path, options, {"an .onnx_adapter file", is_adapter});
   file.write(head);
   for (size_t index = 0; const NamedTensor& parameter : parameters) {
     file.pad_to(slots[index++]);

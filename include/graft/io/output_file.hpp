@@ -2,7 +2,8 @@
 
 #include <atomic>
 
-#include <graft/io/mapped_file.hpp>
+#include <graft/io/access.hpp>
+#include <graft/io/paths.hpp>
 #include <graft/ir/parallel_reader.hpp>
 #include <graft/ir/progress.hpp>
 
@@ -15,31 +16,37 @@ inline std::filesystem::path temporary_beside(const std::filesystem::path& path)
   return path.parent_path() / fmt::format(".graft-{}-{}.partial", ::getpid(), ++counter);
 }
 
-inline std::filesystem::path folder_of(const std::filesystem::path& path) {
-  return path.has_parent_path() ? path.parent_path() : ".";
-}
-
 /// Puts a change of names on the disk before the next one. Not every file system can.
 inline void sync_folder_of(const std::filesystem::path& path) {
   const FileDescriptor folder(::open(folder_of(path).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (folder.get() >= 0) ::fsync(folder.get());
 }
 
-inline std::filesystem::path resolved(const std::filesystem::path& path) {
-  if (path.empty()) throw Error("a path is empty");
-  const std::filesystem::path whole = std::filesystem::weakly_canonical(std::filesystem::absolute(path));
-  return whole.has_filename() ? whole : whole.parent_path();
-}
-
 }  // namespace detail
+
+struct OutputOptions {
+  /// The files that the output is made from. It replaces none, and a new file is as private as they are.
+  List<std::string> inputs{};
+  /// Replace a file of another kind too.
+  bool overwrite = false;
+};
+
+/// What an output holds. Without `overwrite`, it replaces only an empty file or one of its own kind.
+struct FileKind {
+  std::string_view name{};
+  bool (*is_in)(const detail::ByteSource& file) = nullptr;
+};
 
 /// A file that appears whole, on `commit`, or not at all. Until then it has no name, where the file system allows that,
 /// so not even a killed process leaves it behind.
 class OutputFile {
  public:
-  /// A file that replaces another goes to the disk before it appears, and so does one that is `durable`.
-  explicit OutputFile(std::filesystem::path path, bool durable = false)
-      : path_(std::move(path)), temporary_(detail::temporary_beside(path_)), durable_(durable), file_(create()) {}
+  /// A file that replaces another keeps its permissions, and goes to the disk before it appears.
+  explicit OutputFile(std::filesystem::path path, const OutputOptions& options = {}, const FileKind& kind = {})
+      : path_(std::move(path)), temporary_(detail::temporary_beside(path_)), file_(create(admit(options, kind))) {}
+  /// For a file that belongs to another. Whatever is at `path` is not looked at.
+  OutputFile(std::filesystem::path path, const detail::Access& access, bool durable)
+      : path_(std::move(path)), temporary_(detail::temporary_beside(path_)), durable_(durable), file_(create(access)) {}
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile() {
@@ -86,34 +93,86 @@ class OutputFile {
     if (has_temporary_name_ || !link_as(path_)) {
       if (!has_temporary_name_ && !link_as(temporary_)) fail();
       has_temporary_name_ = true;
-      if (::rename(temporary_.c_str(), path_.c_str()) != 0) fail();
-      has_temporary_name_ = false;
+      rename_to(path_);
     }
     if (durable_) detail::sync_folder_of(path_);
+  }
+
+  /// Commits under another name in the same folder. Returns false, and changes nothing, if that is taken.
+  bool commit_as_new(const std::filesystem::path& name) {
+    finish();
+    if (has_temporary_name_ ? ::link(temporary_.c_str(), name.c_str()) != 0 : !link_as(name)) {
+      if (errno == EEXIST) return false;
+      if (!has_temporary_name_) fail();
+      if (std::filesystem::exists(std::filesystem::symlink_status(name))) return false;
+      rename_to(name);  // the file system has no hard links
+    }
+    if (durable_) detail::sync_folder_of(name);
+    return true;
+  }
+
+  /// Whether `other` is a regular file, and no link, with the bytes that were written.
+  bool equals(const std::filesystem::path& other) {
+    finish();
+    const detail::FileDescriptor theirs(::open(other.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+    struct stat status{};
+    if (::fstat(theirs.get(), &status) != 0 || !S_ISREG(status.st_mode) || std::cmp_not_equal(status.st_size, size_))
+      return false;
+    std::string first(buffer_size, '\0');
+    std::string second(buffer_size, '\0');
+    for (off_t place = 0; place < status.st_size; place += off_t{buffer_size}) {
+      const ssize_t count = std::min<ssize_t>(status.st_size - place, buffer_size);
+      if (::pread(file_.get(), first.data(), buffer_size, place) != count ||
+          ::pread(theirs.get(), second.data(), buffer_size, place) != count || first != second)
+        return false;
+    }
+    return true;
+  }
+
+  detail::Access access() const {
+    struct stat status{};
+    if (::fstat(file_.get(), &status) != 0) fail();
+    return detail::Access::of(status);
   }
 
  private:
   static constexpr size_t buffer_size = size_t{1} << 18U;
 
-  int create() {
+  /// Throws unless what is at the path may be replaced.
+  detail::Access admit(const OutputOptions& options, const FileKind& kind) {
     struct stat old{};
     const bool replaces = ::stat(path_.c_str(), &old) == 0;
-    if (path_.filename().empty() || (replaces && !S_ISREG(old.st_mode)))
-      throw Error("cannot write {:?}: it is not a regular file", path_.string());
     if (!replaces && errno == ENAMETOOLONG) fail();
-    durable_ = durable_ || replaces;
+    if (path_.filename().empty() || (replaces && !S_ISREG(old.st_mode)) || detail::names_descriptor(path_))
+      throw Error("cannot write {:?}: it is not a regular file", path_.string());
+    if (!replaces) return detail::Access().as_private_as(options.inputs);
+    for (const std::string& input : options.inputs) {
+      if (same_file(input, path_)) throw Error("cannot write {:?}: it is an input", path_.string());
+    }
+    if (kind.is_in && !options.overwrite && old.st_size > 0 && !kind.is_in(detail::map_file(path_)))
+      throw Error("cannot write {:?}: it exists, and is not {}; --overwrite replaces it", path_.string(), kind.name);
+    durable_ = true;
+    return detail::Access::of(old);
+  }
+
+  int create(const detail::Access& access) {
     int descriptor = -1;
 #ifdef O_TMPFILE
     if (::access("/proc/self/fd", X_OK) == 0)
-      descriptor = ::open(detail::folder_of(path_).c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+      descriptor = ::open(detail::folder_of(path_).c_str(), O_RDWR | O_TMPFILE | O_CLOEXEC, access.first_mode());
 #endif
     if (descriptor < 0) {
-      descriptor = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+      descriptor = ::open(temporary_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, access.first_mode());
       if (descriptor < 0) fail();
       has_temporary_name_ = true;
     }
-    if (replaces) ::fchmod(descriptor, old.st_mode & 0777U);  // a private model stays private
+    access.give_to(descriptor);
     return descriptor;
+  }
+
+  void rename_to(const std::filesystem::path& name) {
+    if (::rename(temporary_.c_str(), name.c_str()) != 0) fail();
+    has_temporary_name_ = false;
   }
 
   bool link_as(const std::filesystem::path& name) const {
@@ -161,7 +220,7 @@ class OutputFile {
 
   std::filesystem::path path_;
   std::filesystem::path temporary_;
-  bool durable_;
+  bool durable_ = false;
   bool has_temporary_name_ = false;
   detail::FileDescriptor file_;
   std::string buffer_;
@@ -169,44 +228,5 @@ class OutputFile {
   size_t size_ = 0;
   bool finished_ = false;
 };
-
-/// A folder that appears whole, on `commit`, or not at all.
-class OutputFolder {
- public:
-  /// `path` must be new or an empty folder, so that no file is ever replaced or removed.
-  explicit OutputFolder(const std::filesystem::path& path)
-      : path_(detail::resolved(path)), temporary_(detail::temporary_beside(path_)) {
-    require_free(path);
-    if (::mkdir(temporary_.c_str(), 0777) != 0) fail();
-  }
-  OutputFolder(const OutputFolder&) = delete;
-  OutputFolder& operator=(const OutputFolder&) = delete;
-  ~OutputFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(temporary_, ignored);
-  }
-
-  static void require_free(const std::filesystem::path& path) {
-    if (std::filesystem::exists(path) && !(std::filesystem::is_directory(path) && std::filesystem::is_empty(path)))
-      throw Error("cannot write {:?}: it exists, and is not an empty folder", path.string());
-  }
-
-  std::filesystem::path operator/(const std::filesystem::path& inner) const { return temporary_ / inner; }
-  void commit() const {
-    if (::rename(temporary_.c_str(), path_.c_str()) != 0) fail();
-  }
-
- private:
-  [[noreturn]] void fail() const { throw Error("cannot write {:?}: {}", path_.string(), detail::last_system_error()); }
-
-  std::filesystem::path path_;
-  std::filesystem::path temporary_;
-};
-
-inline bool same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
-  std::error_code ignored;
-  return std::filesystem::equivalent(a, b, ignored) || std::filesystem::absolute(a, ignored).lexically_normal() ==
-                                                           std::filesystem::absolute(b, ignored).lexically_normal();
-}
 
 }  // namespace graft

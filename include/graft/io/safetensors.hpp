@@ -97,7 +97,8 @@ inline Safetensors load_safetensors(const std::filesystem::path& path) {
 }
 
 /// The file appears whole or not at all.
-inline void save_safetensors(const Safetensors& contents, const std::filesystem::path& path) {
+inline void save_safetensors(const Safetensors& contents, const std::filesystem::path& path,
+                             const OutputOptions& options = {}) {
   using Json = nlohmann::ordered_json;
   Json header = Json::object();
   for (const auto& [key, text] : contents.metadata) header["__metadata__"][key] = text;
@@ -114,7 +115,10 @@ inline void save_safetensors(const Safetensors& contents, const std::filesystem:
   }
   std::string text = header.dump(-1, ' ', false, Json::error_handler_t::replace);
   text.resize((text.size() + 7) / 8 * 8, ' ');
-  OutputFile file(path);
+  const auto is_safetensors = [](const detail::ByteSource& old) {
+    return old.bytes.text().substr(0, 9).ends_with(std::string_view("\0\0\0{", 4));
+  };
+  OutputFile file(path, options, {"a safetensors file", is_safetensors});
   file.write(Tensor::of(Ints{std::ssize(text)}));
   file.write(text);
   for (const NamedTensor& entry : contents.tensors) file.write(entry.tensor);

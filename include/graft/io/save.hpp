@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/file.h>
+
 #include <graft/io/data_locations.hpp>
 #include <graft/io/model_writer.hpp>
 #include <graft/io/output_file.hpp>
@@ -12,6 +14,19 @@ struct SaveOptions {
   /// Another name for that file, in the same folder.
   std::string data_name{};
   Progress progress{};
+  /// Replace that file if it has other bytes, where otherwise the weights get the next free name; and replace a file at
+  /// `path` that is no model.
+  bool overwrite = false;
+  /// What else the model was made from, such as adapters: see `OutputOptions::inputs`.
+  List<std::string> other_inputs{};
+};
+
+struct Saved {
+  /// The file with the weights; empty if the model holds them itself.
+  std::string data_file{};
+  /// Data files that stay though the model does not read them: those of the model that it replaced, and one that
+  /// has the name that it wanted. Another model may read them.
+  List<std::string> left_over{};
 };
 
 namespace detail {
@@ -30,38 +45,27 @@ inline bool reads_file(const Model& model, const std::filesystem::path& path) {
   return false;
 }
 
-/// Whether a model beside `path` needs the file `data`, as a renamed or copied earlier output does.
-inline bool serves_another_model(const std::filesystem::path& data, const std::filesystem::path& path) {
-  std::error_code ignored;
-  if (!std::filesystem::exists(data, ignored)) return false;
-  for (const auto& entry : std::filesystem::directory_iterator(folder_of(path), ignored)) {
-    const std::filesystem::path name = entry.path().filename();
-    if (name != path.filename() && name.native().find(".onnx") != std::string::npos &&
-        has_weights_in(entry.path(), data.filename()))
-      return true;
+/// Throws unless the model may be saved there.
+inline OutputFile open_model_file(const Model& model, const std::filesystem::path& path, const SaveOptions& options) {
+  OutputOptions output{options.other_inputs, options.overwrite};
+  const bool is_in_place = !model.source_files.empty() && same_file(path, model.source_files[0]);
+  if (!is_in_place && reads_file(model, path))
+    throw Error("cannot write {:?}: it holds the weights of the input", path.string());
+  if (!is_in_place) output.inputs.append(model.source_files);
+  return OutputFile(path, output, {"an ONNX model", is_model_file});
+}
+
+/// Makes the processes that save into one folder name their files in turns, where the file system has locks.
+class FolderLock {
+ public:
+  explicit FolderLock(const std::filesystem::path& file)
+      : folder_(::open(folder_of(file).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
+    while (::flock(folder_.get(), LOCK_EX) != 0 && errno == EINTR) continue;
   }
-  return false;
-}
 
-inline std::filesystem::path numbered_data_path(const std::filesystem::path& path, int number) {
-  return fmt::format("{}.{}.data", path.string(), number);
-}
-
-/// Never a file that a model still needs once `path` is replaced.
-inline std::filesystem::path data_path_for(const Model& model, const std::filesystem::path& path,
-                                           const SaveOptions& options) {
-  const std::filesystem::path name = options.data_name;
-  if (name.has_parent_path() || (!name.empty() && name == path.filename()))
-    throw Error("the weights cannot go to {:?}", options.data_name);
-  // A link to the input is not the input, which stays when the link is replaced.
-  const auto place = [](const std::filesystem::path& file) { return resolved(folder_of(file)) / file.filename(); };
-  const bool replaces_input = !model.source_files.empty() && place(model.source_files[0]) == place(path);
-  std::filesystem::path data =
-      name.empty() ? std::filesystem::path(path.string() + ".data") : path.parent_path() / name;
-  for (int i = 1; (!replaces_input && reads_file(model, data)) || serves_another_model(data, path); ++i)
-    data = numbered_data_path(path, i);
-  return data;
-}
+ private:
+  FileDescriptor folder_;
+};
 
 /// Shape inference cannot read external data, and it needs lists of integers such as the sizes of a Split.
 inline bool stays_inline(const Tensor& tensor) {
@@ -70,9 +74,9 @@ inline bool stays_inline(const Tensor& tensor) {
   return tensor.byte_size() < (may_be_sizes ? size_t{1} << 20U : 1024);
 }
 
-/// Writes the model with its weights in the file `name`, and those to `data` if it is given. Returns their size.
-inline size_t write_external(const Model& model, const std::string& name, OutputFile& file, OutputFile* data) {
-  size_t end = 0;
+/// The model with its weights in the file `name`. They are written to `data` if it is given, and `end` gets their size.
+inline MessageWriter with_external_data(const Model& model, const std::string& name, OutputFile* data, size_t& end) {
+  end = 0;
   const auto externalize = [&](const Tensor& tensor, MessageWriter& proto) {
     if (stays_inline(tensor)) return false;
     // Large tensors start where any system can map them.
@@ -87,56 +91,95 @@ inline size_t write_external(const Model& model, const std::string& name, Output
     proto.integer(field::Tensor::data_location, field::external_location);
     return true;
   };
-  const MessageWriter message = ModelWriter(externalize).write(model);
+  MessageWriter message = ModelWriter(externalize).write(model);
   if (message.size() > largest_message) throw Error("the model is larger than 2 GB even without its weights");
-  write_message(message, file);
-  file.finish();
-  return end;
+  return message;
 }
 
-/// The data appears first, under a name that the model at `path` does not read.
-inline void save_pair(const Model& model, const std::filesystem::path& path, const std::filesystem::path& data_path,
-                      const Progress& progress) {
-  std::error_code ignored;
-  OutputFile file(path);
-  OutputFile data(data_path, std::filesystem::exists(path, ignored));
-  if (write_external(model, data_path.filename().string(), file, &data) == 0) return file.commit();
-  data.finish(progress);
-  data.commit();
-  try {
+/// Saves a model and its data file. The data appears first, under a name that nothing had, so each step leaves a whole
+/// model. Nobody can know who else reads an existing data file, so only `overwrite` replaces one.
+class PairWriter {
+ public:
+  PairWriter(const Model& model, const std::filesystem::path& path, const SaveOptions& options)
+      : model_(&model), path_(path), options_(&options) {
+    const std::filesystem::path name = options.data_name;
+    if (name.has_parent_path() || (!name.empty() && name == path.filename()))
+      throw Error("the weights cannot go to {:?}", options.data_name);
+    wanted_ = name.empty() ? std::filesystem::path(path.string() + ".data") : path.parent_path() / name;
+  }
+
+  Saved save(OutputFile& file, const List<std::string>& old_data) {
+    std::error_code ignored;
+    OutputFile data(wanted_, file.access().as_private_as(old_data), std::filesystem::exists(path_, ignored));
+    size_t size = 0;
+    write_message(with_external_data(*model_, wanted_.filename().string(), &data, size), file);
+    file.finish();
+    if (size == 0) {
+      file.commit();
+      return {};
+    }
+    data.finish(options_->progress);
+    const FolderLock lock(path_);
+    for (int number = 0;; ++number) {
+      const std::filesystem::path name = number == 0 ? wanted_ : numbered(number);
+      const bool is_new = data.commit_as_new(name);
+      if (!is_new && !data.equals(name)) continue;
+      try {
+        number == 0 ? file.commit() : commit_model_that_reads(name);
+      } catch (const Error&) {
+        if (is_new) std::filesystem::remove(name, ignored);
+        throw;
+      }
+      if (number == 0 || (may_overwrite() && take_wanted_name(name, is_new, file))) return {wanted_.string()};
+      return {name.string(), {wanted_.string()}};
+    }
+  }
+
+ private:
+  std::filesystem::path numbered(int number) const { return fmt::format("{}.{}.data", path_.string(), number); }
+
+  void commit_model_that_reads(const std::filesystem::path& data) const {
+    OutputFile file = open_model_file(*model_, path_, *options_);
+    size_t size = 0;
+    write_message(with_external_data(*model_, data.filename().string(), nullptr, size), file);
     file.commit();
-  } catch (const Error&) {
-    std::filesystem::remove(data_path, ignored);
-    throw;
   }
-}
 
-/// Two files cannot be replaced in one step. So where the old model reads the data file's name, the new one first gets
-/// its weights under a spare name, and takes the proper one when that is free. Each step leaves a whole model.
-inline void save_with_external_data(const Model& model, const std::filesystem::path& path, const SaveOptions& options) {
-  const std::filesystem::path data_path = data_path_for(model, path, options);
-  if (!has_weights_in(path, data_path.filename())) return save_pair(model, path, data_path, options.progress);
-
-  std::error_code failure;
-  std::filesystem::path spare = data_path;
-  for (int i = 1;
-       spare == data_path || std::filesystem::exists(spare, failure) || has_weights_in(path, spare.filename()); ++i)
-    spare = numbered_data_path(path, i);
-  OutputFile last(path);
-  const bool has_data = write_external(model, data_path.filename().string(), last, nullptr) > 0;
-  save_pair(model, path, spare, options.progress);
-  if (const auto old = std::filesystem::status(data_path, failure); !failure && has_data)
-    std::filesystem::permissions(spare, old.permissions(), failure);
-  std::filesystem::remove(data_path, failure);
-  if (!failure && has_data) std::filesystem::create_hard_link(spare, data_path, failure);
-  if (failure || !has_data) return;  // without hard links, the spare name stays
-  sync_folder_of(data_path);
-  try {
-    last.commit();
-    std::filesystem::remove(spare, failure);
-  } catch (const Error&) {
-    std::filesystem::remove(data_path, failure);
+  /// Never the weights of an input that stays. A link to the input is not the input, which outlasts the link.
+  bool may_overwrite() const {
+    const auto place = [](const std::filesystem::path& file) { return resolved(folder_of(file)) / file.filename(); };
+    const bool replaces_input = !model_->source_files.empty() && place(model_->source_files[0]) == place(path_);
+    for (const std::string& input : options_->other_inputs) {
+      if (same_file(input, wanted_)) return false;
+    }
+    return options_->overwrite && (replaces_input || !reads_file(*model_, wanted_));
   }
+
+  /// The model reads `spare` by now, so the old data can go. Without hard links, the spare name stays.
+  bool take_wanted_name(const std::filesystem::path& spare, bool is_ours, OutputFile& model_file) const {
+    const std::filesystem::path link = temporary_beside(wanted_);
+    if (::link(spare.c_str(), link.c_str()) != 0) return false;
+    if (::rename(link.c_str(), wanted_.c_str()) != 0) {
+      ::unlink(link.c_str());
+      return false;
+    }
+    sync_folder_of(wanted_);
+    model_file.commit();
+    if (is_ours) ::unlink(spare.c_str());
+    return true;
+  }
+
+  const Model* model_;
+  std::filesystem::path path_;
+  const SaveOptions* options_;
+  std::filesystem::path wanted_;
+};
+
+/// Whether `file` is named as the data of a model at `path` may be.
+inline bool is_data_name_of(const std::filesystem::path& file, const std::filesystem::path& path) {
+  const std::filesystem::path target = resolved(file);
+  return target.parent_path() == resolved(folder_of(path)) && target.extension() == ".data" &&
+         target.filename().native().starts_with(path.filename().native() + '.');
 }
 
 inline void sort_graphs(Model& model) {
@@ -149,24 +192,47 @@ inline bool has_too_many_weights(const Model& model) {
   return bytes >= largest_message;
 }
 
+/// False if it is too large.
+inline bool save_in_one_file(const Model& model, OutputFile& file, const Progress& progress) {
+  if (has_too_many_weights(model)) return false;
+  const MessageWriter message = ModelWriter().write(model);
+  if (message.size() >= largest_message) return false;
+  write_message(message, file);
+  file.finish(progress);
+  file.commit();
+  return true;
+}
+
 }  // namespace detail
+
+/// Throws what `save` would about the path, so that it can show before long work.
+inline void check_output(const Model& model, const std::filesystem::path& path, const SaveOptions& options = {}) {
+  detail::open_model_file(model, path, options);
+}
 
 /// Whatever stops it, `path` holds the old model or the new one, each with its own weights. It may be the file that
 /// the model was loaded from.
-inline void save(Model& model, const std::filesystem::path& path, const SaveOptions& options = {}) {
-  if (detail::reads_file(model, path) && !same_file(path, model.source_files[0])) {
-    throw Error("cannot write {:?}: it holds the weights of the input", path.string());
-  }
+inline Saved save(Model& model, const std::filesystem::path& path, const SaveOptions& options = {}) {
+  OutputFile file = detail::open_model_file(model, path, options);
+  const List<std::string> old_data = detail::data_files_of(path);
   detail::sort_graphs(model);
-  if (!options.external_data && !detail::has_too_many_weights(model)) {
-    if (const auto message = detail::ModelWriter().write(model); message.size() < detail::largest_message) {
-      OutputFile file(path);
-      detail::write_message(message, file);
-      file.finish(options.progress);
-      return file.commit();
-    }
+  Saved saved;
+  if (options.external_data || !detail::save_in_one_file(model, file, options.progress))
+    saved = detail::PairWriter(model, path, options).save(file, old_data);
+  const List<std::string> in_the_way = saved.left_over;
+  for (const std::string& old : old_data) {
+    if (old != saved.data_file && !in_the_way.contains(old)) saved.left_over.push_back(old);
   }
-  detail::save_with_external_data(model, path, options);
+  return saved;
+}
+
+/// For a terminal; empty if there is nothing to know.
+inline std::string summarize(const Saved& saved) {
+  if (saved.left_over.empty()) return {};
+  const size_t more = saved.left_over.size() - 1;
+  return fmt::format("{}left over: {:?}{}; delete what no other model reads\n",
+                     saved.data_file.empty() ? "" : fmt::format("the weights are in {:?}\n", saved.data_file),
+                     saved.left_over[0], more > 0 ? fmt::format(" and {} more", more) : "");
 }
 
 /// The bytes of a ModelProto with all weights inside.

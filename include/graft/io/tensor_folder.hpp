@@ -92,16 +92,15 @@ inline List<std::string> write_outputs(const Model& model, const List<Tensor>& o
   if (failure) throw Error("cannot make the folder {:?}: {}", folder.string(), failure.message());
   const bool is_numpy = inputs.format == TensorFormat::NumPy;
   List<std::string> names;
+  OutputOptions options{model.source_files};
+  for (const std::filesystem::path& input : inputs.files) options.inputs.push_back(input.string());
   List<std::unique_ptr<OutputFile>> files;
   for (const Tensor& tensor : outputs) {
     const std::string& name = model.graph().output_slots.at(names.size()).name;
     const std::filesystem::path path =
         folder / names.push_back(is_numpy ? detail::npy_file_name(name) : fmt::format("output_{}.pb", names.size()));
-    bool is_input = detail::reads_file(model, path);
-    for (const std::filesystem::path& input : inputs.files) is_input = is_input || same_file(input, path);
-    if (is_input) throw Error("cannot write {:?}: it is an input", path.string());
     if (names.back().size() > NAME_MAX) throw Error("the name of the output {:?} is too long for a file", name);
-    OutputFile& file = *files.push_back(std::make_unique<OutputFile>(path));
+    OutputFile& file = *files.push_back(std::make_unique<OutputFile>(path, options));
     detail::MessageWriter proto;
     if (is_numpy) {
       file.write(detail::npy_header(tensor));

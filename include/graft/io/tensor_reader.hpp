@@ -2,6 +2,7 @@
 
 #include <graft/io/file_kind.hpp>
 #include <graft/io/mapped_file.hpp>
+#include <graft/io/paths.hpp>
 #include <graft/io/provenance_metadata.hpp>
 #include <graft/ir/table.hpp>
 
@@ -14,6 +15,7 @@ class TensorReader {
   TensorReader(ByteSource model, const std::filesystem::path& path)
       : model_(std::move(model)),
         trail_(model_),
+        path_(path),
         folder_(path.empty() ? "" : (std::filesystem::absolute(path).parent_path() / "").native()) {}
 
   /// A message of the model that may hold tensors.
@@ -100,16 +102,21 @@ class TensorReader {
     return view(header, file, offset, length);
   }
 
+  /// As in ONNX Runtime, links may lead into the model's folder, or into the one where its own link leads.
+  bool is_allowed(const std::string& location) const {
+    if (location.starts_with('/') || location.find('\0') != std::string::npos) return false;
+    const std::string path = folder_ + location;
+    std::error_code missing;
+    if (location.find('/') == std::string::npos && !std::filesystem::is_symlink(path, missing)) return true;
+    return is_within(path, folder_) || (path_.has_filename() && is_within(path, resolved(path_).parent_path()));
+  }
+
   const ByteSource& data_file(std::string_view tensor, const std::string& location) {
     if (const ByteSource* mapped = files_.find(location)) return *mapped;
     if (folder_.empty()) throw Error("tensor {:?} has external data, but the model has no folder", tensor);
-    const std::string relative =
-        (location.find('/') == std::string::npos ? location
-                                                 : std::filesystem::path(location).lexically_normal().native()) +
-        '/';
-    if (location.starts_with('/') || relative.starts_with("../") || location.find('\0') != std::string::npos) {
-      throw Error("the external data of tensor {:?} is at {:?}, which is not in the model's folder", tensor, location);
-    }
+    if (!is_allowed(location))
+      throw Error("the external data of tensor {:?} is at {:?}, which leads out of the model's folder", tensor,
+                  location);
     const std::string path = folder_ + location;
     try {
       files_.add(location, map_file(path));
@@ -154,6 +161,7 @@ class TensorReader {
 
   ByteSource model_;
   PageTrail trail_;
+  std::filesystem::path path_;
   std::string folder_;  // ends in a slash
   Table<ByteSource> files_;
   List<std::string> data_files_;

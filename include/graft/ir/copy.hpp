@@ -28,9 +28,9 @@ class ModelCopier {
     return to;
   }
 
- private:
   Value twin(Value value) { return value ? values_[address_key(value)] : nullptr; }
 
+ private:
   void copy(Value from, ValueData& to) {
     to.name = from->name;
     to.facts = from->facts;

@@ -1,6 +1,8 @@
 #pragma once
 // Nodes and values. They refer to each other, and only their Graph changes the edges.
 
+#include <atomic>
+
 #include <graft/ir/attribute.hpp>
 #include <graft/ir/dim.hpp>
 #include <graft/ir/provenance.hpp>
@@ -107,6 +109,8 @@ class ValueData {
   /// An initializer that something outside the graph names, such as training information.
   bool pinned = false;
 
+  /// Unlike its address, no other value of the process ever has it.
+  uint64_t id() const { return id_; }
   Node producer() const { return producer_; }
   size_t output_index() const { return output_index_; }
   const Graph* graph() const { return graph_; }
@@ -142,6 +146,9 @@ class ValueData {
 
   [[noreturn, gnu::noinline]] void throw_unknown_shape() const { throw detail::UnknownShape(this, name); }
 
+  static inline std::atomic<uint64_t> count_ = 0;
+
+  uint64_t id_ = ++count_;
   bool is_input_ = false;
   uint32_t edits_ = 0;
   Node producer_ = nullptr;

@@ -22,7 +22,7 @@ enum class ScalarOp : uint8_t {
   // For integers.
   BitwiseNot, BitwiseAnd, BitwiseOr, BitwiseXor, ShiftLeft, ShiftRight,
   // For floats.
-  Reciprocal, Sqrt, Floor, Ceil, Round, Exp, Log, Erf, Sigmoid, Softplus, Expm1, Gelu, FastGelu, Swish, IsNaN,
+  Reciprocal, Sqrt, Floor, Ceil, Round, Exp, Log, Erf, Sigmoid, Softplus, Expm1, Log1p, Gelu, FastGelu, Swish, IsNaN,
   Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh,
 };
 
@@ -30,8 +30,8 @@ inline constexpr auto scalar_op_names = std::to_array<std::string_view>({
   "Add", "Sub", "Mul", "Div", "Min", "Max", "Neg", "Abs", "Sign", "Mod", "FMod", "Pow", "MulAdd", "PRelu",
   "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Not", "And", "Or", "Xor", "Where",
   "BitwiseNot", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "ShiftLeft", "ShiftRight",
-  "Reciprocal", "Sqrt", "Floor", "Ceil", "Round", "Exp", "Log", "Erf", "Sigmoid", "Softplus", "Expm1", "Gelu",
-  "FastGelu", "Swish", "IsNaN",
+  "Reciprocal", "Sqrt", "Floor", "Ceil", "Round", "Exp", "Log", "Erf", "Sigmoid", "Softplus", "Expm1", "Log1p",
+  "Gelu", "FastGelu", "Swish", "IsNaN",
   "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh",
 });
 // clang-format on
@@ -68,12 +68,19 @@ GRAFT_HOST_DEVICE bool is_nan(T x) {
   }
 }
 
+/// It has the sign of `y`.
+template <class T>
+GRAFT_HOST_DEVICE T floored_remainder(T x, T y) {
+  const T rest = std::fmod(x, y);
+  return rest == 0 ? std::copysign(rest, y) : (rest < 0) != (y < 0) ? rest + y : rest;
+}
+
 template <class T>
 GRAFT_HOST_DEVICE T on_floats(ScalarOp op, T x, T y) {
   constexpr T half = 0.5;
   switch (op) {
     case ScalarOp::Div: return x / y;
-    case ScalarOp::Mod:
+    case ScalarOp::Mod: return floored_remainder(x, y);
     case ScalarOp::FMod: return std::fmod(x, y);
     case ScalarOp::Pow: return y == 2 ? x * x : std::pow(x, y);
     case ScalarOp::Reciprocal: return 1 / x;
@@ -87,6 +94,7 @@ GRAFT_HOST_DEVICE T on_floats(ScalarOp op, T x, T y) {
     case ScalarOp::Sigmoid: return 1 / (1 + std::exp(-x));
     case ScalarOp::Softplus: return (x > 0 ? x : 0) + std::log1p(std::exp(-std::fabs(x)));
     case ScalarOp::Expm1: return std::expm1(x);
+    case ScalarOp::Log1p: return std::log1p(x);
     case ScalarOp::Gelu: return half * x * (1 + std::erf(x * std::sqrt(half)));
     case ScalarOp::FastGelu: return half * x * (1 + std::tanh(T(0.7978845608028654) * (x + T(0.044715) * x * x * x)));
     case ScalarOp::Swish: return x / (1 + std::exp(-y * x));
@@ -137,7 +145,7 @@ GRAFT_HOST_DEVICE T on_integers(ScalarOp op, T x, T y) {
     case ScalarOp::BitwiseOr: return static_cast<T>(bits | other);
     case ScalarOp::BitwiseXor: return static_cast<T>(bits ^ other);
     case ScalarOp::ShiftLeft: return static_cast<T>(other < 64 ? bits << other : 0);
-    case ScalarOp::ShiftRight: return static_cast<T>(other < 64 ? bits >> other : 0);
+    case ScalarOp::ShiftRight: return other < 64 ? x >> other : is_negative(x) ? T(-1) : 0;
     default: return x;
   }
 }

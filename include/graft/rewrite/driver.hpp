@@ -15,8 +15,8 @@ struct Proposal {
   Values old_values;
   Values new_values;
   bool padding_unspecified = false;
-  /// Whether anything but the rewrites that were proposed may have changed the model since the last proposal.
-  bool after_other_changes = false;
+  /// All that the rule made, whether `new_values` need them or not.
+  List<Node> new_nodes{};
 };
 
 struct RewriteOptions {
@@ -72,13 +72,8 @@ class Driver {
     return operators_;
   }
 
-  void note_other_changes() {
-    changed_otherwise_ = true;
-    operators_ = {};
-  }
-
   void clean_up() {
-    note_other_changes();
+    operators_ = {};
     for (Graph* graph : model_->graphs()) {
       sort_nodes(*graph);
       if (!report_.fired.empty()) graph->compact();
@@ -143,8 +138,8 @@ class Driver {
     attempt.needed_opset = staging.needed_opset();
     if (attempt.needed_opset > graph.opset()) return true;
     if (options_->check) {
-      options_->check({attempt.event, staging.replaced(), staging.replacements(), staging.padding_unspecified,
-                       std::exchange(changed_otherwise_, false)});
+      options_->check(
+          {attempt.event, staging.replaced(), staging.replacements(), staging.padding_unspecified, staging.nodes()});
     }
     attempt.touched = staging.commit();
     model_->padding_unspecified = model_->padding_unspecified || staging.padding_unspecified;
@@ -173,7 +168,7 @@ class Driver {
       attempt.needed_opset = std::max(attempt.needed_opset, lowest_raised);
       const int64_t before = graph.opset();
       try {
-        note_other_changes();
+        operators_ = {};
         options_->raise_opset(*model_, attempt.needed_opset);
         if (graph.opset() < attempt.needed_opset) throw Error("it stayed at {}", graph.opset());
         report_.notes.push_back(attempt.event).reason =
@@ -209,7 +204,6 @@ class Driver {
   Table<List<Report::Event>> refusals_at_;  // in this round, by root
   Table<size_t> operators_;                 // those in the model; empty when that is not known
   Termination termination_;
-  bool changed_otherwise_ = true;
 };
 
 }  // namespace detail

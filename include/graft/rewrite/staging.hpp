@@ -53,6 +53,12 @@ class Staging final : public NodeSink {
   const Values& replaced() const { return replaced_; }
   const Values& replacements() const { return replacements_; }
 
+  List<Node> nodes() const {
+    List<Node> staged;
+    for (const auto& node : nodes_) staged.push_back(node.get());
+    return staged;
+  }
+
   NodeData& stage(std::string op, Values inputs, const Attributes& attributes, size_t outputs) {
     if (op.empty()) throw Error("a new node needs an operator");
     Attributes kept;

@@ -17,7 +17,9 @@ class Backend {
 
   /// Whether kernels can read the host's memory, so that weights need no copy.
   virtual bool reads_host_memory() const = 0;
+  /// Throws std::bad_alloc when there is no room.
   virtual std::shared_ptr<void> allocate(size_t bytes) = 0;
+  /// The host's memory may change as soon as it returns.
   virtual void upload(void* device, const void* host, size_t bytes) = 0;
   virtual void download(void* host, const void* device, size_t bytes) = 0;
   virtual void launch(const kernels::Launch& launch) = 0;

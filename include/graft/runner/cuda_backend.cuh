@@ -10,6 +10,7 @@
 #include <utility>
 
 #include <graft/runner/backend.hpp>
+#include <graft/runner/staging_buffer.hpp>
 
 // After all other headers, which undefine its macro.
 #include <graft/ir/host_device.inc>
@@ -97,7 +98,7 @@ inline int narrowed(int64_t size) {
 
 }  // namespace cuda
 
-/// The current CUDA device, on one stream. Only copies wait for it.
+/// The current CUDA device, on one stream. Only a download and a full staging buffer wait for it.
 class CudaBackend final : public Backend {
  public:
   CudaBackend() {
@@ -113,6 +114,20 @@ class CudaBackend final : public Backend {
     blas_.reset(blas);
     cuda::check(cublasSetStream(blas, stream), "use the stream");
     cuda::check(cublasSetMathMode(blas, CUBLAS_PEDANTIC_MATH), "turn TF32 off");
+    keep_freed_memory();
+    constexpr size_t staging_bytes = size_t{64} << 20U;
+    void* pinned = nullptr;
+    cuda::check(cudaMallocHost(&pinned, staging_bytes), "pin memory");
+    pinned_.reset(pinned, [kept = stream_](void* freed) {
+      cuda::Release::note(cudaStreamSynchronize(kept.get()));
+      cuda::Release::note(cudaFreeHost(freed));
+    });
+    const auto enqueue = [stream](void* device, const void* host, size_t bytes) {
+      cuda::check(cudaMemcpyAsync(device, host, bytes, cudaMemcpyHostToDevice, stream), "copy memory");
+    };
+    staging_ = {{static_cast<char*>(pinned), staging_bytes}, enqueue, [stream] {
+                  cuda::check(cudaStreamSynchronize(stream), "finish its work");
+                }};
   }
 
   bool reads_host_memory() const override { return false; }
@@ -120,15 +135,19 @@ class CudaBackend final : public Backend {
   std::shared_ptr<void> allocate(size_t bytes) override {
     cuda::check_releases();
     void* memory = nullptr;
-    cuda::check(cudaMallocAsync(&memory, std::max<size_t>(bytes, 1), stream_.get()), "allocate memory");
+    const cudaError_t status = cudaMallocAsync(&memory, std::max<size_t>(bytes, 1), stream_.get());
+    if (status == cudaErrorMemoryAllocation) {
+      cudaGetLastError();  // or the next launch would report it
+      throw std::bad_alloc();
+    }
+    cuda::check(status, "allocate memory");
     return {memory, [stream = stream_](void* freed) { cuda::Release::note(cudaFreeAsync(freed, stream.get())); }};
   }
-  void upload(void* device, const void* host, size_t bytes) override {
-    copy(device, host, bytes, cudaMemcpyHostToDevice);
-  }
+  void upload(void* device, const void* host, size_t bytes) override { staging_.upload(device, host, bytes); }
   void download(void* host, const void* device, size_t bytes) override {
     cuda::check_releases();
-    copy(host, device, bytes, cudaMemcpyDeviceToHost);
+    cuda::check(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDeviceToHost, stream_.get()), "copy memory");
+    staging_.drain();
   }
 
   void launch(const kernels::Launch& launch) override {
@@ -144,9 +163,14 @@ class CudaBackend final : public Backend {
   }
 
  private:
-  void copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
-    cuda::check(cudaMemcpyAsync(to, from, bytes, kind, stream_.get()), "copy memory");
-    cuda::check(cudaStreamSynchronize(stream_.get()), "finish its work");
+  /// By default the pool gives its free memory back to the driver at each synchronisation.
+  static void keep_freed_memory() {
+    int device = 0;
+    cudaMemPool_t pool = nullptr;
+    uint64_t threshold = UINT64_MAX;
+    cuda::check(cudaGetDevice(&device), "name its device");
+    cuda::check(cudaDeviceGetDefaultMemPool(&pool, device), "find its memory pool");
+    cuda::check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &threshold), "keep freed memory");
   }
 
   template <class T, class Function>
@@ -165,6 +189,8 @@ class CudaBackend final : public Backend {
 
   std::shared_ptr<CUstream_st> stream_;  // memory keeps it alive
   std::unique_ptr<cublasContext, cuda::Release> blas_;
+  std::shared_ptr<void> pinned_;
+  StagingBuffer staging_;
 };
 
 }  // namespace graft::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <graft/ir/model.hpp>
+#include <graft/ir/named_tensors.hpp>
 #include <graft/ir/progress.hpp>
 #include <graft/ir/table.hpp>
 #include <graft/runner/call.hpp>
@@ -10,6 +12,29 @@ namespace detail {
 using Operator = std::function<Arrays(Call&)>;
 using Operators = Table<Operator>;
 }  // namespace detail
+
+/// It says nothing about the model, so a comparison ends with it.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Another runtime refuses a model, or crashes on it, before any run.
+class LoadFailure : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Gives the outputs of one loaded model, in the graph's order.
+using Session = std::function<List<Tensor>(const NamedTensors&)>;
+
+struct SessionOptions {
+  /// Of random nodes. Each has a stream, by default its place among them.
+  uint64_t seed = 0;
+  List<uint64_t> streams{};
+  /// Whether a runtime applies its own graph optimizations.
+  bool optimizes = false;
+};
 
 /// Where models run, and the operators that run there. `open_device` makes one.
 class Device {
@@ -22,6 +47,8 @@ class Device {
 
   /// Hears of each node of a main graph before it runs here.
   Progress progress;
+  /// If it is set, whole models run there, and only parts of them here. It may throw a LoadFailure.
+  std::function<Session(const Model&, const SessionOptions&)> runtime;
 
   /// Adds or replaces an operator, such as `"my.domain::Op"`. It runs on the host, whatever the device.
   void define(const std::string& op, HostOperator compute) {

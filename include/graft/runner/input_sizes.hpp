@@ -64,6 +64,8 @@ class InputSizes {
     return shape;
   }
 
+  bool is_fixed(Value input, size_t axis) const { return fixed_size(input, static_cast<int64_t>(axis)) != nullptr; }
+
  private:
   const NamedSize* fixed_size(Value input, int64_t axis) const {
     for (const NamedSize& size : *fixed_) {

@@ -19,33 +19,30 @@ struct Frame {
   }
 };
 
-using Frames = List<std::shared_ptr<Frame>>;
-
-/// Runs the graphs of a model. It keeps their weights on the device.
+/// Runs the graphs of a model.
 class Interpreter {
  public:
-  static constexpr size_t most_kept_frames = 4;
-
   Interpreter(const Model& model, const Device& device, uint64_t seed) : model_(&model), device_(&device), seed_(seed) {
     for (uint64_t stream = 0; Node node : random_nodes(model)) streams[node] = stream++;
   }
 
   /// Random nodes with the same stream give the same numbers.
   std::unordered_map<Node, uint64_t> streams;
-  /// Sees each value that a node computes.
-  std::function<void(Value, const Array&)> observe;
+  /// How many bytes of weights stay on the device between their uses.
+  size_t weight_budget = SIZE_MAX;
+  /// Sees each value that a node computes, and may change it.
+  std::function<void(Value, Array&)> observe;
+  /// They must be set before the first run. `attend` gets the index of one, in each run of its graph.
+  List<Watch> watches;
+  std::function<void(size_t, const std::shared_ptr<Frame>&)> attend;
 
-  /// With `kept`, no value is freed, and it gets the first few frames of each graph, the main one first.
-  Arrays run(Arrays inputs, Frames* kept = nullptr) {
-    kept_ = kept;
-    kept_counts_.clear();
+  Arrays run(Arrays inputs) {
     draws_.clear();
     return run_graph(std::make_shared<Frame>(&model_->graph()), std::move(inputs));
   }
 
   /// Computes in `frame` what it does not hold yet.
   Array evaluate(const std::shared_ptr<Frame>& frame, Value value) {
-    kept_ = nullptr;
     for (Node node : nodes_for({value}, [&](Value known) { return frame->find(known) != nullptr; }))
       run_node(node, frame);
     return read(*frame, value);
@@ -56,10 +53,10 @@ class Interpreter {
     if (!value) return {};
     if (const Array* found = frame.find(value)) return *found;
     if (!value->tensor) throw Error("{:?} has no value; sparse tensors are not supported", value->name);
-    Array& constant = constants_[value];
-    if (!constant)
-      constant = Array::of(device_->backend(),
-                           is_packed(value->tensor->type()) ? spread_to_bytes(*value->tensor) : *value->tensor);
+    if (const auto kept = constants_.find(value); kept != constants_.end()) return kept->second;
+    Array constant = Array::of(device_->backend(),
+                               is_packed(value->tensor->type()) ? spread_to_bytes(*value->tensor) : *value->tensor);
+    if (kept_bytes_ + constant.bytes() <= weight_budget) kept_bytes_ += (constants_[value] = constant).bytes();
     return constant;
   }
 
@@ -71,15 +68,13 @@ class Interpreter {
     for (size_t index = 0; Value input : graph.inputs()) {
       if (Array given = std::move(inputs[index++]); given || !input->tensor) frame->values[input] = std::move(given);
     }
-    const bool keeps = kept_ && kept_counts_[&graph]++ < most_kept_frames;
-    if (keeps) kept_->push_back(frame);
     const auto [plan, is_new] = plans_.try_emplace(&graph);
-    const List<Step>& steps = is_new ? plan->second = schedule(graph) : plan->second;
+    const List<Step>& steps = is_new ? plan->second = schedule(graph, watches) : plan->second;
     for (const Step& step : steps) {
       if (device_->progress && &graph == &model_->graph())
         device_->progress("running the model", static_cast<size_t>(&step - steps.begin()), steps.size());
-      run_node(step.node, frame);
-      for (size_t index = 0; !kept_ && index < step.expired.size(); ++index) frame->values.erase(step.expired[index]);
+      step.node ? run_node(step.node, frame) : attend(step.watch, frame);
+      for (Value value : step.expired) frame->values.erase(value);
     }
     Arrays outputs;
     for (Value output : graph.outputs()) outputs.push_back(read(*frame, output));
@@ -94,12 +89,14 @@ class Interpreter {
     outputs.resize(node->outputs().size());
     for (Value output : node->outputs()) {
       if (!output) continue;
-      const Array& result = frame->values[output] = outputs[output->output_index()];
+      Array& result = frame->values[output] = outputs[output->output_index()];
       require(result || output->uses().empty(), "its output {} is not supported", output->output_index());
       if (observe && result) observe(output, result);
     }
   } catch (const std::bad_alloc&) {
-    throw Error("{}: out of memory", node->describe());
+    throw OutOfMemory("{}: out of memory", node->describe());
+  } catch (const OutOfMemory&) {
+    throw;
   } catch (const std::exception& error) {
     throw Error("{}: {}", node->describe(), error.what());
   }
@@ -137,8 +134,7 @@ class Interpreter {
   std::unordered_map<const Graph*, List<Step>> plans_;
   std::unordered_map<Value, Array> constants_;
   std::unordered_map<Node, uint64_t> draws_;
-  Frames* kept_ = nullptr;
-  std::unordered_map<const Graph*, size_t> kept_counts_;
+  size_t kept_bytes_ = 0;
 };
 
 }  // namespace graft::detail

@@ -32,7 +32,8 @@ inline std::shared_ptr<Backend> open_cuda() {
 
 /// `cpu` or `cuda`. Throws when there is no such device.
 inline Device open_device(std::string_view name = "cpu") {
-  if (name != "cpu" && name != "cuda") throw Error("there is no device {:?}; choose from cpu, cuda", name);
+  if (name != "cpu" && name != "cuda")
+    throw Error("there is no device {:?}; choose from cpu, cuda, or in a command ort", name);
   return {name == "cpu" ? detail::open_cpu() : detail::open_cuda(), detail::builtin_operators()};
 }
 

@@ -5,7 +5,7 @@
 
 namespace graft {
 
-/// Runs the model on the inputs that `verify` would take, and returns the float32 values that do not fit float16. They
+/// Runs the model on the ordinary inputs of `verify`, and returns the float32 values that do not fit float16. They
 /// reach half of its range, which leaves room for other inputs; or all of their elements underflow; or some do, and the
 /// value is a divisor. Throws, as `verify` does, when the model cannot be run.
 inline Values find_overflows(const Model& model, const Device& device, const VerifyOptions& options = {}) {
@@ -20,12 +20,17 @@ inline Values find_overflows(const Model& model, const Device& device, const Ver
         (is_divisor && detail::has_subnormal_halves(tensor)))
       seen.insert(found.push_back(value));
   };
-  const detail::Reference reference(model, device, options, model.assumptions, measure);
-  for (const detail::Sample& sample : reference.samples) {
+  const auto observe = [&](Value value, const detail::Array& array) {
+    if (array.type() == ElementType::Float32) measure(value, array.tensor());
+  };
+  const auto measure_inputs = [&](const detail::Sample& sample) {
     for (Value input : model.graph().inputs()) {
       if (const Tensor* tensor = detail::find_tensor(sample.feed, input->name)) measure(input, *tensor);
     }
-  }
+  };
+  detail::Reference(model.graph(), detail::interpreted(model, device, {options.seed}, observe), options,
+                    {model.assumptions}, measure_inputs)
+      .visit_ordinary();
   return found;
 }
 

@@ -15,7 +15,7 @@ struct VerifyOptions {
   List<NamedSize> sizes{};
   /// Of those inputs, and of random nodes.
   uint64_t seed = 0;
-  /// By default it follows the least precise type that is computed in.
+  /// By default it follows the least precise type that is computed in, and how far rounding moves the original.
   std::optional<double> tolerance{};
 };
 
@@ -26,87 +26,144 @@ struct Sample {
   NamedTensors feed;
   List<Tensor> expected;
   PaddedTokens padded;
+  bool may_refuse = false;
 };
 
+inline void check_options(const Graph& graph, const VerifyOptions& options) {
+  require(options.tolerance.value_or(0) >= 0 && std::isfinite(options.tolerance.value_or(0)),
+          "the tolerance must be a number from 0 up");
+  require(options.inputs.empty() || options.sizes.empty(), "inputs that are given have their own sizes");
+  check_named_sizes(graph, options.sizes);
+  for (Value input : options.inputs.empty() ? graph.inputs() : Values{})
+    require(input->has_shape() || input->tensor, "the rank of the input {:?} is unknown; give --inputs", input->name);
+}
+
+/// Hands over one sample at a time, so that memory does not grow with their number.
 class Reference {
  public:
-  /// Throws unless the model runs, and gives numbers, on some input.
-  Reference(const Model& model, const Device& device, const VerifyOptions& options,
-            const List<std::string>& assumptions, const Observer& observer = {})
-      : interface_(model.graph()) {
-    require(options.tolerance.value_or(0) >= 0 && std::isfinite(options.tolerance.value_or(0)),
-            "the tolerance must be a number from 0 up");
-    require(options.inputs.empty() || options.sizes.empty(), "inputs that are given have their own sizes");
-    check_named_sizes(model.graph(), options.sizes);
-    Runner runner(model, device, options.seed);
-    if (observer) runner.observe(observer);
-    for (const NamedTensors& feed : options.inputs) {
+  using Visit = std::function<void(const Sample&)>;
+
+  Reference(const Graph& graph, Session original, const VerifyOptions& options, Exclusions exclusions, Visit visit)
+      : graph_(&graph),
+        original_(std::move(original)),
+        options_(&options),
+        exclusions_(std::move(exclusions)),
+        visit_(std::move(visit)),
+        interface_(graph) {
+    check_options(graph, options);
+  }
+
+  /// Those of the ordinary inputs on which the original fails, each with its error.
+  List<std::string> left_out;
+
+  /// The given inputs, or else those of everyday calls. Throws unless the model runs, and gives numbers, on some.
+  void visit_ordinary() {
+    for (const NamedTensors& feed : options_->inputs) {
       const std::string name =
-          options.inputs.size() == 1 ? "the given inputs" : fmt::format("given inputs {}", samples.size() + 1);
-      try {
-        add(name, feed, runner, model.graph());
-      } catch (const Error& error) {
-        throw Error("the original does not run on {}: {}", name, error.what());
-      }
+          options_->inputs.size() == 1 ? "the given inputs" : fmt::format("given inputs {}", visited_ + 1);
+      const std::string error = try_feed({name}, [&] { return feed; });
+      require(error.empty(), "the original does not run on {}: {}", name, error);
     }
-    if (!options.inputs.empty()) return;
-    for (Value input : model.graph().inputs())
-      require(input->has_shape() || input->tensor, "the rank of the input {:?} is unknown; give --inputs", input->name);
+    if (!options_->inputs.empty()) return;
     const auto try_all = [&] {
-      for (const Scenario& scenario : scenarios_for(interface_, assumptions.contains("right-padding")))
-        try_scenario(scenario, options, runner, model.graph());
-      return !samples.empty();
+      for (const Scenario& scenario : ordinary_scenarios(interface_, exclusions_)) try_ordinary(scenario);
+      return visited_ > 0;
     };
     if (try_all()) return;
     const std::string first_failure = std::exchange(left_out, {})[0];
-    interface_ = Interface(model.graph(), false);  // the file may give one name to axes that must differ
+    interface_ = Interface(*graph_, false);  // the file may give one name to axes that must differ
     if (!try_all())
       throw Error("the original runs on no made-up inputs; give --dim or --inputs. With {}", first_failure);
   }
 
-  List<Sample> samples;
-  List<std::string> left_out;
+  /// After the ordinary ones, and at their sizes.
+  void visit_hostile() {
+    if (!working_) return;
+    if (const std::string name = exclusions_.unknown_assumption(); !name.empty())
+      left_out.push_back(fmt::format("unusual inputs, which the assumption {:?} may exclude", name));
+    for (const Scenario& scenario : hostile_scenarios(interface_, exclusions_)) {
+      const FeedMaker maker = maker_for(interface_, scenario, *working_);
+      if (!scenario.resized.empty() && !scenario.broadcasts && !maker.parts_equal_sizes()) continue;
+      if (std::string signature = maker.signature(); !signatures_.contains(signature)) {
+        signatures_.push_back(std::move(signature));
+        try_feed(scenario, [&] { return promised(maker.make()); });
+      }
+    }
+  }
 
  private:
-  void add(const std::string& name, const NamedTensors& feed, Runner& runner, const Graph& graph) {
-    const List<Tensor> outputs = runner.run(feed);
-    for (size_t index = 0; index < outputs.size(); ++index) {
-      const Difference itself = compare(outputs[index], outputs[index]);
-      require(itself.compared > 0 || itself.both_nan == 0, "the output {:?} is all NaN",
-              graph.output_slots[index].name);
+  FeedMaker maker_for(const Interface& interface, const Scenario& scenario, size_t attempt) const {
+    return {interface, options_->sizes, scenario, attempts[attempt], options_->seed + visited_};
+  }
+
+  /// Throws for a feed that docs/limits.md or `equal-names` leaves out.
+  NamedTensors promised(NamedTensors feed) const {
+    Table<int64_t> named;
+    for (Value input : graph_->inputs()) {
+      const Tensor* tensor = find_tensor(feed, input->name);
+      if (!tensor || !input->declared.shape) continue;
+      require(std::count(tensor->shape().begin(), tensor->shape().end(), 0) <= 1, "it is empty along two axes");
+      for (size_t axis = 0; exclusions_.assumptions.contains(std::string(equal_names)) && axis < tensor->rank();
+           ++axis) {
+        const std::string name = name_of_size(input->declared.shape->at(axis));
+        named.add(name, tensor->shape()[axis]);
+        require(name.empty() || named[name] == tensor->shape()[axis], "axes of one name differ");
+      }
     }
-    samples.push_back({name, feed, outputs, {interface_, feed}});
+    return feed;
+  }
+
+  /// Returns the original's error, if it has one.
+  std::string try_feed(const Scenario& scenario, const std::function<NamedTensors()>& make) {
+    Sample sample{scenario.name, {}, {}, {}, scenario.may_refuse};
+    try {
+      sample.feed = make();
+      sample.expected = original_(sample.feed);
+      for (size_t index = 0; index < sample.expected.size(); ++index) {
+        const Difference itself = compare(sample.expected[index], sample.expected[index]);
+        require(itself.compared > 0 || itself.both_nan == 0, "the output {:?} is all NaN",
+                graph_->output_slots[index].name);
+      }
+    } catch (const OutOfMemory&) {
+      throw;
+    } catch (const Error& error) {
+      return error.what();
+    }
+    if (exclusions_.may_skip_padding()) sample.padded = {interface_, sample.feed};
+    ++visited_;
+    visit_(sample);
+    return {};
   }
 
   /// Once some sizes have worked, they are the model's, and other scenarios do not look further.
-  void try_scenario(const Scenario& scenario, const VerifyOptions& options, Runner& runner, const Graph& graph) {
+  void try_ordinary(const Scenario& scenario) {
     std::string first_error;
-    for (size_t index = working_.value_or(0); index < (working_ ? std::max<size_t>(*working_ + 1, 2) : attempts.size());
-         ++index) {
-      const FeedMaker maker(interface_, options.sizes, scenario, attempts[index], options.seed + samples.size());
-      const std::string signature =
-          maker.signature() + (has_defaults(graph) && scenario.batch == 1 ? "changed defaults" : "");
-      if (signatures_.contains(signature)) return;
-      try {
-        add(scenario.name, maker.make(), runner, graph);
-        signatures_.push_back(signature);
-        working_ = working_.value_or(index);
-        return;
-      } catch (const Error& error) {
-        if (first_error.empty()) first_error = error.what();
-      }
+    const auto works = [&](const Interface& interface, size_t attempt) {
+      const FeedMaker maker = maker_for(interface, scenario, attempt);
+      if (signatures_.contains(maker.signature())) return true;
+      const bool is_apart = &interface != &interface_;
+      const std::string error = try_feed(scenario, [&] { return is_apart ? promised(maker.make()) : maker.make(); });
+      if (first_error.empty()) first_error = error;
+      if (!error.empty()) return false;
+      signatures_.push_back(maker.signature());
+      working_ = working_.value_or(attempt);
+      return true;
+    };
+    const size_t end = working_ ? std::max<size_t>(*working_ + 1, 2) : attempts.size();
+    for (size_t attempt = working_.value_or(0); attempt < end; ++attempt) {
+      if (works(interface_, attempt)) return;
     }
+    if (working_ && interface_.follows_names && works(Interface(*graph_, false), *working_)) return;
     left_out.push_back(fmt::format("{}, on which the original fails: {}", scenario.name, first_error));
   }
 
-  static bool has_defaults(const Graph& graph) {
-    for (Value input : graph.inputs()) {
-      if (input->tensor) return true;
-    }
-    return false;
-  }
-
+  const Graph* graph_;
+  Session original_;
+  const VerifyOptions* options_;
+  Exclusions exclusions_;
+  Visit visit_;
   Interface interface_;
+  size_t visited_ = 0;
   List<std::string> signatures_;
   std::optional<size_t> working_;
 };

@@ -8,8 +8,8 @@ namespace graft {
 
 namespace detail {
 
-/// Names all that stands in the way of a run.
-inline void require_supported(const Model& model, const Device& device) {
+/// All that stands in the way of a run; empty if nothing does.
+inline std::string unsupported_in(const Model& model, const Device& device) {
   List<std::string> missing;
   const auto lacks = [&](const std::string& what) {
     if (!missing.contains(what)) missing.push_back(what);
@@ -27,7 +27,7 @@ inline void require_supported(const Model& model, const Device& device) {
     } else if (!node->callee && !device.runs(node->op)) {
       lacks(fmt::format("the operator {:?}", node->op));
     }
-    if (node->graph()->opset() > newest_opset_run) lacks(fmt::format("opset {}", node->graph()->opset()));
+    if (node->graph()->opset() > newest_opset) lacks(fmt::format("opset {}", node->graph()->opset()));
     check_types(node->inputs(), node->is("DequantizeLinear") || node->is("com.microsoft::GatherBlockQuantized"));
     check_types(node->outputs());
   }
@@ -36,7 +36,12 @@ inline void require_supported(const Model& model, const Device& device) {
       lacks(fmt::format("the input {:?}, which is not a tensor", input->name));
   }
   check_types(model.graph().inputs());
-  require(missing.empty(), "the runner does not support {}", comma_separated(missing));
+  return missing.empty() ? "" : "the runner does not support " + comma_separated(missing);
+}
+
+inline void require_supported(const Model& model, const Device& device) {
+  const std::string missing = unsupported_in(model, device);
+  require(missing.empty(), "{}", missing);
 }
 
 inline void check_input(Value input, const Tensor& tensor) {
@@ -88,6 +93,28 @@ inline List<Tensor> download_outputs(const Graph& graph, const Arrays& arrays) {
   return tensors;
 }
 
+/// Of the weights, a model that is being compared keeps no more than this between their uses.
+inline constexpr size_t compared_weight_budget = size_t{64} << 20U;
+
+/// In the runner. The model and the device must outlive it.
+inline Session interpreted(const Model& model, const Device& device, const SessionOptions& options,
+                           std::function<void(Value, Array&)> observe = {}) {
+  require_supported(model, device);
+  const auto interpreter = std::make_shared<Interpreter>(model, device, options.seed);
+  const List<Node> random = random_nodes(model);
+  for (size_t index = 0; index < options.streams.size(); ++index)
+    interpreter->streams[random.at(index)] = options.streams[index];
+  interpreter->weight_budget = compared_weight_budget;
+  interpreter->observe = std::move(observe);
+  return [interpreter, &graph = model.graph(), &backend = device.backend()](const NamedTensors& feed) {
+    return download_outputs(graph, interpreter->run(upload_feed(graph, feed, backend)));
+  };
+}
+
+inline Session open_session(const Model& model, const Device& device, const SessionOptions& options) {
+  return device.runtime ? device.runtime(model, options) : interpreted(model, device, options);
+}
+
 }  // namespace detail
 
 /// Sees each tensor that a node computes, in nested graphs and functions too.
@@ -100,11 +127,13 @@ class Runner {
   /// `seed` decides the numbers of its random nodes.
   Runner(const Model& model, const Device& device, uint64_t seed = 0)
       : graph_(&model.graph()), device_(&device), interpreter_(model, device, seed) {
-    detail::require_supported(model, device);
+    if (device.runtime) session_ = device.runtime(model, {.seed = seed, .optimizes = true});
+    if (!device.runtime) detail::require_supported(model, device);
   }
   Runner(const Model& model, const Device&& device, uint64_t seed = 0) = delete;
 
   void observe(Observer observer) {
+    detail::require(!session_, "another runtime shows no values");
     interpreter_.observe = [observer = std::move(observer)](Value value, const detail::Array& array) {
       if (!array.is_sequence()) observer(value, array.tensor());
     };
@@ -112,6 +141,7 @@ class Runner {
 
   /// The outputs, in the graph's order. An error names the input or node at fault.
   List<Tensor> run(const NamedTensors& feed) {
+    if (session_) return session_(feed);
     return detail::download_outputs(*graph_, interpreter_.run(detail::upload_feed(*graph_, feed, device_->backend())));
   }
 
@@ -119,6 +149,7 @@ class Runner {
   const Graph* graph_;
   const Device* device_;
   detail::Interpreter interpreter_;
+  Session session_;
 };
 
 }  // namespace graft

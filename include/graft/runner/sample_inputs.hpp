@@ -4,40 +4,9 @@
 #include <graft/ir/named_tensors.hpp>
 #include <graft/runner/array.hpp>
 #include <graft/runner/input_sizes.hpp>
+#include <graft/runner/scenarios.hpp>
 
 namespace graft::detail {
-
-/// One kind of call.
-struct Scenario {
-  enum class Step : uint8_t { Prompt, Chunk, Decode };
-  enum class Padded : uint8_t { No, Right, Left };
-
-  std::string name;
-  Step step = Step::Prompt;
-  Padded padded = Padded::No;
-  int64_t batch = 2;
-  /// A bit for each Switch.
-  unsigned switches = 0;
-};
-
-inline List<Scenario> scenarios_for(const Interface& interface, bool only_right_padding) {
-  using enum Scenario::Step;
-  using enum Scenario::Padded;
-  const bool is_padded = interface.first(InputRole::Kind::Padding) != nullptr;
-  const bool is_cached = interface.first(InputRole::Kind::Past) != nullptr;
-  List<Scenario> all{{is_cached ? "a prompt" : "a batch"}};
-  if (is_padded) all.push_back({"padded on the right", Prompt, Right});
-  if (is_padded && !only_right_padding) all.push_back({"padded on the left", Prompt, Left});
-  if (is_cached) all.append({{"a chunk", Chunk, No, 1, ~0U}, {"one token", Decode, No, 2, ~0U}});
-  if (is_cached && is_padded && !only_right_padding) all.push_back({"one token after padding", Decode, Left, 2, ~0U});
-  if (!is_cached) all.push_back({"one row", Prompt, No, 1});
-  unsigned combinations = 1;
-  for (const InputRole& role : interface.roles)
-    combinations *= role.kind == InputRole::Kind::Switch && combinations < 8 ? 2 : 1;
-  for (unsigned bits = 1; bits < combinations; ++bits)
-    all.push_back({fmt::format("switches {:b}", bits), Prompt, No, 2, bits});
-  return all;
-}
 
 /// What to try for a scenario, until the model runs. Lengths differ at first, so that mixed-up axes show.
 struct Attempt {
@@ -70,10 +39,25 @@ class FeedMaker {
 
   /// Equal for two makers only if their feeds differ in nothing but random numbers.
   std::string signature() const {
-    std::string text = fmt::format("{} {}", static_cast<int>(padded()),
-                                   interface_->first(Kind::Switch) ? scenario_->switches & 7U : 0);
-    for (const InputRole& role : interface_->roles) text += shape_text(sizes_.of(role.input));
+    std::string text =
+        fmt::format("{} {} {} {}", static_cast<int>(padded()), static_cast<int>(scenario_->mask_values),
+                    scenario_->has_any_positions, interface_->first(Kind::Switch) ? scenario_->switches & 7U : 0);
+    for (const InputRole& role : interface_->roles)
+      text += role.input->tensor && scenario_->batch == 1 ? "changed" : shape_text(shape_of(role.input));
     return text;
+  }
+
+  /// Whether an axis that is made larger would otherwise have the size of another, so that the change tests something.
+  bool parts_equal_sizes() const {
+    for (const InputRole& role : interface_->roles) {
+      for (size_t axis = 0; axis < role.input->rank(); ++axis) {
+        const auto& [input, resized] = scenario_->resized[0];
+        if (is_open_axis(role.input, axis) && !scenario_->resized.contains({role.input, axis}) &&
+            sizes_.of(role.input)[axis] == sizes_.of(input)[resized])
+          return true;
+      }
+    }
+    return false;
   }
 
   /// An input with a default is changed only in a batch of one, and only if it holds floats: others are often shapes.
@@ -84,7 +68,9 @@ class FeedMaker {
       const bool is_on = role.kind == Kind::Switch && (std::exchange(switches, switches >> 1U) & 1U) != 0;
       Value input = role.input;
       if (input->tensor && (scenario_->batch != 1 || !is_float(input->type()))) continue;
-      const Ints shape = input->tensor ? input->tensor->shape() : sizes_.of(input);
+      const Ints shape = input->tensor ? input->tensor->shape() : shape_of(input);
+      require(is_runnable(input->type()), "no {} can be made up for the input {:?}", name_of(input->type()),
+              input->name);
       const int64_t count = count_of(shape);
       require(count <= most_elements, "the input {:?} would have {} elements", input->name, count);
       const kernels::Random random{nullptr, kernels::Random::mix(seed_) + feed.size(), false};
@@ -104,6 +90,14 @@ class FeedMaker {
  private:
   using Kind = InputRole::Kind;
 
+  Ints shape_of(Value input) const {
+    Ints shape = sizes_.of(input);
+    for (const auto& [resized, axis] : scenario_->resized) {
+      if (resized == input && !sizes_.is_fixed(input, axis)) shape[axis] = scenario_->broadcasts ? 1 : shape[axis] + 1;
+    }
+    return shape;
+  }
+
   static int64_t past_length(const Interface& interface, const InputSizes& sizes) {
     const InputRole* cache = interface.first(Kind::Past);
     return cache ? sizes.of(cache->input, cache->size) : 0;
@@ -115,9 +109,14 @@ class FeedMaker {
     const int64_t tokens = scenario.step == Prompt ? attempt.tokens : scenario.step == Chunk ? 3 : 1;
     SizeChoice choice{scenario.batch, tokens,         scenario.step == Prompt ? 0 : attempt.tokens + 1,
                       attempt.length, attempt.height, attempt.width};
+    if (scenario.empty == Scenario::Empty::Rows) choice.batch = 0;
+    if (scenario.empty == Scenario::Empty::Tokens) choice.tokens = 0;
+    if (scenario.empty == Scenario::Empty::Lengths) choice.length = 0;
     InputSizes sizes(interface, fixed, choice);
-    // Sizes that are fixed may have made it a chunk, which runtimes take in one row only.
-    if (past_length(interface, sizes) == 0 || !interface.tokens || sizes.of(interface.tokens, 1) == 1) return sizes;
+    // Sizes that are fixed may have made it a chunk, which some runtimes take in one row only.
+    if (scenario.step == Chunk || past_length(interface, sizes) == 0 || !interface.tokens ||
+        sizes.of(interface.tokens, 1) == 1)
+      return sizes;
     choice.batch = 1;
     return {interface, fixed, choice};
   }
@@ -126,8 +125,9 @@ class FeedMaker {
     return scenario_->padded == Scenario::Padded::Right && past_ > 0 ? Scenario::Padded::No : scenario_->padded;
   }
 
-  /// The last row is padded by a third.
+  /// The last row is padded, mostly by a third.
   bool is_real(int64_t row, int64_t rows, int64_t column, int64_t length) const {
+    if (padded() == Scenario::Padded::Wholly) return row + 1 < rows;
     const int64_t padding = row + 1 == rows && length > 1 ? (length + 2) / 3 : 0;
     return padded() == Scenario::Padded::No ||
            (padded() == Scenario::Padded::Left ? column >= padding : column < length - padding);
@@ -142,27 +142,46 @@ class FeedMaker {
     return std::max<int64_t>(real - 1, 0);
   }
 
+  /// Each row has a 1 and a 0, so a query sees some key whichever of them hides. Or else the first row has no 1, and
+  /// the second no 0.
+  bool is_set(const Ints& shape, int64_t index, const kernels::Random& random) const {
+    if (shape.empty()) return true;
+    if (padded() == Scenario::Padded::Wholly && index < 2 * shape.back()) return index >= shape.back();
+    return index % shape.back() < 2 ? index % shape.back() == 0 : random.uniform(index) < 0.5;
+  }
+
+  double mask_element(ElementType type, bool is_one, int64_t index) const {
+    using enum Scenario::MaskValues;
+    const auto cycle = [&](const List<double>& values) { return values[static_cast<size_t>(index) % values.size()]; };
+    const Scenario::MaskValues kind = type == ElementType::Bool ? Binary : scenario_->mask_values;
+    if (kind == BelowOne && is_float(type)) return cycle({1, 0.5, 0.999, 1, 0, -1, 0.25});
+    if (kind == BelowOne && name_of(type).starts_with("int")) return cycle({1, -1, -100, 1, 0});
+    if (kind == AboveOne) return cycle({1, 2, 1, 0, 2});
+    if (kind == Additive && is_float(type)) return is_one ? 0 : std::numeric_limits<float>::lowest();
+    return is_one ? 1 : 0;
+  }
+
   double element(const InputRole& role, const Ints& shape, int64_t i, const kernels::Random& random) const {
     const auto below = [&](int64_t bound) { return std::floor(random.uniform(i) * static_cast<double>(bound)); };
     const auto total = [&] {
       return static_cast<double>(past_ + (interface_->tokens ? sizes_.of(interface_->tokens, 1) : 1));
     };
+    const ElementType type = role.input->type();
     switch (role.kind) {
       case Kind::Indices: return below(role.size);
-      case Kind::Padding: return is_real(i / shape[1], shape[0], i % shape[1], shape[1]) ? 1 : 0;
-      // Each row has a 1 and a 0, so a query sees some key whichever of them hides.
-      case Kind::Mask: return shape.empty() || i % shape.back() == 0 ? 1 : i % shape.back() == 1 ? 0 : below(2);
-      case Kind::Positions: return static_cast<double>(position(shape, i));
+      case Kind::Padding: return mask_element(type, is_real(i / shape[1], shape[0], i % shape[1], shape[1]), i);
+      case Kind::Mask: return mask_element(type, is_set(shape, i, random), i);
+      case Kind::Positions:
+        return scenario_->has_any_positions ? below(past_ + shape.back()) : static_cast<double>(position(shape, i));
       case Kind::LastSlots: return total() - 1;
       case Kind::TotalLength: return total();
       case Kind::Switch: return 0;
       default: break;
     }
-    const ElementType type = role.input->type();
     // A lone number is a setting, such as a speed or a scale, and near 0 may ask for endless work.
     if (is_float(type) && shape.size() <= 1 && count_of(shape) <= 3) return 0.5 + random.uniform(i);
     if (is_float(type)) return positive_ ? std::abs(random.gaussian(i)) + 0.1 : random.gaussian(i);
-    if (type == ElementType::Bool || name_has(role.input, "ids")) return below(2);
+    if (type == ElementType::Bool || holds_ids(role.input)) return below(2);
     return bits_of(type) == 8 ? below(128) : 1 + below(shape.size() > 1 ? 9 : 3);  // lists are often sizes
   }
 

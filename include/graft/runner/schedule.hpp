@@ -44,21 +44,54 @@ inline List<Node> live_nodes(const Graph& graph) {
   return nodes_for(results, is_outer);
 }
 
+/// Work beside a run, for which some values are kept until it is done.
+struct Watch {
+  const Graph* graph;
+  /// Values of the graph, or of nodes that are staged for it, which a run does not compute by itself.
+  Values values;
+};
+
+/// A node to run, or else the index of a watch.
 struct Step {
-  Node node;
+  Node node = nullptr;
+  size_t watch = 0;
   /// The values that nothing reads after it.
   Values expired{};
 };
 
-inline List<Step> schedule(const Graph& graph) {
-  List<Step> steps;
-  for (Node node : live_nodes(graph)) steps.push_back({node});
+/// Each watch comes as early as it can. The inputs stay, so that any value can be computed again.
+inline List<Step> schedule(const Graph& graph, const List<Watch>& watches = {}) {
+  const List<Node> nodes = live_nodes(graph);
+  std::unordered_map<Node, size_t> done_after;
+  for (Node node : nodes) done_after.emplace(node, done_after.size() + 1);
+  const auto is_at_hand = [&](Value value) { return done_after.contains(value->producer()); };
   std::unordered_set<Value> read_later(graph.outputs().begin(), graph.outputs().end());
+  read_later.insert(graph.inputs().begin(), graph.inputs().end());
+  List<Values> touched(watches.size());
+  List<List<size_t>> due(nodes.size() + 1);
+  for (size_t index = 0; index < watches.size(); ++index) {
+    if (!watches[index].graph->sees(&graph)) continue;
+    Values& values = touched[index] = watches[index].values;
+    for (Node node : nodes_for(watches[index].values, is_at_hand)) {
+      values.append(dependencies(node));
+      values.append(node->outputs());
+    }
+    size_t place = 0;
+    for (Value value : values) place = std::max(place, value && is_at_hand(value) ? done_after[value->producer()] : 0);
+    if (watches[index].graph == &graph) due[place].push_back(index);
+    if (watches[index].graph != &graph) read_later.insert(values.begin(), values.end());
+  }
+  List<Step> steps;
+  for (size_t place = 0; place < due.size(); ++place) {
+    if (place > 0) steps.push_back({nodes[place - 1]});
+    for (const size_t index : due[place]) steps.push_back({nullptr, index});
+  }
   for (size_t index = steps.size(); index-- > 0;) {
-    for (const Values& values : {steps[index].node->outputs(), dependencies(steps[index].node)}) {
-      for (Value value : values) {
-        if (value && value->graph() == &graph && read_later.insert(value).second) steps[index].expired.push_back(value);
-      }
+    Step& step = steps[index];
+    Values values = step.node ? dependencies(step.node) : touched[step.watch];
+    if (step.node) values.append(step.node->outputs());
+    for (Value value : values) {
+      if (value && value->graph() == &graph && read_later.insert(value).second) step.expired.push_back(value);
     }
   }
   return steps;

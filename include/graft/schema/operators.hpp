@@ -13,9 +13,6 @@ namespace detail {
 
 #include <graft/schema/standard_operators.inc>
 
-/// The reference runner's operators follow the standard up to this opset.
-inline constexpr int newest_opset_run = 27;
-
 struct OperatorRows {
   std::span<const OperatorRow> versions;
   std::span<const AttributeRow> attributes;

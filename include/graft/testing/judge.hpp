@@ -54,10 +54,15 @@ inline Judgement judge(const Model& original, const Model& rewritten, const Devi
   std::string problem;
   try {
     const Verification verification = verify(original, rewritten, device, options);
-    if (verification.passed()) return {Agree, {}};
-    if (!verification.outputs.empty() && is_ill_conditioned(original, device, options, verification.tolerance))
+    const bool is_noisy = std::any_of(verification.outputs.begin(), verification.outputs.end(),
+                                      [](const Verification::Output& output) { return output.noise > 0; });
+    if (verification.passed() && !is_noisy) return {Agree, {}};
+    if (verification.passed() ||
+        (!verification.outputs.empty() && is_ill_conditioned(original, device, options, verification.tolerance)))
       return {Open, "the original's own rounding is as large as the tolerance"};
     for (const std::string& line : verification.failures) problem += (problem.empty() ? "" : "\n") + line;
+  } catch (const NothingCompared& error) {
+    return {Open, error.what()};
   } catch (const Error& error) {
     problem = error.what();
   }

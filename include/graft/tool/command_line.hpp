@@ -71,6 +71,9 @@ inline int Command::run(int argc, const char* const* argv, std::ostream& out, st
     }
     out << (markdown ? catalogue_markdown(rules, targets) : catalogue_text(rules, targets));
     return 0;
+  } catch (const std::bad_alloc&) {
+    err << name << ": out of memory\n";
+    return bad_input;
   } catch (const std::exception& error) {
     err << name << ": " << error.what() << '\n';
     return bad_input;

@@ -6,6 +6,7 @@
 #include <graft/tool/explain.hpp>
 #include <graft/tool/explain/json.hpp>
 #include <graft/tool/model_arguments.hpp>
+#include <graft/tool/side_file.hpp>
 
 namespace graft::detail {
 
@@ -20,6 +21,7 @@ struct ExplainCommand {
   std::optional<std::string> scope{};
   bool json = false;
   bool all = false;
+  bool overwrite = false;
 
   void declare(CLI::App& app) {
     changes.declare(app, input);
@@ -31,7 +33,8 @@ struct ExplainCommand {
         app.add_flag("--json", json, "Print JSON in place of the text"),
         app.add_option("--report", report_path, "Write that JSON")->type_name("FILE"),
         app.add_option("--dot", dot_path, "Draw the first finding, or else the first match, for Graphviz")
-            ->type_name("FILE")};
+            ->type_name("FILE"),
+        app.add_flag("--overwrite", overwrite, "Let those replace a file that is not text")};
     CLI::Option* suggest = app.add_option("--suggest", scope, "Print a C++ pattern for what is left of this group");
     for (CLI::Option* other : others) suggest->type_name("SCOPE")->excludes(other);
     add_examples(app, {"model.onnx", "model.onnx --target ort-cuda --rule attention --dot miss.dot"});
@@ -43,8 +46,7 @@ struct ExplainCommand {
     ExplainOptions options{choice.target(), choice.assumptions(), choice.all_targets(), rule, node};
     const RuleSet rules = choice.rules();
     if (!rule.empty()) choice.chosen_rule(rule);
-    if (!dot_path.empty() && !report_path.empty() && same_file(dot_path, report_path))
-      throw Error("--dot and --report name the same file");
+    if (same_file(dot_path, report_path)) throw Error("--dot and --report name the same file");
     Model model = load(input);
     List<Job> jobs{{&model, {.float16 = changes.float16()}}};
     changes.apply(jobs);
@@ -53,8 +55,8 @@ struct ExplainCommand {
       out << suggest_pattern(model, rules, *scope, options);
       return 0;
     }
-    SideFile report_file(report_path, model);
-    SideFile dot_file(dot_path, model);
+    SideFile report_file(report_path, model, overwrite);
+    SideFile dot_file(dot_path, model, overwrite);
     const Explanation explanation = explain(model, rules, options);
     const std::string report_text = json || !report_path.empty() ? to_json(explanation) : "";
     report_file.prepare(report_text);

@@ -1,6 +1,7 @@
 #pragma once
 // The flags that change what a model takes, gives and computes in. `optimize` and `explain` share them.
 
+#include <filesystem>
 #include <sstream>
 
 #include <graft/passes/fix_dimensions.hpp>

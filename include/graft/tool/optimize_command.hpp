@@ -7,6 +7,7 @@
 #include <graft/tool/report_json.hpp>
 #include <graft/tool/requirement.hpp>
 #include <graft/tool/run_commands.hpp>
+#include <graft/tool/side_file.hpp>
 #include <graft/tool/summary.hpp>
 #include <graft/tool/unfused.hpp>
 #include <graft/tool/verified_optimize.hpp>
@@ -27,6 +28,7 @@ class OptimizeCommand {
     app.add_option("--report", report_path_, "Write each rewrite, refusal and note as JSON")->type_name("FILE");
     app.add_flag("--json", json_, "Print that JSON in place of the summary");
     app.add_flag("--external-data", save_options_.external_data, "Put the weights in OUT.data, as always over 2 GB");
+    app.add_flag("--overwrite", save_options_.overwrite, "Replace an old OUT.data, and an OUT that is no model");
     app.add_flag("--verify", verify_, "Run each rewrite and the whole model; write nothing if an answer changes");
     check_flags_ = check_.declare(app, "--sample-dim");
     add_examples(
@@ -39,17 +41,19 @@ class OptimizeCommand {
     const bool is_folder = std::filesystem::is_directory(input_);
     check_usage(is_folder);
     const OptimizeOptions options{choice_.target(), choice_.assumptions(), changes_.float16()};
+    if (verify_ && check_.device.name == "ort" && options.target.name.starts_with("ort-cuda"))
+      throw Error("--device ort uses the CPU provider, which lacks the operators of {}", options.target.name);
     const RuleSet rules = choice_.rules();
     List<Requirement> requirements;
     for (const std::string& text : require_) choice_.chosen_rule(requirements.push_back(Requirement::parse(text)).rule);
 
     ProgressBar bar(err);
     ModelFolder models = is_folder ? load_folder(input_, std::ref(bar)) : ModelFolder{};
-    if (is_folder) require_free(models, output_);
+    if (is_folder) require_copyable(models, output_);
     if (!is_folder) models.components.push_back({{}, load(input_)});
     Model& first = models.components[0].model;
-    if (!is_folder) OutputFile{output_};  // a bad path shows before the work
-    SideFile report_file(report_path_, first, {output_, data_path_for(first, output_, save_options_).string()});
+    if (!is_folder) check_output(first, output_, save_options_);
+    SideFile report_file(report_path_, first, save_options_.overwrite, output_);
     List<Job> jobs;
     List<size_t> nodes_before;
     for (auto& [path, model] : models.components) {
@@ -57,7 +61,9 @@ class OptimizeCommand {
       nodes_before.push_back(model.count_nodes());
     }
     const std::optional<Device> device =
-        verify_ || changes_.measures_overflows() ? std::optional(check_.device.open(open, bar)) : std::nullopt;
+        verify_ || changes_.measures_overflows()
+            ? std::optional(check_.device.open(open, bar, {.external_data = save_options_.external_data}))
+            : std::nullopt;
     for (size_t index = 0; device && changes_.measures_overflows() && index < jobs.size(); ++index)
       measure_overflows(jobs[index].options.float16, *device);
     for (const auto& extension : extensions) extension->prepare(jobs);
@@ -76,20 +82,23 @@ class OptimizeCommand {
       return fail(result.verification.failures.at(0), err);
     }
     const std::string missed = missed_requirements(requirements, rules, jobs, results);
-    const std::string report_text = json_ || !report_path_.empty() ? json_of(jobs, results) : "";
+    Saved saved;
+    const auto report_text = [&] { return json_ || !report_path_.empty() ? json_of(models, results, saved) : ""; };
     {
       const Interruption interruption(bar);
       save_options_.progress = interruption.progress();
-      report_file.prepare(report_text);
+      report_file.prepare(report_text());
       if (missed.empty() && is_folder) save_folder(models, output_, save_options_);
-      if (missed.empty() && !is_folder) save(first, output_, save_options_);
+      if (missed.empty() && !is_folder) saved = save(first, output_, save_options_);
+      if (!saved.data_file.empty() || !saved.left_over.empty()) report_file.prepare(report_text());
       report_file.commit();
     }
-    if (json_) out << report_text;
+    if (json_) out << report_text();
     for (size_t index = 0; index < jobs.size(); ++index) {
       if (!json_) out << heading(jobs[index]) << summarize(results[index].report, program_);
       if (verify_) (json_ ? err << heading(jobs[index]) : out) << summarize(results[index].verification);
     }
+    (json_ ? err : out) << summarize(saved) << summarize(models);
     return missed.empty() ? 0 : fail(missed, err);
   }
 
@@ -140,11 +149,15 @@ class OptimizeCommand {
     return json;
   }
 
-  std::string json_of(const List<Job>& jobs, const List<VerifiedReport>& results) const {
-    if (jobs[0].component.empty()) return json_text(json_of(results[0]));
+  std::string json_of(const ModelFolder& models, const List<VerifiedReport>& results, const Saved& saved) const {
+    if (models.root.empty()) {
+      Json json = json_of(results[0]);
+      json.update({{"data_file", saved.data_file}, {"left_over", array_of(saved.left_over)}});
+      return json_text(json);
+    }
     Json components = Json::array();
-    for (const Job& job : jobs) {
-      Json entry{{"path", job.component.generic_string()}};
+    for (const ModelFolder::Component& component : models.components) {
+      Json entry{{"path", component.path.generic_string()}};
       entry.update(json_of(results[components.size()]));
       components.push_back(std::move(entry));
     }

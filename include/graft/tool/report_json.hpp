@@ -49,11 +49,8 @@ inline Json report_json(const Report& report) {
 inline Json verification_json(const Verification& verification) {
   const auto output_json = [](const Verification::Output& output) {
     const Difference& difference = output.difference;
-    return Json{{"name", output.name},
-                {"error", difference.error},
-                {"fault", difference.fault},
-                {"compared", difference.compared},
-                {"both_nan", difference.both_nan},
+    return Json{{"name", output.name},          {"error", difference.error},       {"noise", output.noise},
+                {"fault", difference.fault},    {"compared", difference.compared}, {"both_nan", difference.both_nan},
                 {"skipped", difference.skipped}};
   };
   return {{"passed", verification.passed()},

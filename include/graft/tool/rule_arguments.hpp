@@ -1,9 +1,8 @@
 #pragma once
-// What the commands that apply rules share: the flags that choose them, and files that are written beside a model.
+// The flags that choose rules, which the commands that apply them share.
 
 #include <CLI/CLI.hpp>
 
-#include <graft/io/save.hpp>
 #include <graft/tool/optimize.hpp>
 
 namespace graft::detail {
@@ -67,32 +66,6 @@ class RuleArguments {
   std::vector<std::string> only_;
   std::vector<std::string> skip_;
   std::vector<std::string> assume_;
-};
-
-/// A report or picture; nothing if its path is empty. It is opened before the work, so that a bad path leaves no other
-/// output behind.
-class SideFile {
- public:
-  /// `outputs` are the files of the model that is about to be written.
-  SideFile(const std::string& path, const Model& model, const List<std::string>& outputs = {}) {
-    if (path.empty()) return;
-    bool clashes = reads_file(model, path);
-    for (const std::string& output : outputs) clashes = clashes || same_file(path, output);
-    if (clashes) throw Error("cannot write {:?}: that is a file of the model", path);
-    file_.emplace(path);
-  }
-
-  void prepare(const std::string& text) {
-    if (!file_) return;
-    file_->write(text);
-    file_->finish();
-  }
-  void commit() {
-    if (file_) file_->commit();
-  }
-
- private:
-  std::optional<OutputFile> file_;
 };
 
 }  // namespace graft::detail

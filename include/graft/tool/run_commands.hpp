@@ -4,10 +4,10 @@
 #include <CLI/CLI.hpp>
 #include <ostream>
 
-#include <graft/io/load.hpp>
+#include <graft/io/model_folder.hpp>
 #include <graft/io/tensor_folder.hpp>
 #include <graft/runner/verify.hpp>
-#include <graft/tool/progress_bar.hpp>
+#include <graft/tool/onnx_runtime.hpp>
 #include <graft/tool/report_json.hpp>
 #include <graft/tool/size_arguments.hpp>
 #include <graft/tool/usage.hpp>
@@ -21,17 +21,24 @@ inline constexpr int failed_check = 1;
 struct DeviceArguments {
   std::string name = "cpu";
   uint64_t seed = 0;
+  std::string ort_library;
 
   List<CLI::Option*> declare(CLI::App& app) {
-    return {app.add_option("--device", name, "Where to run: cpu, cuda")->capture_default_str(),
+    return {app.add_option("--device", name, "Where to run: cpu, cuda, or ort for your ONNX Runtime")
+                ->capture_default_str(),
+            app.add_option("--ort-library", ort_library, "Its library or Python package; by default that of python3")
+                ->type_name("PATH"),
             app.add_option("--seed", seed, "Of random numbers")
                 ->check(CLI::NonNegativeNumber)
                 ->capture_default_str()
                 ->type_name("N")};
   }
 
-  Device open(const OpenDevice& opener, ProgressBar& bar) const {
-    Device device = opener(name);
+  Device open(const OpenDevice& opener, ProgressBar& bar,
+              OnnxRuntimeOptions runtime = {.runs_source_files = true}) const {
+    if (!ort_library.empty() && name != "ort") throw Error("--ort-library requires --device ort");
+    runtime.library = ort_library;
+    Device device = name == "ort" ? with_onnx_runtime(opener("cpu"), runtime) : opener(name);
     device.progress = std::ref(bar);
     return device;
   }
@@ -101,21 +108,70 @@ struct VerifyCommand {
   bool json = false;
 
   void declare(CLI::App& app) {
-    app.add_option("A", original, "The original model")->required();
-    app.add_option("B", rewritten, "The model that must give its answers")->required();
+    app.add_option("A", original, "The original model, or a folder of them")->required();
+    app.add_option("B", rewritten, "The model or folder that must give its answers")->required();
     check.declare(app, "--dim");
     app.add_flag("--json", json, "Print JSON in place of the summary");
-    add_examples(app, {"model.onnx out.onnx", "model.onnx out.onnx --dim batch=4 --tolerance 1e-3"});
+    add_examples(app, {"model.onnx out.onnx", "pipeline_folder out_folder --device ort",
+                       "model.onnx out.onnx --dim batch=4 --tolerance 1e-3"});
   }
 
   int run(const OpenDevice& open, std::ostream& out, std::ostream& err) const {
     ProgressBar bar(err);
     const Device where = check.device.open(open, bar);
+    if (std::filesystem::is_directory(original)) return run_on_folders(where, bar, out);
     const Model first = load(original);
     const Verification verification = verify(first, load(rewritten), where, check.options_for(first));
     bar.clear();
     out << (json ? to_json(verification) : summarize(verification));
     return verification.passed() ? 0 : failed_check;
+  }
+
+ private:
+  /// Each model gets the sizes whose names it has.
+  List<VerifyOptions> options_for(const ModelFolder& folder) const {
+    if (!check.inputs.empty()) throw Error("--inputs is for one model, and {:?} is a folder", original);
+    List<VerifyOptions> all;
+    List<std::string> taken;
+    for (const auto& [path, model] : folder.components) {
+      VerifyOptions& options = all.push_back(check.options_for(model));
+      for (const NamedSize& size : std::exchange(options.sizes, {})) {
+        if (names_of_input_sizes(model.graph()).contains(size.name))
+          taken.push_back(options.sizes.push_back(size).name);
+      }
+    }
+    for (const NamedSize& size : parse_sizes(check.dim_flag, check.dims))
+      require(taken.contains(size.name), "no model in the folder has a dimension {:?}", size.name);
+    return all;
+  }
+
+  Verification verify_component(const ModelFolder::Component& component, const Device& where,
+                                const VerifyOptions& options) const try {
+    if (const auto twin = rewritten / component.path; std::filesystem::exists(twin))
+      return verify(component.model, load(twin), where, options);
+    Verification missing;
+    missing.failures.push_back("the second folder has no such model");
+    return missing;
+  } catch (const Error& error) {
+    throw Error("{:?}: {}", component.path.string(), error.what());
+  }
+
+  int run_on_folders(const Device& where, ProgressBar& bar, std::ostream& out) const {
+    require(std::filesystem::is_directory(rewritten), "{:?} is a folder, and {:?} is none", original, rewritten);
+    const ModelFolder folder = load_folder(original, std::ref(bar));
+    const List<VerifyOptions> options = options_for(folder);
+    Json components = Json::array();
+    bool passed = true;
+    for (const ModelFolder::Component& component : folder.components) {
+      const Verification verification = verify_component(component, where, options[components.size()]);
+      passed = passed && verification.passed();
+      components.push_back({{"path", component.path.generic_string()}});
+      components.back().update(verification_json(verification));
+      bar.clear();
+      if (!json) out << fmt::format("== {}\n{}", escaped(component.path.string()), summarize(verification));
+    }
+    if (json) out << json_text({{"passed", passed}, {"components", components}});
+    return passed ? 0 : failed_check;
   }
 };
 

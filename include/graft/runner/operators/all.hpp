@@ -1,8 +1,10 @@
 #pragma once
 
+#include <graft/runner/operators/bit_packing.hpp>
 #include <graft/runner/operators/control.hpp>
 #include <graft/runner/operators/detection.hpp>
 #include <graft/runner/operators/fused_attention.hpp>
+#include <graft/runner/operators/losses.hpp>
 #include <graft/runner/operators/norms.hpp>
 #include <graft/runner/operators/quantized.hpp>
 #include <graft/runner/operators/recurrent.hpp>
@@ -14,9 +16,10 @@ namespace graft::detail::operators {
 /// Each works out shapes on the host and leaves the elements to kernels, so it runs on any back end.
 inline Operators all() {
   Operators table;
-  for (const auto add : {add_elementwise, add_shapes, add_indexing, add_reductions, add_norms, add_products,
-                         add_windows, add_resampling, add_detection, add_signals, add_recurrent, add_quantized,
-                         add_control, add_rotary, add_standard_attention, add_fused_attention})
+  for (const auto add :
+       {add_elementwise, add_shapes, add_indexing, add_reductions, add_norms, add_products, add_windows, add_resampling,
+        add_detection, add_signals, add_recurrent, add_quantized, add_bit_packing, add_losses, add_control, add_rotary,
+        add_standard_attention, add_fused_attention})
     add(table);
   return table;
 }

@@ -72,6 +72,15 @@ inline Array elu(const Array& x, double alpha, double width = 1) {
   return where(x < 0, apply(ScalarOp::Expm1, x / width) * alpha, x);
 }
 
+inline Array gelu(const Array& x, Call& call) {
+  return apply(call.choice("approximate", {"none", "tanh"}) == "none" ? ScalarOp::Gelu : ScalarOp::FastGelu, x);
+}
+
+inline Array gated(const Array& gate, const Array& linear) {
+  require_shape(linear, gate.shape(), "the linear input");
+  return gate * linear;
+}
+
 inline void add_activations(Operators& all) {
   using enum ScalarOp;
   const auto add = [&](const char* op, Array (*function)(const Array&, Call&)) {
@@ -92,9 +101,9 @@ inline void add_activations(Operators& all) {
   add("Shrink", [](const Array& x, Call& call) {
     return where(apply(Abs, x) > call.real("lambd"), x - apply(Sign, x) * call.real("bias"), 0);
   });
-  add("Gelu", [](const Array& x, Call& call) {
-    return apply(call.choice("approximate", {"none", "tanh"}) == "none" ? Gelu : FastGelu, x);
-  });
+  add("Gelu", gelu);
+  add("GeGLU", [](const Array& x, Call& call) { return gated(gelu(x, call), call[1]); });
+  add("SwiGLU", [](const Array& x, Call& call) { return gated(swish(x, call.real("alpha")), call[1]); });
 
   add("com.microsoft::Gelu", [](const Array& x, Call&) { return apply(Gelu, x); });
   add("com.microsoft::BiasGelu", [](const Array& x, Call& call) { return apply(Gelu, biased(x, call[1])); });
@@ -119,7 +128,10 @@ inline void add_elementwise(Operators& all) {
       all[name] = [op = static_cast<ScalarOp>(index)](Call& call) { return elementwise(op, call); };
   }
   add_activations(all);
-  all["Mod"] = [](Call& call) { return elementwise(call.flag("fmod") ? ScalarOp::FMod : ScalarOp::Mod, call); };
+  all["Mod"] = [](Call& call) {
+    require(call.flag("fmod") || !is_float(call[0].type()) || call.opset() >= 28, "before opset 28, floats need fmod");
+    return elementwise(call.flag("fmod") ? ScalarOp::FMod : ScalarOp::Mod, call);
+  };
   all["BitShift"] = [](Call& call) {
     const bool left = call.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
     return elementwise(left ? ScalarOp::ShiftLeft : ScalarOp::ShiftRight, call);

@@ -76,6 +76,7 @@ inline Arrays multi_head_attention(Call& call) {
   TiledAttention a{parts[0], parts[1], parts[2]};
   if (call.optional(6) || call.optional(7)) {
     require(call.wants(1) && call.wants(2), "without the present outputs, providers ignore the past");
+    require_shape(call[7], call[6].shape(), "the past value");
     a.starts = {call[6].dim(2)};
     a.key = concat({call[6], a.key}, 2);
     a.value = concat({call[7], a.value}, 2);

@@ -17,9 +17,15 @@ inline Arrays normalize(const Array& x, int64_t axis, double epsilon, bool cente
   return {result, means, inverses};
 }
 
+/// ONNX Runtime's layer norms refuse rows without elements.
+inline Arrays normalize_rows(const Array& x, int64_t axis, double epsilon, bool centered) {
+  require(as_matrix(x, axis).dim(1) > 0, "the axes that it normalises are empty");
+  return normalize(widened(x), axis, epsilon, centered);
+}
+
 inline Arrays layer_norm(Call& call) {
   const ElementType stash = call.type("stash_type", ElementType::Float32);
-  const Arrays parts = normalize(widened(call[0]), call.integer("axis"), call.real("epsilon"));
+  const Arrays parts = normalize_rows(call[0], call.integer("axis"), call.real("epsilon"), true);
   for (const Array& parameter : call.from(1)) {
     if (parameter) require_type(parameter, call[0].type());
   }
@@ -30,7 +36,9 @@ inline Arrays layer_norm(Call& call) {
 /// The result has the type of the scale.
 inline Arrays rms_norm(Call& call) {
   call.ignore({"stash_type"});
-  const Arrays parts = normalize(widened(call[0]), call.integer("axis", -1), call.real("epsilon", 1e-5F), false);
+  require(call.node->is("RMSNormalization") || !call.node->graph()->root().is_function,
+          "ONNX Runtime cannot load it inside a function");
+  const Arrays parts = normalize_rows(call[0], call.integer("axis", -1), call.real("epsilon", 1e-5F), false);
   const Array result = affine(parts[0], cast(call[1], parts[0].type()), {});
   return {cast(result, call[1].type()), cast(parts[2], ElementType::Float32)};
 }
@@ -42,7 +50,7 @@ inline Arrays skip_norm(Call& call, bool centered) {
   const Ints tokens = part_of(x.shape(), x.axis(-2));
   if (skip != tokens && skip != Ints{1} + tokens) require_shape(call[1], x.shape(), "skip");
   const Array sum = biased(x + call[1], call.optional(centered ? 4 : 3)).reshaped(x.shape());
-  const Array normal = normalize(sum, -1, call.real("epsilon", 1e-12F), centered)[0];
+  const Array normal = normalize_rows(sum, -1, call.real("epsilon", 1e-12F), centered)[0];
   return {biased(normal * along(call[2], x, -1), centered ? call.optional(3) : Array()), {}, {}, sum};
 }
 
@@ -101,8 +109,9 @@ inline Arrays lp_norm(Call& call) {
 }
 
 inline Arrays mean_variance_norm(Call& call) {
-  const Array centered = call[0] - mean(call[0], call.ints("axes"));
-  return {centered / (apply(ScalarOp::Sqrt, mean(centered * centered, call.ints("axes"))) + 1e-9)};
+  const Ints axes = call.ints("axes").empty() ? all_axes(call[0].shape().size()) : call.ints("axes");
+  const Array centered = call[0] - mean(call[0], axes);
+  return {centered / (apply(ScalarOp::Sqrt, mean(centered * centered, axes)) + call.real("epsilon", 1e-9))};
 }
 
 inline Arrays local_response_norm(Call& call) {

@@ -15,11 +15,41 @@ inline Array mat_mul(const Array& a, const Array& b) {
 
 inline Arrays gemm(Call& call) {
   call.ignore({"broadcast"});
-  require(call[0].rank() == 2 && call[1].rank() == 2, "it needs two matrices");
+  require((call[0].rank() == 2 || call.opset() >= 29) && call[1].rank() == 2, "it needs two matrices");
   const auto scaled = [](const Array& x, double factor) { return factor == 1 ? x : x * factor; };
-  const Array product = scaled(matmul(call[0], call[1], call.flag("transA"), call.flag("transB")), call.real("alpha"));
+  const bool is_vector = call[0].rank() == 1;
+  const Array rows = matmul(is_vector ? unsqueeze(call[0], 0) : call[0], call[1], call.flag("transA") && !is_vector,
+                            call.flag("transB"));
+  const Array product = scaled(is_vector ? entry(rows, 0, 0) : rows, call.real("alpha"));
   const double beta = call.real("beta");
   return {call.optional(2) && beta != 0 ? product + expand(scaled(call[2], beta), product.shape()) : product};
+}
+
+/// One product for each group, of the rows that choose it.
+inline Arrays grouped_matmul(Call& call) {
+  const Array& x = call[0];
+  const Array& weights = call[1];
+  require(x.rank() == 2 && weights.rank() == 3 && call[2].rank() == 2 && call[2].dim(0) == x.dim(0),
+          "it needs rows, a matrix for each group, and indices for each row");
+  const bool transposed = call.flag("transB");
+  const int64_t columns = weights.dim(transposed ? 1 : 2);
+  if (call.optional(3)) require_shape(call[3], {weights.dim(0), columns}, "bias");
+  std::map<int64_t, Ints> choosers;
+  for (int64_t choice = 0; const int64_t group : call[2].values<int64_t>()) {
+    require(group >= 0 && group < weights.dim(0), "there is no group {}", group);
+    choosers[group].push_back(choice++);
+  }
+  Arrays products{Array(call.backend, x.type(), {0, columns})};
+  Ints places(static_cast<size_t>(call[2].count()));
+  for (int64_t place = 0; auto& [group, rows] : choosers) {
+    for (int64_t& choice : rows) {
+      places[static_cast<size_t>(choice)] = place++;
+      choice /= call[2].dim(1);
+    }
+    const Array product = matmul(take(x, 0, rows), entry(weights, 0, group), false, transposed);
+    products.push_back(call.optional(3) ? product + entry(call[3], 0, group) : product);
+  }
+  return {take(concat(products, 0), 0, places).reshaped(call[2].shape() + Ints{columns})};
 }
 
 /// An operand of Einsum, with a label for each axis. Those of an ellipsis are the characters from 1 up.
@@ -121,6 +151,7 @@ inline Arrays einsum(Call& call) {
 inline void add_products(Operators& all) {
   all["MatMul"] = [](Call& call) { return Arrays{mat_mul(call[0], call[1])}; };
   all["Gemm"] = widening(gemm);
+  all["GroupedMatMul"] = widening(grouped_matmul);
   all["Einsum"] = einsum;
 }
 

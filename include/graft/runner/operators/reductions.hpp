@@ -64,6 +64,18 @@ inline Arrays cumulate(Call& call, ScalarOp op) {
   return {move_axis(cast(result, call[0].type()), -1, axis)};
 }
 
+/// A parallel prefix scan: each step adds the sums that lie twice as far back.
+inline Arrays log_cumulative_sum_exp(Call& call) {
+  const int64_t axis = call.integer("axis");
+  Array sums = call[0];
+  for (int64_t distance = 1, length = sums.dim(axis); distance < length; distance *= 2) {
+    const Array pairs =
+        stack({slice(sums, axis, 0, length - distance), slice(sums, axis, distance, length - distance)}, 0);
+    sums = concat({slice(sums, axis, 0, distance), entry(log_sum_exp(pairs, {0}), 0, 0)}, axis);
+  }
+  return {sums};
+}
+
 /// Before opset 13, Softmax and its kin take all axes from `axis` on as one.
 inline Operator along_axis(Array (*function)(const Array&, int64_t axis)) {
   return [function](Call& call) {
@@ -96,6 +108,7 @@ inline void add_reductions(Operators& all) {
   all["TopK"] = top_k;
   all["CumSum"] = [](Call& call) { return cumulate(call, ScalarOp::Add); };
   all["CumProd"] = [](Call& call) { return cumulate(call, ScalarOp::Mul); };
+  all["LogCumSumExp"] = widening(log_cumulative_sum_exp);
   all["Softmax"] = along_axis([](const Array& x, int64_t axis) { return softmax(x, axis); });
   all["LogSoftmax"] = along_axis([](const Array& x, int64_t axis) { return softmax(x, axis, true); });
   all["Hardmax"] = along_axis(hardmax);

@@ -61,8 +61,15 @@ inline Arrays reshape(Call& call) {
     if (shape[axis] == -1 && !open) open = &(shape[axis] = 1);
   }
   if (open) {
-    require(count_of(shape) > 0, "a size of -1 stands beside a size of 0");
-    *open = x.count() / count_of(shape);
+    require(copies ? count_of(shape) > 0 : x.count() == 0 || count_of(shape) > 0,
+            "a size of -1 stands beside a size of 0");
+    // With allowzero the standard forbids that too, but ONNX Runtime then leaves the zeros out of the count.
+    const auto count = [&](Ints sizes) {
+      for (int64_t& size : sizes) size = size == 0 && shape.contains(0) ? 1 : size;
+      return count_of(sizes);
+    };
+    require(count(x.shape()) % count(shape) == 0, "{} does not divide into the given sizes", shape_text(x.shape()));
+    *open = count(x.shape()) / count(shape);
   }
   return {x.reshaped(shape)};
 }
@@ -164,7 +171,9 @@ inline Arrays space_to_depth(Call& call) {
   const Array& x = call[0];
   const int64_t n = call.integer("blocksize");
   require(x.rank() == 4 && n > 0 && n <= x.dim(2), "it needs an image of whole blocks");
-  const Array moved = transpose(x.reshaped({x.dim(0), x.dim(1), x.dim(2) / n, n, x.dim(3) / n, n}), {0, 3, 5, 1, 2, 4});
+  const bool blocks_first = call.choice("mode", {"DCR", "CRD"}) == "DCR";
+  const Array moved = transpose(x.reshaped({x.dim(0), x.dim(1), x.dim(2) / n, n, x.dim(3) / n, n}),
+                                blocks_first ? Ints{0, 3, 5, 1, 2, 4} : Ints{0, 1, 3, 5, 2, 4});
   return {moved.reshaped({x.dim(0), x.dim(1) * n * n, x.dim(2) / n, x.dim(3) / n})};
 }
 

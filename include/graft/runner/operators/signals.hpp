@@ -78,7 +78,9 @@ inline void add_signals(Operators& all) {
   all["DFT"] = widening(dft);
   all["STFT"] = widening(stft);
   all["HannWindow"] = cosine_window(0.5, 0.5, 0);
-  all["HammingWindow"] = cosine_window(25.0 / 46, 21.0 / 46, 0);
+  all["HammingWindow"] = [](Call& call) {
+    return cosine_window(call.real("alpha", 25.0 / 46), call.real("beta", 21.0 / 46), 0)(call);
+  };
   all["BlackmanWindow"] = cosine_window(0.42, 0.5, 0.08);
 }
 

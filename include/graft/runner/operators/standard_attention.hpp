@@ -1,6 +1,6 @@
 #pragma once
 // The standard's Attention, as corrected after onnx 1.21: the soft cap comes before the mask, and a query that sees no
-// key gives zeros.
+// key gives zeros. As in ONNX Runtime 1.32, the lowest number of a mask's type hides a key as minus infinity does.
 
 #include <graft/runner/operators/shapes.hpp>
 #include <graft/runner/operators/tiled_attention.hpp>
@@ -23,6 +23,17 @@ inline Array logits_output(const TiledAttention& a, int64_t mode) {
   logits = where(iota(backend, logits.dim(3)) < each_row(a.lengths), logits, -HUGE_VAL);
   if (a.causal) logits = where(diagonal_offsets(logits) > each_row(a.starts), -HUGE_VAL, logits);
   return mode == 2 ? logits : where(equal(reduce(ScalarOp::Max, logits, {3}), -HUGE_VAL), 0, softmax(logits, 3));
+}
+
+/// Adds the window around each query's position to the bias.
+inline void add_window(TiledAttention& a, int64_t left, int64_t right) {
+  if (left < 0 && right < 0) return;
+  Backend& backend = a.query.backend();
+  const Array starts = Array::of(backend, a.starts).reshaped({std::ssize(a.starts), 1, 1, 1});
+  const Array ahead = iota(backend, a.key.dim(2)) - (starts + unsqueeze(iota(backend, a.query.dim(2)), 1));
+  if (!a.bias) a.bias = filled(backend, a.query.type(), {}, 0);
+  if (left >= 0) a.bias = where(ahead < -static_cast<double>(left), -HUGE_VAL, a.bias);
+  if (right >= 0) a.bias = where(ahead > static_cast<double>(right), -HUGE_VAL, a.bias);
 }
 
 inline Arrays standard_attention(Call& call) {
@@ -53,6 +64,7 @@ inline Arrays standard_attention(Call& call) {
     if (call.opset() >= 24 && mask.dim(-1) < a.key.dim(2))
       a.bias = pad_axis(a.bias, -1, 0, a.key.dim(2) - mask.dim(-1), "constant", hidden);
   }
+  add_window(a, call.integer("left_window_size", -1), call.integer("right_window_size", -1));
   const Array result = a.run();
   const int64_t mode = call.integer("qk_matmul_output_mode");
   return {merged ? merge_heads(result) : result, a.key, a.value, call.wants(3) ? logits_output(a, mode) : Array()};
@@ -62,6 +74,11 @@ inline void add_standard_attention(Operators& all) {
   all["Attention"] = [](Call& call) {
     require_type(call[1], call[0].type());
     const ElementType value_type = call[2].type();
+    if (const Array mask = call.optional(3);
+        mask.type() == ElementType::Float16 || mask.type() == ElementType::Float32) {
+      const double lowest = mask.type() == ElementType::Float16 ? -65504 : std::numeric_limits<float>::lowest();
+      call.inputs()[3] = where(equal(mask, lowest), -HUGE_VAL, mask);
+    }
     Arrays outputs = widening_mixed(standard_attention)(call);
     outputs[2] = cast(outputs[2], value_type);
     return outputs;

@@ -25,15 +25,15 @@ class Geometry {
       slides_.push_back({sizes[i], 0, taps[i], strides[i], dilations[i], pads[i], pads[i + axes]});
   }
 
-  /// Works out the steps from the sizes.
-  Geometry& forward(bool rounds_up = false) {
+  /// Works out the steps from the sizes. ONNX Runtime lets a pool's window overhang, and then rounds towards 0.
+  Geometry& forward(bool rounds_up = false, bool may_overhang = false) {
     for (kernels::Slide& s : slides_) {
       if (padding_.starts_with("SAME"))
         spread(s, ((s.size + s.stride - 1) / s.stride - 1) * s.stride + reach(s) - s.size);
       const int64_t room = s.size + s.pad_before + s.pad_after - reach(s);
-      const int64_t rounded = room + s.stride + (rounds_up ? s.stride - 1 : 0);
-      require(rounded >= s.stride, "the window is larger than an axis of {}", s.size);
-      s.steps = rounded / s.stride;
+      s.steps = (room + (rounds_up && room > 0 ? s.stride - 1 : 0)) / s.stride + 1;
+      require((room >= 0 || may_overhang) && s.steps > 0 && (s.size > 0 || !may_overhang),
+              "the window is larger than an axis of {}", s.size);
       if (rounds_up && s.at(s.steps - 1, 0) >= s.size) --s.steps;  // no window starts in the padding
     }
     return *this;
@@ -159,7 +159,7 @@ inline Arrays col_to_image(Call& call) {
 /// The result, and where each maximum is if the node asks for that.
 inline Arrays pool(Call& call, const Array& x, kernels::Pool::Kind kind) {
   const Geometry geometry =
-      Geometry(call, part_of(x.shape(), 2), call.ints("kernel_shape")).forward(call.flag("ceil_mode"));
+      Geometry(call, part_of(x.shape(), 2), call.ints("kernel_shape")).forward(call.flag("ceil_mode"), true);
   const Array y(call.backend, x.type(), geometry.shape(x.dim(0), x.dim(1), &kernels::Slide::steps));
   const Array places = call.wants(1) ? Array(call.backend, ElementType::Int64, y.shape()) : Array();
   launch(x, kernels::Pool{y.data(), places ? places.integers() : nullptr, x.data(), geometry.window(), kind}, y.count(),

@@ -11,7 +11,7 @@ inline Ints opsets_for(const List<const Term*>& terms) {
   Ints opsets{12, 13, 17, 17, 18, 21, 23};
   for (const Term* term : terms) {
     for (const int64_t version : term->kind == Term::Kind::Opset ? Ints{term->low, term->high} : Ints{}) {
-      if (version >= oldest && version <= newest_opset_run) opsets.push_back(version);
+      if (version >= oldest && version <= newest_opset) opsets.push_back(version);
     }
   }
   return opsets;

@@ -9,11 +9,14 @@ namespace graft::rules::detail::adapters {
 
 class Config {
  public:
-  /// In a diffusers header, each key has its component in front.
+  /// In a diffusers header, each key has its component in front. A file that gives no alpha means PEFT's default.
   Config(const nlohmann::ordered_json& json, const std::string& part) {
+    if (json.contains("peft_type")) take("peft_type", json["peft_type"]);  // another kind has other keys
     for (const auto& [key, value] : json.items()) {
       const bool is_own = key.starts_with(part + '.');
-      if (is_own || key.find('.') == std::string::npos) take(is_own ? key.substr(part.size() + 1) : key, value);
+      if (!is_own && key.find('.') != std::string::npos) continue;
+      if (!alpha_) alpha_ = default_alpha;
+      take(is_own ? key.substr(part.size() + 1) : key, value);
     }
   }
 
@@ -42,6 +45,7 @@ class Config {
                         [](char wanted, char found) { return wanted == found || wanted == '.'; });
     }
   };
+  static constexpr double default_alpha = 8;
   static constexpr size_t longest = 1000;  // std::regex recurses
 
   static double number(const std::string& key, const nlohmann::ordered_json& value) {
@@ -63,23 +67,71 @@ class Config {
     }
   }
 
-  void take(const std::string& key, const nlohmann::ordered_json& value) {
-    const bool is_set = !value.empty() && value != false;
-    const std::string word = value.is_string() ? value.get<std::string>() : "";
-    if (key == "lora_alpha") alpha_ = number(key, value);
-    if (key == "alpha_pattern" && is_set) take_patterns(value);
-    if (key == "use_rslora" && is_set && !value.is_boolean()) throw Error("its use_rslora is neither true nor false");
-    if (key == "use_rslora") is_stabilized_ = is_set;
-    if (key == "peft_type" && is_set && word != "LORA")
-      throw Error("it is {:?}; only LoRA and DoRA are supported", word);
-    for (const char* variant : {"alora_invocation_tokens", "layer_replication", "use_qalora", "target_parameters",
-                                "use_bdlora", "arrow_config", "kasa_config", "trainable_token_indices"}) {
-      if (key == variant && is_set) throw Error("it uses {}, which is more than a sum of weights", variant);
-    }
-    for (const char* method : {"pissa", "olora", "corda", "loftq", "lora_ga", "astra"}) {
-      if (key == "init_lora_weights" && word.starts_with(method))
+  /// PEFT reads some of these names without regard to case.
+  static void require_unchanged_base(std::string method) {
+    for (char& letter : method) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    if (List<std::string_view>{"true", "false", "gaussian", "eva", "orthogonal", "mica", "nora"}.contains(method))
+      return;
+    for (const char* known : {"pissa", "olora", "corda", "loftq", "lora_ga", "astra"}) {
+      if (method.starts_with(known))
         throw Error("it is for a base model that {} has changed; save it with path_initial_model_for_weight_conversion",
-                    method);
+                    known);
+    }
+    throw Error("its init_lora_weights is {:?}, which is unknown and may have changed the base model", method);
+  }
+
+  /// The keys of PEFT 0.22 that describe the adapter or its training, or whose effect shows in the tensors.
+  static bool is_harmless(std::string_view key) {
+    static const List<std::string_view> keys{"auto_mapping",
+                                             "base_model_name_or_path",
+                                             "peft_version",
+                                             "revision",
+                                             "task_type",
+                                             "inference_mode",
+                                             "r",
+                                             "rank_pattern",
+                                             "target_modules",
+                                             "exclude_modules",
+                                             "layers_pattern",
+                                             "layers_to_transform",
+                                             "modules_to_save",
+                                             "bias",
+                                             "lora_bias",
+                                             "use_dora",
+                                             "fan_in_fan_out",
+                                             "lora_dropout",
+                                             "megatron_config",
+                                             "megatron_core",
+                                             "runtime_config",
+                                             "qalora_group_size",
+                                             "loftq_config",
+                                             "eva_config",
+                                             "corda_config",
+                                             "astra_config",
+                                             "lora_ga_config",
+                                             "velora_config",
+                                             "monteclora_config",
+                                             "merge_weights"};
+    return keys.contains(key);
+  }
+
+  void take(const std::string& key, const nlohmann::ordered_json& value) {
+    const std::string word = value.is_string() ? value.get<std::string>() : value.dump(-1, ' ', true);
+    if (key == "lora_alpha") {
+      alpha_ = number(key, value);
+    } else if (value.empty() || value == false || value == 0 || word.empty() || is_harmless(key)) {
+      return;
+    } else if (key == "alpha_pattern") {
+      take_patterns(value);
+    } else if (key == "use_rslora") {
+      if (!value.is_boolean()) throw Error("its use_rslora is neither true nor false");
+      is_stabilized_ = true;
+    } else if (key == "peft_type") {
+      if (word != "LORA") throw Error("it is {:?}; only LoRA and DoRA are supported", word);
+    } else if (key == "init_lora_weights") {
+      require_unchanged_base(word);
+    } else {
+      throw Error("it uses {:?}, which may make it more than a sum of weights", key);
     }
   }
 

@@ -17,6 +17,7 @@ class Lora final : public Extension {
       app->add_option("-o,--output", output_, out)->required()->type_name("OUT");
       app->add_flag("--allow-missing", options_.allow_missing, "Report the layers that cannot be done, and go on");
       app->add_flag("--json", json_, "Print JSON in place of the summary");
+      app->add_flag("--overwrite", overwrite_, "Replace an old .data file, and an output of another kind");
       return app;
     };
     const List<CLI::App*> applying{
@@ -53,6 +54,7 @@ class Lora final : public Extension {
     const List<AdapterReport> reports = extracts ? extract(bar) : apply(bar);
     bar.clear();
     out << (json_ ? to_json(reports) : summarize(reports, extracts ? "extracted" : "applied"));
+    (json_ ? err : out) << about_files_;
     return 0;
   }
 
@@ -69,46 +71,41 @@ class Lora final : public Extension {
     return load_adapter(word.substr(0, colon), scale);
   }
 
-  static void require_apart(const std::string& output, const List<std::string>& inputs) {
-    for (const std::string& input : inputs) {
-      if (same_file(input, output)) throw Error("cannot write {:?}: it is an input", output);
-    }
+  SaveOptions saving(const Interruption& interruption, const List<std::string>& other_inputs) const {
+    return {external_data_, {}, interruption.progress(), overwrite_, other_inputs};
   }
 
-  SaveOptions saving(const Interruption& interruption) const {
-    return {.external_data = external_data_, .progress = interruption.progress()};
-  }
-
-  List<AdapterReport> apply(ProgressBar& bar) const {
+  List<AdapterReport> apply(ProgressBar& bar) {
     List<Adapter> adapters;
+    List<std::string> inputs;
     for (const std::string& word : adapters_) {
       const std::filesystem::path file = adapters.push_back(load_scaled(word)).path;
-      require_apart(output_, {file, file.parent_path() / "adapter_config.json"});
+      inputs.append({file.string(), (file.parent_path() / "adapter_config.json").string()});
     }
     List<AdapterReport> reports;
     if (lora_->got_subcommand("merge") && std::filesystem::is_directory(input_)) {
       ModelFolder folder = load_folder(input_, std::ref(bar));
       reports = merge_adapters(folder, adapters, options_);
-      save_folder(folder, output_, saving(Interruption(bar)));
+      save_folder(folder, output_, saving(Interruption(bar), inputs));
+      about_files_ = summarize(folder);
       return reports;
     }
     Model model = load(input_);
     if (lora_->got_subcommand("pack")) {
-      require_apart(output_, model.source_files);
+      inputs.append(model.source_files);
       const PackedAdapter packed = pack_adapters(model, adapters, options_);
-      save_onnx_adapter(packed.inputs, output_);
+      save_onnx_adapter(packed.inputs, output_, {inputs, overwrite_});
       return packed.reports;
     }
     reports = lora_->got_subcommand("merge") ? merge_adapters(model, adapters, options_)
                                              : add_adapter_slots(model, adapters, options_);
-    save(model, output_, saving(Interruption(bar)));
+    about_files_ = summarize(save(model, output_, saving(Interruption(bar), inputs)));
     return reports;
   }
 
-  List<AdapterReport> extract(ProgressBar& bar) const {
+  List<AdapterReport> extract(ProgressBar& bar) {
     Model model = load(input_);
-    require_apart(output_, model.source_files);
-    if (!base_.empty() && same_file(base_, output_)) throw Error("--base and --output name the same file");
+    if (same_file(base_, output_)) throw Error("--base and --output name the same file");
     auto [adapter, left] = extract_adapter(model);
     if (!left.empty() && (!options_.allow_missing || adapter.layers.empty())) {
       throw Error("{} of {} branches cannot be taken out{}; at {:?}, {}", left.size(),
@@ -121,10 +118,11 @@ class Lora final : public Extension {
         throw Error("the module {:?} does not start with {:?}", layer.name, prefix_);
     }
     // The adapter goes first: the base may replace the only model that has it.
-    if (!base_.empty()) OutputFile{base_}.finish();  // a bad path shows before anything is written
+    if (!base_.empty())
+      check_output(model, base_, {.overwrite = overwrite_});  // a bad path shows before anything is written
     const Interruption interruption(bar);
-    save_adapter(adapter, output_);
-    if (!base_.empty()) save(model, base_, saving(interruption));
+    save_adapter(adapter, output_, {model.source_files, overwrite_});
+    if (!base_.empty()) about_files_ = summarize(save(model, base_, saving(interruption, {})));
     return {{output_, adapter.layers.size() + left.size(), adapter.layers.size(), {}, left}};
   }
 
@@ -136,7 +134,9 @@ class Lora final : public Extension {
   std::string base_;
   std::string prefix_;
   bool external_data_ = false;
+  bool overwrite_ = false;
   bool json_ = false;
+  std::string about_files_;
 };
 
 }  // namespace graft::rules

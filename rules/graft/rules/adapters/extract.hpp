@@ -1,6 +1,7 @@
 #pragma once
 // From the unmerged branches of an export to an adapter.
 
+#include <graft/io/output_folder.hpp>
 #include <graft/io/safetensors.hpp>
 #include <graft/passes/canonicalize.hpp>
 #include <graft/rules/adapters/layers.hpp>
@@ -99,7 +100,7 @@ inline Extraction extract_adapter(Model& model) {
 
 /// As PEFT saves one: a folder with `adapter_config.json`, or for a path that ends in `.safetensors` only the tensors,
 /// with that configuration in the header. It takes plain LoRA layers with a scale of 1.
-inline void save_adapter(const Adapter& adapter, const std::filesystem::path& path) {
+inline void save_adapter(const Adapter& adapter, const std::filesystem::path& path, const OutputOptions& options = {}) {
   using Json = nlohmann::ordered_json;
   const int64_t rank = adapter.layers.at(0).rank();
   Json config{{"peft_type", "LORA"},
@@ -120,11 +121,11 @@ inline void save_adapter(const Adapter& adapter, const std::filesystem::path& pa
   const std::string text = config.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
   if (path.extension() == ".safetensors") {
     contents.metadata.push_back({"lora_adapter_metadata", text});
-    return save_safetensors(contents, path);
+    return save_safetensors(contents, path, options);
   }
   const OutputFolder folder(path);
-  save_safetensors(contents, folder / "adapter_model.safetensors");
-  OutputFile file(folder / "adapter_config.json");
+  save_safetensors(contents, folder / "adapter_model.safetensors", options);
+  OutputFile file(folder / "adapter_config.json", options);
   file.write(text);
   file.commit();
   folder.commit();

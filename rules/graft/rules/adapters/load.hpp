@@ -19,7 +19,8 @@ inline std::filesystem::path file_in(const std::filesystem::path& folder) {
   }
   List<std::filesystem::path> files;
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-    if (entry.path().extension() == ".safetensors") files.push_back(entry.path());
+    const bool is_macos_attributes = entry.path().filename().native().starts_with("._");
+    if (entry.path().extension() == ".safetensors" && !is_macos_attributes) files.push_back(entry.path());
   }
   for (const char* name : {"adapter_model.bin", "pytorch_lora_weights.bin"}) {
     if (files.empty() && std::filesystem::exists(folder / name)) return folder / name;

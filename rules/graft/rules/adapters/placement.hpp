@@ -11,7 +11,7 @@
 namespace graft::rules {
 
 struct AdapterOptions {
-  /// A layer without one place is then reported, and no error.
+  /// A layer without one place is then reported, and no error unless the adapter has no other.
   bool allow_missing = false;
   /// Of one model, the part of a pipeline that it is, as `text_encoder_2`. Of a folder, where keys without a part go.
   std::string part{};
@@ -80,7 +80,7 @@ class Placer {
       for (size_t index = 0; index < layers.size(); ++index) settle(adapter, *layers[index], index, attempts, report);
     }
     if (report.applied == 0) report.missing.append(std::exchange(report.foreign, {}));
-    if (!report.missing.empty() && !options_.allow_missing) throw_missing(report);
+    if (!report.missing.empty() && (!options_.allow_missing || report.applied == 0)) throw_missing(report);
     return report;
   }
 
@@ -175,8 +175,8 @@ class Placer {
     if (report.missing.size() > shown) text += fmt::format("\n  and {} more", report.missing.size() - shown);
     if (std::ranges::none_of(*components_, [](const Component& component) { return component.index->has_names(); }))
       text += "\nThe model has no named layer that could take an adapter.";
-    throw Error("{} of the {} layers of {:?} have no one place; --allow-missing leaves them out:{}",
-                report.missing.size(), report.layers, report.path, text);
+    throw Error("{} of the {} layers of {:?} have no one place{}:{}", report.missing.size(), report.layers, report.path,
+                report.applied > 0 ? "; --allow-missing leaves them out" : "", text);
   }
 
   List<Component>* components_;

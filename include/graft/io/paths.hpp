@@ -1,0 +1,62 @@
+#pragma once
+// Where a path leads, through symbolic links.
+
+#include <filesystem>
+
+#include <graft/ir/error.hpp>
+
+namespace graft {
+
+namespace detail {
+
+inline std::filesystem::path folder_of(const std::filesystem::path& path) {
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
+
+/// `path`, and then what each link of its last component points to. The last need not exist.
+inline List<std::filesystem::path> link_chain(const std::filesystem::path& path) {
+  constexpr size_t most_links = 40;  // as in Linux
+  List<std::filesystem::path> chain{path};
+  for (std::error_code no_link; chain.size() <= most_links;) {
+    const std::filesystem::path target = std::filesystem::read_symlink(chain.back(), no_link);
+    if (no_link) break;
+    chain.push_back(folder_of(chain.back()) / target);
+  }
+  return chain;
+}
+
+/// Absolute, and without links as far as they can be followed.
+inline std::filesystem::path resolved(const std::filesystem::path& path) {
+  if (path.empty()) throw Error("a path is empty");
+  const std::filesystem::path target = std::filesystem::absolute(link_chain(path).back());
+  std::error_code failure;
+  std::filesystem::path whole = std::filesystem::weakly_canonical(target, failure);
+  if (failure) whole = target.lexically_normal();
+  return whole.has_filename() ? whole : whole.parent_path();
+}
+
+inline bool is_within(const std::filesystem::path& path, const std::filesystem::path& folder) {
+  return *resolved(path).lexically_relative(resolved(folder)).begin() != "..";
+}
+
+/// Such as `/dev/stdout`, which looks like a regular file where it is redirected to one.
+inline bool names_descriptor(const std::filesystem::path& path) {
+  for (const std::filesystem::path& link : link_chain(path)) {
+    const std::filesystem::path folder = resolved(folder_of(link));
+    if (folder == "/dev/fd" || folder.native().starts_with("/proc/")) return true;
+  }
+  return false;
+}
+
+}  // namespace detail
+
+/// Neither has to exist yet.
+inline bool same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
+  std::error_code missing;
+  if (a.empty() || b.empty()) return false;
+  if (std::filesystem::exists(a, missing) && std::filesystem::exists(b, missing))
+    return std::filesystem::equivalent(a, b, missing);
+  return detail::resolved(a) == detail::resolved(b);
+}
+
+}  // namespace graft

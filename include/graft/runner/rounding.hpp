@@ -1,0 +1,88 @@
+#pragma once
+// How far a computation moves by rounding alone. It is run again with each rounded result off by a few units in the
+// last place, as another order of summation or another libm would have it.
+
+#include <graft/runner/difference.hpp>
+
+namespace graft::detail {
+
+/// Runs with other rounding. They get rougher, from one unit in the last place to eight.
+inline constexpr uint64_t rounding_draws = 8;
+
+/// Whether a difference is within what rounding did in those runs. One run is a noisy measure, hence the margin.
+inline bool is_explained(double error, double noise) { return error <= 4 * noise; }
+
+/// Operators that only move or choose elements give the same bits everywhere, and models rely on that.
+inline bool rounds(Node node) {
+  static const List<std::string_view> operators{"Add",
+                                                "Sub",
+                                                "Mul",
+                                                "Div",
+                                                "Sum",
+                                                "Mean",
+                                                "Pow",
+                                                "Sqrt",
+                                                "Reciprocal",
+                                                "Exp",
+                                                "Log",
+                                                "Erf",
+                                                "Tanh",
+                                                "Sigmoid",
+                                                "Softplus",
+                                                "Gelu",
+                                                "Sin",
+                                                "Cos",
+                                                "Atan",
+                                                "MatMul",
+                                                "Gemm",
+                                                "Einsum",
+                                                "Conv",
+                                                "ConvTranspose",
+                                                "Softmax",
+                                                "LogSoftmax",
+                                                "ReduceSum",
+                                                "ReduceMean",
+                                                "ReduceL2",
+                                                "ReduceSumSquare",
+                                                "CumSum",
+                                                "AveragePool",
+                                                "GlobalAveragePool",
+                                                "Attention",
+                                                "RotaryEmbedding",
+                                                "LSTM",
+                                                "GRU",
+                                                "RNN",
+                                                "DFT",
+                                                "STFT"};
+  return operators.contains(node->op) || node->op.ends_with("Normalization") || node->domain() == "com.microsoft";
+}
+
+/// Equal elements stay equal. A number whose last bits are zeros was most likely computed exactly, and stays; so does a
+/// mask's fill.
+template <class Bits>
+void jitter(std::string& bytes, unsigned exact_bits, Bits huge, uint64_t units, uint64_t seed) {
+  constexpr Bits magnitude = std::numeric_limits<Bits>::max() / 2;
+  for (size_t index = 0; index < bytes.size() / sizeof(Bits); ++index) {
+    const auto bits = load_as<Bits>(bytes.data(), index);
+    if (bits % (Bits{1} << exact_bits) == 0 || (bits & magnitude) >= huge || (bits & magnitude) <= units) continue;
+    const uint64_t step = kernels::Random::mix(seed + bits) % (2 * units + 1);
+    store_as<Bits>(bytes.data(), index, static_cast<Bits>(bits + step - units));
+  }
+}
+
+/// The result of a node in run number `draw`.
+inline Array rounded_otherwise(Node node, const Array& result, uint64_t draw) {
+  using enum ElementType;
+  const ElementType type = result.type();
+  if (!is_float(type) || !rounds(node)) return result;
+  std::string bytes(result.tensor().read().text());
+  const uint64_t units = uint64_t{1} << (draw / 2);
+  const uint64_t seed = kernels::Random::mix(kernels::Random::mix(draw + 1) + node->position());
+  if (type == Float64) jitter(bytes, 16, std::bit_cast<uint64_t>(1e9), units, seed);
+  if (type == Float32) jitter(bytes, 8, std::bit_cast<uint32_t>(1e9F), units, seed);
+  // Kernels compute these in float32, so they differ by one unit at most. The bounds are 30,000 and 1e9.
+  if (bits_of(type) == 16) jitter<uint16_t>(bytes, 2, type == Float16 ? 0x7753 : 0x4E6E, 1, seed);
+  return Array::of(result.backend(), Tensor::from_bytes(type, result.shape(), std::move(bytes)));
+}
+
+}  // namespace graft::detail

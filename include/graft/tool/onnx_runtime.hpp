@@ -1,0 +1,140 @@
+#pragma once
+// The user's own ONNX Runtime as a device's runtime.
+
+#include <climits>
+#include <sstream>
+
+#include <graft/io/save.hpp>
+#include <graft/ir/copy.hpp>
+#include <graft/runner/schedule.hpp>
+#include <graft/tool/interruption.hpp>
+#include <graft/tool/ort/worker.hpp>
+
+namespace graft {
+
+struct OnnxRuntimeOptions {
+  /// Its shared library, or the folder of its Python package. By default, the package of the `python3` on the path.
+  std::filesystem::path library{};
+  /// Whether the models are as they were loaded, so that their own files can run. Others are saved to a temporary
+  /// folder.
+  bool runs_source_files = false;
+  bool external_data = false;
+};
+
+namespace detail::ort {
+
+inline std::filesystem::path installed_package() {
+  // Python would look in the working folder first, which may hold a downloaded model.
+  const char* const command =
+      "python3 -c 'import sys; sys.path = [p for p in sys.path if p]; import importlib.util as u; "
+      "sys.stdout.write(u.find_spec(\"onnxruntime\").submodule_search_locations[0])' 2>/dev/null";
+  std::string folder(PATH_MAX, '\0');
+  FILE* output = ::popen(command, "r");  // NOLINT(bugprone-command-processor): the command is fixed
+  folder.resize(output ? std::fread(folder.data(), 1, folder.size(), output) : 0);
+  if (output) ::pclose(output);
+  if (folder.empty())
+    throw Error("python3 has no package onnxruntime; install it, or name a library with --ort-library");
+  return folder;
+}
+
+inline std::string find_library(std::filesystem::path path) {
+  if (path.empty()) path = installed_package();
+  std::error_code missing;
+  if (!std::filesystem::is_directory(path, missing)) return std::filesystem::absolute(path);
+  for (const auto& entry : std::filesystem::directory_iterator(path / "capi", missing)) {
+    if (entry.path().filename().native().starts_with("libonnxruntime.")) return std::filesystem::absolute(entry.path());
+  }
+  throw Error("{:?} has no capi/libonnxruntime; name a library with --ort-library", path.string());
+}
+
+/// Only its owner can read it.
+class ScratchFolder {
+ public:
+  ScratchFolder() : path_((std::filesystem::temp_directory_path() / "onnx-graft-XXXXXX").string()) {
+    if (!::mkdtemp(path_.data())) throw Error("cannot make the folder {:?}: {}", path_, last_system_error());
+  }
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+  std::string operator/(const char* name) const { return path_ + '/' + name; }
+
+ private:
+  std::string path_;
+};
+
+inline bool takes_seed(Node node) { return is_random(node) && !node->is("Dropout"); }
+
+/// Each random node without a seed gets that of its stream.
+inline Model seeded(const Model& model, const SessionOptions& options) {
+  Model copy = copy_of(model);
+  const List<Node> nodes = random_nodes(copy);
+  for (size_t index = 0; index < nodes.size(); ++index) {
+    if (!takes_seed(nodes[index]) || nodes[index]->find_attribute("seed")) continue;
+    const uint64_t stream = options.streams.empty() ? index : options.streams[index];
+    const uint64_t seed = kernels::Random::mix(kernels::Random::mix(options.seed) + stream) % (1U << 24U);
+    copy.graph().edit(nodes[index]).attributes.push_back({"seed", static_cast<double>(seed)});
+  }
+  return copy;
+}
+
+/// It loads the model again after a crash, and for each run with random nodes, whose generators would move on.
+class ModelSession {
+ public:
+  ModelSession(const Model& model, SessionOptions session, OnnxRuntimeOptions runtime)
+      : model_(&model), session_(std::move(session)), runtime_(std::move(runtime)) {
+    const List<Node> random = random_nodes(model);
+    is_random_ = std::any_of(random.begin(), random.end(), takes_seed);
+    if (is_random_ && has_own_file()) start(model.source_files[0]);  // only to see that it loads
+    worker_ = start();
+  }
+
+  List<Tensor> run(const NamedTensors& feed) {
+    if (!worker_ || !worker_->is_alive()) worker_ = start();
+    const std::unique_ptr<Worker> used_up = is_random_ ? std::move(worker_) : nullptr;
+    return (used_up ? used_up : worker_)->run(feed);
+  }
+
+ private:
+  bool has_own_file() const { return runtime_.runs_source_files && !model_->source_files.empty(); }
+
+  std::unique_ptr<Worker> start(const std::string& path) const {
+    Worker::Task task{runtime_.library, path, {}, session_.optimizes};
+    for (const Graph::OutputSlot& slot : model_->graph().output_slots) task.outputs.push_back(slot.name);
+    return Worker::start(task);
+  }
+
+  std::unique_ptr<Worker> start() const {
+    if (has_own_file() && !is_random_) return start(model_->source_files[0]);
+    std::ostringstream no_terminal;
+    ProgressBar bar(no_terminal);
+    const Interruption interruption(bar);  // so that Ctrl-C leaves no copy behind
+    const ScratchFolder folder;
+    Model copy = seeded(*model_, session_);
+    save(copy, folder / "model.onnx", {runtime_.external_data, {}, interruption.progress()});
+    return start(folder / "model.onnx");
+  }
+
+  const Model* model_;
+  SessionOptions session_;
+  OnnxRuntimeOptions runtime_;
+  bool is_random_ = false;
+  std::unique_ptr<Worker> worker_;
+};
+
+}  // namespace detail::ort
+
+/// `device`, with whole models running on ONNX Runtime's CPU provider, each in a child process. Throws if there is no
+/// such library.
+inline Device with_onnx_runtime(Device device, OnnxRuntimeOptions runtime = {}) {
+  runtime.library = detail::ort::find_library(runtime.library);
+  device.runtime = [runtime](const Model& model, const SessionOptions& options) -> Session {
+    const auto session = std::make_shared<detail::ort::ModelSession>(model, options, runtime);
+    return [session](const NamedTensors& feed) { return session->run(feed); };
+  };
+  return device;
+}
+
+}  // namespace graft
