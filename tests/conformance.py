@@ -13,13 +13,15 @@ import re
 import subprocess
 import sys
 import tempfile
+import warnings
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
 
-LEAST_PASSED = 1000
+LEAST_PASSED_SHARE = 0.6
+NEWEST_STORED_OPSET = 26  # of onnx 1.21, the last whose package holds the tests as files
 NEVER_REFUSED = re.compile(r"^test_(attention|rotary_embedding|\w*normalization|batchnorm|instancenorm|mvn|lrn)")
 Arrays = list[np.ndarray[Any, Any]]
 
@@ -116,20 +118,45 @@ def judge(tool: str, test: pathlib.Path) -> tuple[str, str]:
     return "WRONG", "the outputs differ"
 
 
+def write_newer_tests(folder: pathlib.Path) -> None:
+    """Those of later opsets, and of Attention's windows, which came later to opset 25."""
+    from onnx.backend.test.case import node
+
+    with warnings.catch_warnings(action="ignore"):
+        cases = node.collect_testcases("")
+    for case in cases:
+        opset = max((entry.version for entry in case.model.opset_import if not entry.domain), default=0)
+        if opset <= NEWEST_STORED_OPSET and not re.match(r"test_attention.*window", case.name):
+            continue
+        data = folder / case.name / "test_data_set_0"
+        data.mkdir(parents=True)
+        onnx.save(case.model, data.parent / "model.onnx")
+        for prefix, arrays in zip(("input", "output"), case.data_sets[0], strict=True):
+            for index, array in enumerate(arrays):
+                if isinstance(array, np.ndarray | np.generic | onnx.TensorProto):
+                    tensor = (
+                        array if isinstance(array, onnx.TensorProto) else numpy_helper.from_array(np.asarray(array))
+                    )
+                    onnx.save_tensor(tensor, data / f"{prefix}_{index}.pb")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("tool", help="the path of onnx-graft")
     parser.add_argument("--verbose", action="store_true", help="list the refused tests too")
     options = parser.parse_args()
-    tests = sorted((pathlib.Path(onnx.__file__).parent / "backend/test/data/node").iterdir())
+    stored = pathlib.Path(onnx.__file__).parent / "backend/test/data/node"
     counts: collections.Counter[str] = collections.Counter()
-    with concurrent.futures.ThreadPoolExecutor() as pool:
+    with tempfile.TemporaryDirectory() as made, concurrent.futures.ThreadPoolExecutor() as pool:
+        if not stored.exists():
+            write_newer_tests(pathlib.Path(made))
+        tests = sorted((stored if stored.exists() else pathlib.Path(made)).iterdir())
         for test, (verdict, reason) in zip(tests, pool.map(lambda t: judge(options.tool, t), tests), strict=True):
             counts[verdict] += 1
             if verdict != "passed" and (verdict != "refused" or options.verbose):
                 print(f"{verdict:9} {test.name}: {reason}")
     print(f"{len(tests)} tests of onnx {onnx.__version__}:", ", ".join(f"{n} {v}" for v, n in counts.most_common()))
-    return int(counts["WRONG"] > 0 or counts["passed"] < LEAST_PASSED)
+    return int(counts["WRONG"] > 0 or counts["passed"] < LEAST_PASSED_SHARE * len(tests))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, cast
 
 from ._command import CheckFailed, Error, StrPath
+from ._command import device_flags as _device_flags
 from ._command import flags as _flags
 from ._command import run as _run
 from .reports import Explanation, MergeReport, Report, Verification
@@ -40,13 +41,15 @@ def optimize(
     require: Sequence[str] = (),
     verify: bool = False,
     external_data: bool = False,
+    overwrite: bool = False,
+    device: str | None = None,
     flags: Sequence[str] = (),
 ) -> Report:
     """Rewrites a model or a pipeline's folder. `flags` are further words for the command, such as `--clip-skip=1`."""
     choice = _flags(target=target, rules=rules, skip=skip, assume=assume)
     changes = _flags(fp16=fp16, keep_io_types=keep_io_types, keep_outputs=keep_outputs, dim=dim)
-    rest = _flags(require=require, verify=verify, external_data=external_data, output=output)
-    return cast(Report, _run(["optimize", *choice, *changes, *rest, *flags], model))
+    rest = _flags(require=require, verify=verify, external_data=external_data, overwrite=overwrite, output=output)
+    return cast(Report, _run(["optimize", *choice, *changes, *rest, *_device_flags(device), *flags], model))
 
 
 def explain(
@@ -74,8 +77,8 @@ def verify(
     seed: int | None = None,
     device: str | None = None,
 ) -> Verification:
-    """Runs both models. Answers that differ are no exception: see `passed` in the result."""
-    words = _flags(inputs=inputs, dim=dim, tolerance=tolerance, seed=seed, device=device)
+    """Runs both models, or those of two folders. Answers that differ are no exception: see `passed` in the result."""
+    words = _flags(inputs=inputs, dim=dim, tolerance=tolerance, seed=seed) + _device_flags(device)
     return cast(Verification, _run(["verify", *words], original, rewritten, failure_is_result=True))
 
 
@@ -87,9 +90,11 @@ def merge_lora(
     allow_missing: bool = False,
     part: str | None = None,
     external_data: bool = False,
+    overwrite: bool = False,
 ) -> MergeReport:
     """Adds adapters to the weights of a model or a pipeline's folder. Each is a path, or a path and its scale."""
     entries = [adapters] if isinstance(adapters, (str, os.PathLike)) else adapters
     scaled = [f"{os.fspath(entry[0])}:{entry[1]}" if isinstance(entry, tuple) else entry for entry in entries]
-    words = _flags(adapter=scaled, allow_missing=allow_missing, part=part, external_data=external_data, output=output)
+    words = _flags(adapter=scaled, allow_missing=allow_missing, part=part)
+    words += _flags(external_data=external_data, overwrite=overwrite, output=output)
     return cast(MergeReport, _run(["lora", "merge", *words], model))

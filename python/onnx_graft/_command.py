@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import json
 import os
 import pathlib
@@ -34,6 +35,12 @@ def flags(**options: object) -> list[str]:
             entries = value if isinstance(value, Sequence) and not isinstance(value, str) else [value]
             words += [f"{flag}={os.fspath(entry) if isinstance(entry, os.PathLike) else entry}" for entry in entries]
     return words
+
+
+def device_flags(device: str | None) -> list[str]:
+    """`ort` is this interpreter's ONNX Runtime, which need not be that of the `python3` on the path."""
+    package = importlib.util.find_spec("onnxruntime") if device == "ort" else None
+    return flags(device=device, ort_library=os.path.dirname(package.origin) if package and package.origin else None)
 
 
 def run(words: Sequence[str], *paths: StrPath, failure_is_result: bool = False) -> Any:

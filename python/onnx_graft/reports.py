@@ -22,13 +22,16 @@ class Event(_Place, total=False):
 class Output(TypedDict):
     name: str
     error: float | None
+    noise: float
     fault: str
     compared: int
     both_nan: int
     skipped: int
 
 
-class Verification(TypedDict):
+class Verification(TypedDict, total=False):
+    """That of a folder has only `passed` and `components`, each with its `path`."""
+
     passed: bool
     tolerance: float
     rewrites: int
@@ -36,6 +39,8 @@ class Verification(TypedDict):
     left_out: list[str]
     outputs: list[Output]
     failures: list[str]
+    components: list[Verification]
+    path: str
 
 
 class Assumption(TypedDict):
@@ -55,6 +60,8 @@ class Report(TypedDict, total=False):
     notes: list[Event]
     assumptions: list[Assumption]
     needs: str
+    data_file: str
+    left_over: list[str]
     verification: Verification
     components: list[Report]
     path: str

@@ -28,9 +28,9 @@ Model versioned(int version, int64_t count = 300) {
   return model;
 }
 
-void save_version(int version, const fs::path& path, int64_t count = 300) {
-  Model model = versioned(version, count);
-  save(model, path, {.external_data = true});
+Saved save_version(int version, const fs::path& path, bool overwrite = false) {
+  Model model = versioned(version);
+  return save(model, path, {.external_data = true, .overwrite = overwrite});
 }
 
 /// Checks that the graph and the weights belong together.
@@ -70,20 +70,21 @@ List<uint64_t> killed_after(size_t count, const std::function<void()>& work) {
 
 TEST_CASE("a kill before any system call leaves the old model or the new one") {
   const bool in_place = GENERATE(false, true);
-  const bool external = GENERATE(false, true);
+  const auto [external, overwrite] = GENERATE(table<bool, bool>({{false, false}, {true, false}, {true, true}}));
+  const SaveOptions options{.external_data = external, .overwrite = overwrite};
   List<int> versions;
   for (size_t count = 0;; ++count) {
-    CAPTURE(in_place, external, count);
+    CAPTURE(in_place, external, overwrite, count);
     const TemporaryFolder folder;
     save_version(1, folder / "m.onnx");
     Model model = versioned(2);
     if (in_place) model.source_files = load(folder / "m.onnx").source_files;
-    const auto calls = killed_after(count, [&] { save(model, folder / "m.onnx", {.external_data = external}); });
+    const auto calls = killed_after(count, [&] { save(model, folder / "m.onnx", options); });
     versions.push_back(version_at(folder / "m.onnx"));
     if (calls.size() == count) continue;
-    CHECK(folder.listing() == "m.onnx m.onnx.data");
+    CHECK(folder.listing() == (external && !overwrite ? "m.onnx m.onnx.1.data m.onnx.data" : "m.onnx m.onnx.data"));
     const auto* named = std::find(calls.begin(), calls.end(), uint64_t{SYS_linkat});
-    CHECK(std::count(calls.begin(), named, uint64_t{SYS_fsync}) == (external ? 3 : 1));
+    CHECK(std::count(calls.begin(), named, uint64_t{SYS_fsync}) == (external ? 2 : 1));
     break;
   }
   CHECK(std::is_sorted(versions.begin(), versions.end()));
@@ -129,26 +130,60 @@ TEST_CASE("Ctrl-C removes a half-written folder, and then ends the process") {
   CHECK(folder.listing() == "in");
 }
 
-TEST_CASE("weights that another model reads are not replaced") {
+TEST_CASE("a data file is never replaced, since any file may read it") {
   const TemporaryFolder folder;
-  save_version(1, folder / "m.onnx");
-  const std::string other = GENERATE("v1.onnx", "m.onnx.bak");
-  fs::copy_file(folder / "m.onnx", folder / other);
+  CHECK(summarize(save_version(1, folder / "m.onnx")).empty());
+  fs::copy_file(folder / "m.onnx", folder / "m.bak");
   if (GENERATE(false, true)) fs::remove(folder / "m.onnx");
-  save_version(2, folder / "m.onnx");
-  save_version(3, folder / "m.onnx");
-  CHECK(version_at(folder / other) == 1);
+  const Saved second = save_version(2, folder / "m.onnx");
+  CHECK(second.data_file == folder / "m.onnx.1.data");
+  CHECK(second.left_over == List<std::string>{folder / "m.onnx.data"});
+  CHECK(save_version(3, folder / "m.onnx").left_over.size() == 2);
+  CHECK(version_at(folder / "m.bak") == 1);
   CHECK(version_at(folder / "m.onnx") == 3);
-  CHECK_THAT(folder.listing(), ContainsSubstring("m.onnx.1.data") && !ContainsSubstring("2.data"));
+
+  SECTION("but one with the same bytes is used again") {
+    CHECK(save_version(2, folder / "m.onnx").data_file == second.data_file);
+    CHECK(save_version(1, folder / "m.onnx").data_file == folder / "m.onnx.data");
+  }
+  SECTION("unless that is asked for") {
+    CHECK(save_version(4, folder / "m.onnx", true).left_over == List<std::string>{folder / "m.onnx.2.data"});
+    CHECK(version_at(folder / "m.onnx") == 4);
+  }
+  CHECK(folder.listing() == "m.bak m.onnx m.onnx.1.data m.onnx.2.data m.onnx.data");
 }
 
-TEST_CASE("a replaced file keeps its permissions") {
+TEST_CASE("not even overwrite replaces the weights of an input that stays") {
   const TemporaryFolder folder;
-  save_version(1, folder / "m.onnx");
-  constexpr fs::perms private_file = fs::perms::owner_read | fs::perms::owner_write;
-  for (const char* name : {"m.onnx", "m.onnx.data"}) fs::permissions(folder / name, private_file);
-  save_version(2, folder / "m.onnx");
-  for (const char* name : {"m.onnx", "m.onnx.data"}) CHECK(fs::status(folder / name).permissions() == private_file);
+  save_version(1, folder / "out.onnx");
+  fs::rename(folder / "out.onnx", folder / "in.onnx");
+  Model model = versioned(2);
+  model.source_files = load(folder / "in.onnx").source_files;
+  save(model, folder / "out.onnx", {.external_data = true, .overwrite = true});
+  CHECK(version_at(folder / "in.onnx") == 1);
+  CHECK(version_at(folder / "out.onnx") == 2);
+}
+
+TEST_CASE("a link or folder in the data file's place is passed over") {
+  const TemporaryFolder folder;
+  fs::create_symlink("gone", folder / "m.onnx.data");
+  fs::create_directory(folder / "m.onnx.1.data");
+  CHECK(save_version(1, folder / "m.onnx").data_file == folder / "m.onnx.2.data");
+  CHECK(fs::is_symlink(folder / "m.onnx.data"));
+}
+
+TEST_CASE("processes that save to one path at once leave one whole model") {
+  const bool overwrite = GENERATE(false, true);
+  for (int round = 0; round < 15; ++round) {
+    const TemporaryFolder folder;
+    save_version(1, folder / "m.onnx");
+    List<pid_t> writers;
+    for (const int version : {2, 3, 4})
+      writers.push_back(in_child([&] { save_version(version, folder / "m.onnx", overwrite); }));
+    for (const pid_t writer : writers) CHECK(status_of(writer) == 0);
+    CHECK(version_at(folder / "m.onnx") > 1);
+    if (overwrite) CHECK(folder.listing() == "m.onnx m.onnx.data");
+  }
 }
 
 TEST_CASE("progress is reported up to the last byte, and drawn within the terminal") {
@@ -164,10 +199,11 @@ TEST_CASE("progress is reported up to the last byte, and drawn within the termin
 TEST_CASE("a save that fails halfway leaves the old file") {
   const TemporaryFolder folder;
   write_file(folder / "out.onnx", "old");
+  const SaveOptions options{.external_data = GENERATE(false, true), .overwrite = true};
   Model model = model_of("(float[1] x) => (y) <float[1] w = {0}> { y = Add(x, w) }");
   model.graph().edit(value_named(model, "w")).tensor = Tensor::stored(
       ElementType::Float32, {1024}, 4096, [](size_t, size_t) -> Bytes { throw Error("the disk is gone"); });
-  CHECK_THROWS_WITH(save(model, folder / "out.onnx", {.external_data = GENERATE(false, true)}), "the disk is gone");
+  CHECK_THROWS_WITH(save(model, folder / "out.onnx", options), "the disk is gone");
   CHECK(folder.listing() == "out.onnx");
   CHECK(read_file(folder / "out.onnx") == "old");
 }

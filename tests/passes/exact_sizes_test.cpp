@@ -113,3 +113,13 @@ TEST_CASE("a computed 0 copies its input's size where one empty axis makes two")
                            {.feeds = {{}, {{{"B", 0}}}}});
   CHECK(run_model(result.bytes, {{{"B", 0}}})[0].shape == std::vector<int64_t>{0, 4, 4});
 }
+
+TEST_CASE("a -1 beside a 0 under allowzero does not prove that the input has elements") {
+  Optimized::from_text(R"((float[B,S,8] x, float[B,2,P,4] past) => (y)
+      <int64[2] rest = {-1, 4}, int64[1] one = {1}, int64[1] four = {4}> {
+      rows = Shape<end = 2>(x) split = Concat<axis = 0>(rows, rest) v = Reshape<allowzero = 1>(x, split)
+      t = Transpose<perm = [0, 2, 1, 3]>(v) all = Concat<axis = 2>(past, t) batch = Shape<end = 1>(past)
+      length = Shape<start = 2, end = 3>(all) twice = Add(length, length)
+      joined = Concat<axis = 0>(batch, one, twice, four) y = Reshape<allowzero = 1>(all, joined) })",
+                       {.feeds = {{.sizes = {{"B", 0}}, .runtimes = {Runtime::Newest}}}});
+}

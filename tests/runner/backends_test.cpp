@@ -5,6 +5,7 @@
 #include <graft/io/mapped_file.hpp>
 #include <graft/runner/open_device.hpp>
 #include <graft/runner/runner.hpp>
+#include <graft/runner/staging_buffer.hpp>
 
 #include "runner/kernel_cases.hpp"
 #include "support/optimized.hpp"
@@ -174,4 +175,27 @@ TEST_CASE("attention over 4,096 queries holds no matrix of all logits") {
   const auto backend = std::make_shared<CountingBackend>();
   CHECK(runner_error(bytes, bytes, {}, {backend, detail::builtin_operators()}) <= float32_tolerance);
   CHECK(backend->peak_bytes < sizeof(float) * 4096 * 4096 / 32);
+}
+
+TEST_CASE("an upload waits only for a full staging buffer, and its source may change at once") {
+  std::array<char, 10> pinned{};
+  List<std::function<void()>> queue;
+  size_t waits = 0;
+  const auto enqueue = [&](void* to, const void* from, size_t bytes) {
+    queue.push_back([=] { std::memcpy(to, from, bytes); });
+  };
+  detail::StagingBuffer staging(pinned, enqueue, [&] {
+    ++waits;
+    for (const auto& copy : std::exchange(queue, {})) copy();
+  });
+  std::string device(34, ' ');
+  for (size_t place = 0; const auto& [size, letter] : {std::pair{4U, 'a'}, {5U, 'b'}, {25U, 'c'}}) {
+    CHECK(waits == 0);
+    std::string host(size, letter);
+    staging.upload(device.data() + std::exchange(place, place + size), host.data(), size);
+    host.assign(size, '?');
+  }
+  CHECK(waits == 3);
+  staging.drain();
+  CHECK(device == "aaaabbbbb" + std::string(25, 'c'));
 }

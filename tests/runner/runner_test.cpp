@@ -1,5 +1,6 @@
 // The standard's own node tests are run by conformance.py. These are for what they leave out.
 #include <catch2/generators/catch_generators.hpp>
+#include <cfloat>
 
 #include <graft/ir/copy.hpp>
 #include <graft/runner/runner.hpp>
@@ -225,4 +226,30 @@ TEST_CASE("weights of four bits agree with ONNX Runtime") {
     check_against_runtime(
         fmt::format("{} {{ y = com.microsoft.GatherBlockQuantized<block_size = 16>({}) }}", weights, inputs), feed, 21);
   if (type != "uint8") check_against_runtime(weights + "{ y = DequantizeLinear<block_size = 16>(w, s, z) }", feed, 21);
+}
+
+TEST_CASE("the runner takes what ONNX Runtime takes beyond the standard") {
+  const Feed empty{.sizes = {{"B", 0}}, .runtimes = {Runtime::Newest}};
+  check_against_runtime(R"((float[B,3,8] x) => (y) <int64[2] rest = {-1, 4}> {
+      rows = Shape<end = 2>(x) s = Concat<axis = 0>(rows, rest) y = Reshape<allowzero = 1>(x, s) })",
+                        empty);
+  check_against_runtime("(float[1,2,6,6] x) => (y) { y = AveragePool<kernel_shape = [7,7], strides = [7,7]>(x) }");
+  check_against_runtime(R"((float[1,2,2,4] q, float[2,2] mask) => (y) { y = Attention(q, q, q, mask) })",
+                        {.values = {{"mask", {0, 0, -FLT_MAX, -FLT_MAX}}}, .runtimes = {Runtime::Newest}}, 23);
+}
+
+TEST_CASE("the runner refuses what ONNX Runtime refuses") {
+  const auto [text, cause] = GENERATE(table<std::string, std::string>({
+      {"(float[2,0] x, float[0] w) => (y) { y = LayerNormalization(x, w) }", "are empty"},
+      {R"((float[1,1,8] q, float[1,1,4] v, float[1,2,3,4] pk, float[1,2,3,2] pv) => (y, k, w) {
+          y, k, w = com.microsoft.MultiHeadAttention<num_heads = 2>(q, q, v, , , , pk, pv) })",
+       "the past value has the shape"},
+      {"(float[2] x) => (y) { y = Mod(x, x) }", "floats need fmod"},
+  }));
+  const Model model = model_of(text, 19);
+  NamedTensors inputs;
+  for (Value input : model.graph().inputs())
+    inputs.push_back({input->name, zeros(to_ints(input->shape()).value_or(Ints{}))});
+  CHECK_THROWS_WITH(run(text, inputs), ContainsSubstring(cause));
+  CHECK_THROWS(run_model(bytes_of(text, 19), {.runtimes = {Runtime::Newest}}));
 }

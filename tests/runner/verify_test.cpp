@@ -23,7 +23,11 @@ Tensor floats(const List<double>& values) { return Tensor::of(ElementType::Float
 
 List<detail::Sample> samples_of(const Model& model, const VerifyOptions& options = {},
                                 const List<std::string>& assumptions = {}) {
-  return detail::Reference(model, cpu(), options, assumptions).samples;
+  List<detail::Sample> samples;
+  detail::Reference(model.graph(), detail::open_session(model, cpu(), {}), options, {assumptions},
+                    [&](const detail::Sample& sample) { samples.push_back(sample); })
+      .visit_ordinary();
+  return samples;
 }
 
 const Tensor& input_of(const detail::Sample& sample, const char* name) {
@@ -83,7 +87,8 @@ TEST_CASE("a difference is relative, and hides behind nothing") {
 }
 
 TEST_CASE("verify gives each output's error, and the first value that diverges") {
-  CHECK(verdict(chain, chain) == "\"y\": error 0.0e+00\nverified the model to 1e-04: a batch, one row\n");
+  CHECK(verdict(chain, chain) ==
+        "\"y\": error 0.0e+00\nverified the model to 1e-04: a batch, one row, small numbers, no rows\n");
   const std::string text = verdict(chain, edited(chain, "Sin", "Tanh"));
   CHECK_THAT(text, ContainsSubstring(R"(mismatch on a batch: "y" has error)"));
   CHECK_THAT(text, ContainsSubstring(R"(the first value that diverges is "b", from Tanh of "b")"));
@@ -95,7 +100,7 @@ TEST_CASE("a comparison that cannot be made is never a pass") {
   CHECK_THAT(verdict(chain, edited(chain, " y", " z")), ContainsSubstring(R"(the second model has no output "y")"));
   CHECK_THAT(verdict(chain, edited(chain, "Neg(b)", "MatMul(b, b)")),
              ContainsSubstring("the second model fails on a batch: MatMul"));
-  CHECK_THAT(verdict(chain, chain, {.sizes = {{"N", 0}}}), ContainsSubstring("no output has an element to compare"));
+  CHECK_THROWS_WITH(verdict(chain, chain, {.sizes = {{"N", 0}}}), ContainsSubstring("no output has an element"));
   CHECK_THROWS_WITH(verdict(chain, edited(chain, "Neg", "local.Neg")),
                     ContainsSubstring(R"(does not support the operator "local::Neg")"));
   const std::string all_nan = "(float[4] x) => (float[4] y) { e = Exp(x) n = Neg(e) y = Sqrt(n) }";
@@ -179,7 +184,7 @@ TEST_CASE("both values of a switch are tried, and other values than an input's d
   CHECK_THAT(verdict(scaled, edited(scaled, "(x, w)", "(x, same)")), !passes());
 }
 
-TEST_CASE("padded positions are skipped and counted only where a rule left them unspecified") {
+TEST_CASE("padded positions are skipped and counted only where a rule left them unspecified under an assumption") {
   const std::string bytes = read_file(fixture("llama"));
   const Model original = from_bytes(bytes);
   Optimized fused = Optimized::from_bytes(bytes, {.feeds = {}, .assume = {"right-padding"}});
@@ -190,7 +195,7 @@ TEST_CASE("padded positions are skipped and counted only where a rule left them 
   CHECK_THAT(summarize(verification), ContainsSubstring("padded elements skipped"));
 
   fused.model.assumptions = {};
-  CHECK_THAT(summarize(verify(original, fused.model, cpu())), ContainsSubstring("mismatch on padded on the left"));
+  CHECK_THAT(summarize(verify(original, fused.model, cpu())), ContainsSubstring("mismatch on padded on the right"));
   fused.model.assumptions = {"right-padding"};
   fused.model.padding_unspecified = false;
   CHECK_THAT(summarize(verify(original, fused.model, cpu())), ContainsSubstring("mismatch on padded on the right"));
@@ -224,4 +229,105 @@ TEST_CASE("a rewrite that no input reaches is not verified") {
           R"((float[4] p) => (float[4] y) <float far = {1000}> { top = ReduceMax<keepdims = 0>(p) c = Greater(top, far)
       y = If<then_branch = t () => (float[4] q) { s = Sigmoid(p) q = Mul(p, s) }, else_branch = e () => (float[4] r) { r = Neg(p) }>(c) })"),
       ContainsSubstring("no input reaches the rewrite of rule fuse-silu"));
+}
+
+TEST_CASE("made-up inputs break a rewrite that is right only for everyday calls") {
+  const std::string pair = "(float[B,S,2] a, float[B,S,2] b) => (y)";
+  const std::string masked = "(float[B,S,2] x, float[B,S] mask) => (y) <float one = {1}, float zero = {0}>";
+  const auto [original, rewritten, run] = GENERATE_REF(table<std::string, std::string, std::string>({
+      {pair + "{ y = Shape(b) }", pair + "{ y = Shape(a) }", "a size of 1 on axis 0"},
+      {pair + "{ s = Shape(a) t = Shape(b) y = Max(s, t) }", pair + "{ z = Add(a, b) y = Shape(z) }", "a larger size"},
+      {masked + "{ y = Less(mask, one) }", masked + "{ y = Equal(mask, zero) }", "mask values below 1"},
+      {masked + "{ y = Min(mask, one) }", masked + "{ y = Identity(mask) }", "mask values above 1"},
+      {masked + "{ y = ReduceMax<axes = [1]>(mask) }", masked + "{ m = ReduceMax<axes = [1]>(mask) y = Max(m, one) }",
+       "a row that sees no key"},
+      {pair + "<int64[2] s = {-1, 2}> { y = Reshape(a, s) }",
+       pair + "<int64[2] s = {-1, 2}, int64[2] t = {0, -1}> { f = Reshape(a, t) y = Reshape(f, s) }", "no rows"},
+      {"(int64[B,S] position_ids) => (int64[] y) { y = Identity(position_ids) }",
+       "(int64[B,S] position_ids) => (int64[] y) <int64 one = {1}> { z = Sub(position_ids, position_ids) u = Add(z, "
+       "one) "
+       "y = CumSum<exclusive = 1>(u, one) }",
+       "positions in any order"},
+  }));
+  CHECK_THAT(verdict(original, rewritten), ContainsSubstring(" on " + run) && !passes());
+  CHECK_THAT(verdict(original, original), passes());
+}
+
+TEST_CASE("an assumption excludes its own inputs, and no others") {
+  const Model original = model_of("(float[B,2] a, float[B,2] b) => (int64[] y) { y = Shape(b) }");
+  Model rewritten = model_of("(float[B,2] a, float[B,2] b) => (int64[] y) { y = Shape(a) }");
+  const auto [assumption, is_enough] =
+      GENERATE(table<std::string, bool>({{"equal-names", true}, {"non-empty", false}, {"a user's own", true}}));
+  rewritten.assumptions = {assumption};
+  const Verification verification = verify(original, rewritten, cpu());
+  CHECK(verification.passed() == is_enough);
+  CHECK(verification.runs.contains("no rows") == (assumption == "equal-names"));
+  CHECK(verification.left_out.empty() == (assumption != "a user's own"));
+}
+
+TEST_CASE("a decoder gets a chunk of several rows, which GroupQueryAttention may refuse only under its assumption") {
+  const std::string bytes = read_file(fixture("llama"));
+  const Model original = from_bytes(bytes);
+  CHECK(
+      verify(original, Optimized::from_bytes(bytes, {.feeds = {}}).model, cpu()).runs.contains("a chunk of two rows"));
+  const Optimized fused = Optimized::from_bytes(bytes, {.feeds = {}, .assume = {"right-padding"}});
+  CHECK_THAT(summarize(verify(original, fused.model, cpu())),
+             passes() && ContainsSubstring("left out a chunk of two rows, which the second model refuses"));
+}
+
+TEST_CASE("an error is judged against the original's own rounding") {
+  const std::string wave = R"((float[2,500] x) => (float[] y) <float a = {3.3}, float b = {7001.7}> {
+      p = Mul(x, a) phase = Mul(p, b) y = Sin(phase) })";
+  const std::string reordered = edited(edited(wave, "(x, a)", "(x, b)"), "(p, b)", "(p, a)");
+  CHECK_THAT(verdict(wave, reordered), passes() && ContainsSubstring("rounding alone moves the original by"));
+  CHECK_THAT(verdict(wave, reordered, {.tolerance = 1e-4}), !passes());
+  CHECK_THAT(verdict(wave, edited(wave, "7001.7", "7001.8")), !passes());
+  CHECK_THROWS_WITH(verdict(edited(wave, "7001.7", "1.7e8"), edited(reordered, "7001.7", "1.7e8")),
+                    ContainsSubstring("nothing could be compared") && ContainsSubstring("rounding alone"));
+}
+
+TEST_CASE("exact numbers and choices are not taken for rounding") {
+  const std::string steps = R"((float[2,9] x) => (float[] y) <float two = {2}> {
+      e = Exp(x) top = ReduceMax<axes = [1]>(e) is_top = Equal(e, top) c = Cast<to = 1>(is_top) d = Mul(c, two) y = Floor(d) })";
+  CHECK_THAT(verdict(steps, edited(steps, "{2}", "{1.5}")), !passes());
+}
+
+TEST_CASE("a rewrite that only rounds otherwise passes its own check") {
+  struct Sum : Op<"Sub", Op<"Add", Var<"x">, Var<"far">>, Var<"far">> {};
+  struct Cancel : Rewrite<"cancel", Sum, Var<"x">> {};
+  const std::string text =
+      "(float[99] x) => (float[99] y) <float far = {30000}> { a = Add(x, far) b = Sub(a, far) y = Neg(b) }";
+  CHECK_THAT(checked<Cancel>(text), ContainsSubstring("verified each of 1 rewrites, and the model"));
+}
+
+TEST_CASE("the models run once for each sample, whatever the number of rules") {
+  struct Negated : Op<"Neg", Op<"Neg", Var<"x">>> {};
+  struct DropNegs : Rewrite<"drop-negs", Negated, Var<"x">> {};
+  Device device = open_device();
+  size_t calls = 0;
+  device.define("local::Count", [&](Node, const List<Tensor>& inputs) {
+    ++calls;
+    return inputs;
+  });
+  Model model = model_of(R"((float[4] x) => (float[4] y) {
+      c = local.Count(x) p = Cast<to = 1>(c) s = Sigmoid(p) q = Mul(p, s) n = Neg(q) m = Neg(n) y = Exp(m) })");
+  const Verification verification = verified_optimize(model, rule_set<FuseSilu<100>, DropNegs>(), device).verification;
+  CHECK(verification.rewrites == 2);
+  CHECK(calls == 2 * verification.runs.size());  // the original and the result
+}
+
+TEST_CASE("running out of memory is no verdict") {
+  Device device = open_device();
+  device.define("local::Huge", [](Node, const List<Tensor>&) -> List<Tensor> { throw std::bad_alloc(); });
+  const Model fits = model_of(chain);
+  const Model huge = model_of(edited(chain, "Neg", "local.Huge"));
+  CHECK_THROWS_AS(verify(fits, huge, device), OutOfMemory);
+  CHECK_THROWS_AS(verify(huge, fits, device), OutOfMemory);
+}
+
+TEST_CASE("the summary has the worst output, and the others in one line") {
+  const std::string three = "(float[9] x) => (float[9] a, float[9] b, float[9] c) { a = Neg(x) b = Sin(x) c = Abs(x) }";
+  const std::string text = verdict(three, edited(three, "Sin", "Tanh"));
+  CHECK(text.starts_with("\"b\": error"));
+  CHECK_THAT(text, ContainsSubstring("\n2 other outputs, at worst \"a\": error 0.0e+00\n"));
 }

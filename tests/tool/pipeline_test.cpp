@@ -151,8 +151,8 @@ TEST_CASE("a folder is written whole or not at all, and never over anything") {
   refuses(p.out, {"--require", "gqa"}, "gqa fired 0");
   write_file(p.in + "/vae_decoder/config.json", "{");
   refuses(p.out, {"--fp16"}, "config.json\" is not a JSON object");
-  fs::create_symlink("missing", p.in + "/broken");
-  refuses(p.out, {}, "cannot open");
+  fs::create_symlink(GRAFT_SOURCE_DIR "/README.md", p.in + "/outside");
+  refuses(p.out, {}, "leads out of the folder");
   write_file(p.in + "/unet/other.onnx", "junk");
   refuses(p.out, {}, "other.onnx");
   fs::create_directory_symlink("..", p.in + "/unet/loop");

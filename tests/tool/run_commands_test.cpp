@@ -159,3 +159,24 @@ TEST_CASE("optimize --verify writes nothing when a check fails") {
   CHECK(folder.listing().empty());
   CHECK(command({"optimize", fixture("unet_lora"), "-o", folder / "out.onnx", "--sample-dim", "B=1"}).status == 2);
 }
+
+TEST_CASE("verify takes two folders") {
+  const TemporaryFolder folder;
+  const std::string text = "(float[N] x) => (float[N] y) { y = Sin(x) }";
+  for (const std::string side : {"a", "b"}) {
+    std::filesystem::create_directories(folder / side + "/unet");
+    write_file(folder / side + "/unet/model.onnx", bytes_of(text));
+    write_file(folder / side + "/vae.onnx", bytes_of(edited(text, "[N]", "[M]")));
+  }
+  const auto verify = [&](const std::string& flag) { return command({"verify", folder / "a", folder / "b", flag}); };
+  const Outcome same = verify("--dim=N=5");
+  CHECK(same.status == 0);
+  CHECK_THAT(same.out, ContainsSubstring("== unet/model.onnx\n") && ContainsSubstring("== vae.onnx\n"));
+  CHECK_THAT(verify("--dim=K=5").err, ContainsSubstring("no model in the folder has a dimension"));
+  write_file(folder / "b/unet/model.onnx", bytes_of(edited(text, "Sin", "Cos")));
+  std::filesystem::remove(folder / "b/vae.onnx");
+  const Outcome other = verify("--json");
+  CHECK(other.status == 1);
+  CHECK(other.out.starts_with("{\n  \"passed\": false,\n  \"components\""));
+  CHECK_THAT(other.out, ContainsSubstring("mismatch on") && ContainsSubstring("has no such model"));
+}

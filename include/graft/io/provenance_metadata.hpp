@@ -1,11 +1,10 @@
 #pragma once
 // Provenance in a file: what exporters leave in names and metadata, and the `graft.*` entries that we add.
 
-#include <charconv>
-
 #include <graft/io/fields.hpp>
 #include <graft/io/wire.hpp>
 #include <graft/ir/node.hpp>
+#include <graft/ir/parse_integer.hpp>
 
 namespace graft::detail {
 
@@ -13,13 +12,6 @@ inline void add_entry(MessageWriter& message, int number, std::string_view key, 
   MessageWriter entry;
   entry.reserve(key.size() + value.size() + 8);
   message.message(number, entry.text(field::Entry::key, key).text(field::Entry::value, value));
-}
-
-inline std::optional<int64_t> parse_integer(std::string_view text) {
-  int64_t value = 0;
-  const char* last = std::to_address(text.end());
-  const auto [end, error] = std::from_chars(std::to_address(text.begin()), last, value);
-  return error == std::errc() && end == last ? std::optional(value) : std::nullopt;
 }
 
 /// The dynamo exporter lists a node's modules, or their classes, and then the node: `['', 'a', 'a.b', 'linear']`.

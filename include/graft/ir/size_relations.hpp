@@ -175,7 +175,10 @@ class SizeRelations {
       entry(atom->key, !atom->has_unknown).nonzero = certainty;
       const bool needs_all = atom->kind == Atom::Kind::Minimum || atom->kind == Atom::Kind::Broadcast;
       for (const Dim& operand : needs_all ? atom->operands : Shape{}) mark_nonzero(operand, certainty);
-      if (atom->kind == Atom::Kind::Quotient) mark_nonzero(atom->operands[0], certainty);
+      if (atom->kind != Atom::Kind::Quotient) continue;
+      // Where a runtime takes a 0 beside a Reshape's -1, that -1 is not 0 though the input is empty.
+      const bool may_be_empty = nonzero(atom->operands[1]) == NonZero::Usually;
+      mark_nonzero(atom->operands[0], may_be_empty ? NonZero::Usually : certainty);
     }
   }
 

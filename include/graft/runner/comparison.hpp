@@ -38,6 +38,8 @@ inline Exclusions exclusions_for(const Model& original, const Model& rewritten) 
   exclusions.assumptions.append(rewritten.assumptions);
   for (const Model* model : {&original, &rewritten}) {
     for (Node node : reachable_nodes(*model)) {
+      const bool is_attention = node->op.ends_with("Attention") || node->op.ends_with("RotaryEmbedding");
+      exclusions.has_fused_attention = exclusions.has_fused_attention || (model == &rewritten && is_attention);
       for (Value value : node->outputs())
         exclusions.is_half = exclusions.is_half || (value && is_float(value->type()) && bits_of(value->type()) == 16);
     }
@@ -71,7 +73,7 @@ class Comparison {
       throw;
     } catch (const Error& error) {
       if (sample.may_refuse) {
-        result_.left_out.push_back(fmt::format("{}, which the second model refuses: {}", sample.name, error.what()));
+        result_.left_out.push_back(fmt::format("{}, which the second model refuses, as it may", sample.name));
       } else if (result_.failures.empty()) {
         result_.failures.push_back(fmt::format("the second model fails on {}: {}", sample.name, error.what()));
       }
@@ -90,7 +92,8 @@ class Comparison {
     if (compared == 0 && result_.failures.empty())
       throw NothingCompared("nothing could be compared: {}",
                             unstable_.empty() ? "no output has an element" : unstable_[0]);
-    result_.left_out.append(unstable_);
+    if (unstable_.size() > 1) unstable_[0] += fmt::format(", and {} like it", counted(unstable_.size() - 1, "case"));
+    if (!unstable_.empty()) result_.left_out.push_back(unstable_[0]);
     return result_;
   }
 
@@ -166,8 +169,8 @@ class Comparison {
   }
 
   void judge(const Sample& sample, const List<Tensor>& actual) {
-    // Beyond this, the margin would let any answer pass.
-    constexpr double most_noise = 0.25;
+    // An error near 1 says nothing: an output of zeros has that.
+    constexpr double telling_error = 0.5;
     const Graph& graph = original_->graph();
     List<Difference> found;
     for (size_t index = 0; index < places_.size(); ++index)
@@ -179,7 +182,7 @@ class Comparison {
       output.name = graph.output_slots[index].name;
       const bool exceeds = found[index].error > result_.tolerance;
       const bool is_rounding = exceeds && is_explained(found[index].error, noise[index]);
-      if (is_rounding && noise[index] >= most_noise) {
+      if (is_rounding && found[index].error >= telling_error) {
         unstable_.push_back(fmt::format("{:?} on {}, which rounding alone changes wholly", output.name, sample.name));
         continue;
       }

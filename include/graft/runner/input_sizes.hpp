@@ -1,7 +1,8 @@
 #pragma once
-// Sizes for the open axes of a model's inputs. The text of a dimension's name is never read.
+// Sizes for the open axes of a model's inputs. A dimension's name says nothing, unless it is a number.
 
 #include <graft/ir/named_sizes.hpp>
+#include <graft/ir/parse_integer.hpp>
 #include <graft/ir/table.hpp>
 #include <graft/runner/input_roles.hpp>
 
@@ -28,6 +29,7 @@ class InputSizes {
     for (const InputRole& role : interface.roles) {
       for (int64_t axis = 0; axis < std::ssize(role.input->shape()); ++axis) {
         if (const NamedSize* size = fixed_size(role.input, axis)) offer(role.input->dim(axis), size->size);
+        if (const auto number = number_in_name(role.input, axis)) offer(role.input->dim(axis), *number);
       }
       if (role.channels > 0) offer(role.input->dim(1), role.channels);
     }
@@ -73,6 +75,13 @@ class InputSizes {
         return &size;
     }
     return nullptr;
+  }
+
+  /// The dynamo exporter writes a size that it has specialised as a name.
+  static std::optional<int64_t> number_in_name(Value input, int64_t axis) {
+    if (!input->declared.shape) return std::nullopt;
+    const auto number = parse_integer(name_of_size(input->declared.shape->at(static_cast<size_t>(axis))));
+    return number > 0 ? number : std::nullopt;
   }
 
   void offer(const Dim& dim, int64_t size) {

@@ -1,6 +1,7 @@
 #pragma once
 // The inputs of a comparison, and what the original model makes of them.
 
+#include <graft/ir/size_relations.hpp>
 #include <graft/runner/difference.hpp>
 #include <graft/runner/padding.hpp>
 #include <graft/runner/runner.hpp>
@@ -113,6 +114,18 @@ class Reference {
     return feed;
   }
 
+  /// Whether it is empty where the standard forbids that, so that the original runs only by a runtime's leniency.
+  bool is_forbidden_empty(const NamedTensors& feed) const {
+    for (Value input : graph_->inputs()) {
+      const Tensor* tensor = input->has_shape() ? find_tensor(feed, input->name) : nullptr;
+      for (size_t axis = 0; tensor && axis < std::min(tensor->rank(), input->rank()); ++axis) {
+        if (tensor->shape()[axis] == 0 && relations_of(*graph_).nonzero(input->shape()[axis]) == NonZero::Usually)
+          return true;
+      }
+    }
+    return false;
+  }
+
   /// Returns the original's error, if it has one.
   std::string try_feed(const Scenario& scenario, const std::function<NamedTensors()>& make) {
     Sample sample{scenario.name, {}, {}, {}, scenario.may_refuse};
@@ -130,6 +143,8 @@ class Reference {
       return error.what();
     }
     if (exclusions_.may_skip_padding()) sample.padded = {interface_, sample.feed};
+    if (scenario.empty != Scenario::Empty::No && exclusions_.has_fused_attention)
+      sample.may_refuse = is_forbidden_empty(sample.feed);
     ++visited_;
     visit_(sample);
     return {};

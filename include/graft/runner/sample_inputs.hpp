@@ -44,6 +44,9 @@ class FeedMaker {
                     scenario_->has_any_positions, interface_->first(Kind::Switch) ? scenario_->switches & 7U : 0);
     for (const InputRole& role : interface_->roles)
       text += role.input->tensor && scenario_->batch == 1 ? "changed" : shape_text(shape_of(role.input));
+    for (const InputRole& role : interface_->roles) {
+      if (role.kind == Kind::Data && is_float(role.input->type())) return text + std::to_string(scenario_->scale);
+    }
     return text;
   }
 
@@ -106,8 +109,9 @@ class FeedMaker {
   static InputSizes choose_sizes(const Interface& interface, const List<NamedSize>& fixed, const Scenario& scenario,
                                  const Attempt& attempt) {
     using enum Scenario::Step;
-    const int64_t tokens = scenario.step == Prompt ? attempt.tokens : scenario.step == Chunk ? 3 : 1;
-    SizeChoice choice{scenario.batch, tokens,         scenario.step == Prompt ? 0 : attempt.tokens + 1,
+    const int64_t prompt = interface.first(Kind::Past) ? std::min<int64_t>(attempt.tokens, 64) : attempt.tokens;
+    const int64_t tokens = scenario.step == Prompt ? prompt : scenario.step == Chunk ? 3 : 1;
+    SizeChoice choice{scenario.batch, tokens,         scenario.step == Prompt ? 0 : prompt + 1,
                       attempt.length, attempt.height, attempt.width};
     if (scenario.empty == Scenario::Empty::Rows) choice.batch = 0;
     if (scenario.empty == Scenario::Empty::Tokens) choice.tokens = 0;
@@ -150,13 +154,14 @@ class FeedMaker {
     return index % shape.back() < 2 ? index % shape.back() == 0 : random.uniform(index) < 0.5;
   }
 
-  double mask_element(ElementType type, bool is_one, int64_t index) const {
+  double mask_element(ElementType type, bool is_one, int64_t column) const {
     using enum Scenario::MaskValues;
-    const auto cycle = [&](const List<double>& values) { return values[static_cast<size_t>(index) % values.size()]; };
+    const auto cycle = [&](const List<double>& values) { return values[static_cast<size_t>(column) % values.size()]; };
     const Scenario::MaskValues kind = type == ElementType::Bool ? Binary : scenario_->mask_values;
     if (kind == BelowOne && is_float(type)) return cycle({1, 0.5, 0.999, 1, 0, -1, 0.25});
-    if (kind == BelowOne && name_of(type).starts_with("int")) return cycle({1, -1, -100, 1, 0});
-    if (kind == AboveOne) return cycle({1, 2, 1, 0, 2});
+    if (kind == BelowOne && name_of(type).starts_with("int")) return cycle({1, -1, -3, 1, 0});
+    // Every query sees the first key. Without a 2 there, a later one could cancel a causal fill: see docs/limits.md.
+    if (kind == AboveOne) return cycle({2, 1, 2, 0, 1});
     if (kind == Additive && is_float(type)) return is_one ? 0 : std::numeric_limits<float>::lowest();
     return is_one ? 1 : 0;
   }
@@ -169,8 +174,9 @@ class FeedMaker {
     const ElementType type = role.input->type();
     switch (role.kind) {
       case Kind::Indices: return below(role.size);
-      case Kind::Padding: return mask_element(type, is_real(i / shape[1], shape[0], i % shape[1], shape[1]), i);
-      case Kind::Mask: return mask_element(type, is_set(shape, i, random), i);
+      case Kind::Padding:
+        return mask_element(type, is_real(i / shape[1], shape[0], i % shape[1], shape[1]), i % shape[1]);
+      case Kind::Mask: return mask_element(type, is_set(shape, i, random), shape.empty() ? 0 : i % shape.back());
       case Kind::Positions:
         return scenario_->has_any_positions ? below(past_ + shape.back()) : static_cast<double>(position(shape, i));
       case Kind::LastSlots: return total() - 1;
@@ -180,7 +186,7 @@ class FeedMaker {
     }
     // A lone number is a setting, such as a speed or a scale, and near 0 may ask for endless work.
     if (is_float(type) && shape.size() <= 1 && count_of(shape) <= 3) return 0.5 + random.uniform(i);
-    if (is_float(type)) return positive_ ? std::abs(random.gaussian(i)) + 0.1 : random.gaussian(i);
+    if (is_float(type)) return scenario_->scale * (positive_ ? std::abs(random.gaussian(i)) + 0.1 : random.gaussian(i));
     if (type == ElementType::Bool || holds_ids(role.input)) return below(2);
     return bits_of(type) == 8 ? below(128) : 1 + below(shape.size() > 1 ? 9 : 3);  // lists are often sizes
   }

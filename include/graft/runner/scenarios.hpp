@@ -23,6 +23,8 @@ struct Scenario {
   /// A bit for each Switch.
   unsigned switches = 0;
   MaskValues mask_values = MaskValues::Binary;
+  /// Of float data.
+  double scale = 1;
   bool has_any_positions = false;
   Empty empty = Empty::No;
   /// These get a size of 1, or else one more than they would.
@@ -36,6 +38,8 @@ struct Scenario {
 struct Exclusions {
   List<std::string> assumptions{};
   bool is_half = false;
+  /// Whether the second model has such an operator, or RotaryEmbedding. Some of them refuse an empty batch.
+  bool has_fused_attention = false;
 
   bool assumes(const char* name) const { return assumptions.contains(name); }
   /// One that a user's rule made may exclude anything.
@@ -119,10 +123,11 @@ inline void add_mask_scenarios(const Interface& interface, List<Scenario>& all) 
 inline List<Scenario> hostile_scenarios(const Interface& interface, const Exclusions& exclusions) {
   constexpr size_t most_groups = 16;
   using enum Scenario::Empty;
-  if (!exclusions.unknown_assumption().empty()) return {};
   const bool is_cached = interface.first(InputRole::Kind::Past) != nullptr;
   const Scenario usual = is_cached ? Scenario{"a chunk of two rows", Scenario::Step::Chunk, {}, 2, ~0U} : Scenario{};
-  List<Scenario> all;
+  // They show a norm's epsilon, and tame a model that is chaotic on the usual ones.
+  List<Scenario> all{{.name = "small numbers", .scale = 0.1}};
+  if (!exclusions.unknown_assumption().empty()) return all;
   const auto add = [&](std::string name) -> Scenario& {
     all.push_back(usual).name = std::move(name);
     return all.back();

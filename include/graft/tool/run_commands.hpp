@@ -112,7 +112,7 @@ struct VerifyCommand {
     app.add_option("B", rewritten, "The model or folder that must give its answers")->required();
     check.declare(app, "--dim");
     app.add_flag("--json", json, "Print JSON in place of the summary");
-    add_examples(app, {"model.onnx out.onnx", "pipeline_folder out_folder --device ort",
+    add_examples(app, {"model.onnx out.onnx", "pipeline_folder out_folder",
                        "model.onnx out.onnx --dim batch=4 --tolerance 1e-3"});
   }
 

@@ -37,6 +37,8 @@ std::string with_header(const std::string& header) {
 TEST_CASE("a layer's scale follows PEFT's configuration") {
   const auto [config, scale] = GENERATE(table<std::string, double>({
       {"", 1},
+      {R"({"peft_type": "LORA", "r": 4})", 2},
+      {R"({"lora_alpha": 4, "init_lora_weights": "Gaussian", "new": null, "newer": false, "count": 0, "map": {}})", 1},
       {"\xEF\xBB\xBF{\r\n\"lora_alpha\": 2.0, \"alpha_pattern\": null, \"use_rslora\": false}", 0.5},
       {R"({"lora_alpha": 6, "use_rslora": true})", 3},
       {R"({"lora_alpha": 2, "alpha_pattern": {"c": 1, "0.fc": 8, "fc": 1}})", 2},
@@ -58,6 +60,10 @@ TEST_CASE("a configuration that cannot be followed is refused by name") {
       {R"({"alpha_pattern": {"(": 1}})", "no regular expression"},
       {R"({"peft_type": "LOHA"})", R"(it is "LOHA")"},
       {R"({"init_lora_weights": "pissa_niter_4"})", "that pissa has changed"},
+      {R"({"init_lora_weights": "OLoRA"})", "that olora has changed"},
+      {R"({"init_lora_weights": "newer"})", R"("newer", which is unknown)"},
+      {R"({"use_newer": true})", R"(it uses "use_newer")"},
+      {R"({"newer_config": {"a": 1}})", R"(it uses "newer_config")"},
       {R"({"alora_invocation_tokens": [1]})", "alora_invocation_tokens"},
   }));
   CHECK_THROWS_WITH(loaded(peft_factors(), config), ContainsSubstring(message));
@@ -130,4 +136,11 @@ TEST_CASE("a damaged header gives an Error or an adapter that can be read") {
     }
   }
   CHECK(refused > 100);
+}
+
+TEST_CASE("macOS's file beside an adapter is no second adapter") {
+  const TemporaryFolder folder;
+  save_safetensors({peft_factors()}, folder / "style.safetensors");
+  write_file(folder / "._style.safetensors", "attributes");
+  CHECK(load_adapter(folder / "").layers.size() == 1);
 }

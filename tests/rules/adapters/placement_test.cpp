@@ -88,9 +88,15 @@ TEST_CASE("a layer with no place, or two, is an error that names it, unless that
   Model model = two_layers("/a/q", second);
   const std::string before = to_bytes(model);
   CHECK_THROWS_WITH(merge_adapters(model, {{"a", {layer}}}), ContainsSubstring(message));
-  CHECK_THAT(summarize(merge_adapters(model, {{"a", {layer}}}, {.allow_missing = true})),
-             ContainsSubstring("0 of 1 layers applied\n  left out") && ContainsSubstring(message));
+  CHECK_THROWS_WITH(merge_adapters(model, {{"a", {layer}}}, {.allow_missing = true}),
+                    ContainsSubstring(message) && !ContainsSubstring("--allow-missing"));
   CHECK(to_bytes(model) == before);
+}
+
+TEST_CASE("allow_missing leaves layers out, as long as one is applied") {
+  Model model = two_layers("/a/q", "/b/q");
+  CHECK_THAT(summarize(merge_adapters(model, {{"a", {update_of("a.q"), update_of("c.q")}}}, {.allow_missing = true})),
+             ContainsSubstring("1 of 2 layers applied\n  left out \"c.q\""));
 }
 
 TEST_CASE("of two text encoders' parts, a model takes the one that fits, or is told which") {

@@ -51,6 +51,7 @@ inline Arrays rotary_embedding(Call& call, bool is_standard) {
   if (!is_standard) {
     require(call.real("scale", 1) == 1 && !call.flag("is_packed_batching"),
             "scale and is_packed_batching are not supported");
+    require(cos.dim(0) >= x.dim(-2), "its tables have {} rows for {} tokens", cos.dim(0), x.dim(-2));
     if (count == 0 && partial == 0) count = x.dim(-1) / std::max<int64_t>(2 * cos.dim(-1), 1);
     if (positions.rank() < 2) positions = positions_from(expand(positions, {x.dim(0)}), x.dim(-2));
   }

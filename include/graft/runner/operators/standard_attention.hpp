@@ -43,6 +43,8 @@ inline Arrays standard_attention(Call& call) {
     return merged ? split_heads(call[input], call.integer(count)) : call[input];
   };
   TiledAttention a{heads(0, "q_num_heads"), heads(1, "kv_num_heads"), heads(2, "kv_num_heads")};
+  require(a.query.dim(0) > 0 && a.query.dim(2) > 0 && a.key.dim(2) > 0,
+          "ONNX Runtime refuses an empty batch or sequence");
   a.scale = call.real("scale", 0);
   require(a.scale != 0 || !call.find("scale"), "a scale of 0 is not supported");
   a.softcap = call.real("softcap");
