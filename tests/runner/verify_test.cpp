@@ -331,3 +331,11 @@ TEST_CASE("the summary has the worst output, and the others in one line") {
   CHECK(text.starts_with("\"b\": error"));
   CHECK_THAT(text, ContainsSubstring("\n2 other outputs, at worst \"a\": error 0.0e+00\n"));
 }
+
+TEST_CASE("a size that is named by a number gets that, and a recurrent state is no cache") {
+  const Model model = model_of(R"((int64[B,S] input_ids, float[B,6,4] past_state, float[B,"3",P,2] past_key,
+      int64[B,T] attention_mask) => (y) { y = Identity(attention_mask) })");
+  const detail::Sample prompt = samples_of(model)[0];
+  CHECK(input_of(prompt, "past_key").shape() == Ints{2, 3, 0, 2});
+  CHECK(input_of(prompt, "attention_mask").shape() == input_of(prompt, "input_ids").shape());
+}

@@ -130,6 +130,7 @@ struct Interface {
 
   /// Whether axes with one name are to have one size. That is what most files mean.
   bool follows_names;
+  bool has_growing_cache = false;
 
   explicit Interface(const Graph& graph, bool by_name = true) : follows_names(by_name) {
     using enum InputRole::Kind;
@@ -140,6 +141,14 @@ struct Interface {
       for (const InputRole& role : roles) {
         if (!tokens && role.kind == kind && role.input->rank() == (kind == Data ? 3 : 2)) tokens = role.input;
       }
+    }
+    // Beside a cache that grows, one of a fixed size is a recurrent layer's state, and says nothing of the length.
+    const auto grows = [](const InputRole& role) {
+      return role.kind == Past && !role.input->dim(role.size).is_constant();
+    };
+    has_growing_cache = std::any_of(roles.begin(), roles.end(), grows);
+    for (InputRole& role : roles) {
+      if (has_growing_cache && role.kind == Past && !grows(role)) role.kind = Data;
     }
     for (InputRole& mask : roles) {
       // Mostly ones would test little, so an unnamed matrix is a mask only beside tokens.

@@ -53,11 +53,18 @@ struct Exclusions {
   bool may_skip_padding() const { return is_half || assumes("right-padding") || !unknown_assumption().empty(); }
 };
 
+/// That makes rows which see no key. With 16 bits they are exempt, and a cache of fixed size hides which they are.
+inline bool may_pad_left(const Interface& interface, const Exclusions& exclusions) {
+  const bool has_fixed_cache = interface.first(InputRole::Kind::Past) && !interface.has_growing_cache;
+  return interface.first(InputRole::Kind::Padding) && !exclusions.assumes("right-padding") &&
+         !(exclusions.is_half && has_fixed_cache);
+}
+
 inline List<Scenario> ordinary_scenarios(const Interface& interface, const Exclusions& exclusions) {
   using enum Scenario::Step;
   using enum Scenario::Padded;
   const bool is_padded = interface.first(InputRole::Kind::Padding) != nullptr;
-  const bool pads_left = is_padded && !exclusions.assumes("right-padding");
+  const bool pads_left = may_pad_left(interface, exclusions);
   const bool is_cached = interface.first(InputRole::Kind::Past) != nullptr;
   List<Scenario> all{{is_cached ? "a prompt" : "a batch"}};
   if (is_padded) all.push_back({"padded on the right", Prompt, Right});
@@ -134,7 +141,7 @@ inline List<Scenario> hostile_scenarios(const Interface& interface, const Exclus
   };
   if (is_cached) all.push_back(usual).may_refuse = exclusions.assumes("right-padding");
   if (exclusions.assumes("right-padding")) return all;
-  if (is_cached) add("a chunk after padding").padded = Scenario::Padded::Left;
+  if (is_cached && may_pad_left(interface, exclusions)) add("a chunk after padding").padded = Scenario::Padded::Left;
   if (!exclusions.is_half) add_mask_scenarios(interface, all);
   if (interface.first(InputRole::Kind::Positions))
     all.push_back({.name = "positions in any order", .has_any_positions = true});
@@ -144,6 +151,11 @@ inline List<Scenario> hostile_scenarios(const Interface& interface, const Exclus
   List<Axes> groups = axis_groups(interface);
   groups.truncate(std::min(groups.size(), most_groups));
   for (const Axes& axes : groups) {
+    const auto has_mask = [&](const InputRole& role) {
+      return role.kind == InputRole::Kind::Padding && axes.contains({role.input, 1});
+    };
+    // A model may pad a short mask with zeros, and then has rows that see no key.
+    if (exclusions.is_half && std::any_of(interface.roles.begin(), interface.roles.end(), has_mask)) continue;
     const std::string place = fmt::format("axis {} of {:?}{}", axes[0].second, axes[0].first->name,
                                           axes.size() > 1 ? fmt::format(" and {} more", axes.size() - 1) : "");
     add("a size of 1 on " + place).resized = axes;

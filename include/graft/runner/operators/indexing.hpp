@@ -59,12 +59,20 @@ struct Tuples {
   }
 };
 
+/// Of the sums of each row and its updates. Integers round down.
+inline Array scattered_means(const Array& sums, const Ints& rows) {
+  Ints terms(static_cast<size_t>(sums.dim(0)), 1);
+  for (const int64_t row : rows) ++terms.at(static_cast<size_t>(row));
+  const Array counts = Array::of(sums.backend(), sums.type(), {sums.dim(0), 1}, terms);
+  return (is_float(sums.type()) ? sums : sums - map(ScalarOp::Mod, {sums, counts})) / counts;
+}
+
 /// A copy of `matrix`, with `updates` written to `rows` or combined with them.
 inline Array scatter_rows(const Array& matrix, const Ints& rows, const Array& updates, Call& call) {
   require_type(updates, matrix.type());
-  const std::string reduction = call.choice("reduction", {"none", "add", "mul", "min", "max"});
+  const std::string reduction = call.choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
   using enum ScalarOp;
-  const ScalarOp op = reduction == "add" ? Add : reduction == "mul" ? Mul : reduction == "min" ? Min : Max;
+  const ScalarOp op = reduction == "max" ? Max : reduction == "mul" ? Mul : reduction == "min" ? Min : Add;
   const Array result = concat({widened(matrix)}, 0);
   const Array source = widened(updates);
   const Array places = Array::of(call.backend, rows);
@@ -72,7 +80,7 @@ inline Array scatter_rows(const Array& matrix, const Ints& rows, const Array& up
          kernels::Scatter{result.data(), source.data(), places.integers(), places.count(), matrix.dim(1),
                           reduction == "none", op},
          matrix.dim(1), updates.count());
-  return cast(result, matrix.type());
+  return cast(reduction == "mean" ? scattered_means(result, rows) : result, matrix.type());
 }
 
 inline Arrays scatter_elements(Call& call) {
