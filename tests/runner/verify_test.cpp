@@ -334,7 +334,7 @@ TEST_CASE("the summary has the worst output, and the others in one line") {
 
 TEST_CASE("a size that is named by a number gets that, and a recurrent state is no cache") {
   const Model model = model_of(R"((int64[B,S] input_ids, float[B,6,4] past_state, float[B,"3",P,2] past_key,
-      int64[B,T] attention_mask) => (y) { y = Identity(attention_mask) })");
+      int64[B,T] attention_mask) => (y) <float[9] table = random> { y = Gather(table, input_ids) })");
   const detail::Sample prompt = samples_of(model)[0];
   CHECK(input_of(prompt, "past_key").shape() == Ints{2, 3, 0, 2});
   CHECK(input_of(prompt, "attention_mask").shape() == input_of(prompt, "input_ids").shape());

@@ -170,7 +170,7 @@ class Comparison {
 
   void judge(const Sample& sample, const List<Tensor>& actual) {
     // An error near 1 says nothing: an output of zeros has that.
-    constexpr double telling_error = 0.5;
+    constexpr double telling_error = 0.75;
     const Graph& graph = original_->graph();
     List<Difference> found;
     for (size_t index = 0; index < places_.size(); ++index)
