@@ -89,6 +89,16 @@ class ModuleTest(unittest.TestCase):
         self.graft.merge_lora(CLIP, [(ADAPTER, 1.5), (ADAPTER, -0.5)], "same.onnx")
         self.assertTrue(self.graft.verify("styled.onnx", "same.onnx")["passed"])
 
+    def test_ort_is_the_callers_own_and_overwrite_replaces_data(self) -> None:
+        sys.path.append(str(ROOT / "build/python/newest"))
+        self.addCleanup(sys.path.pop)
+        pathlib.Path("out.onnx.data").write_bytes(b"other weights")
+        report = self.graft.optimize(CLIP, "out.onnx", external_data=True, verify=True, device="ort")
+        self.assertIn("optimizer on", report["verification"]["runs"][-1])
+        self.assertEqual((report["data_file"], report["left_over"]), ("out.onnx.1.data", ["out.onnx.data"]))
+        report = self.graft.optimize(CLIP, "out.onnx", external_data=True, overwrite=True)
+        self.assertEqual((report["data_file"], report["left_over"]), ("out.onnx.data", ["out.onnx.1.data"]))
+
     def test_the_script_is_the_command(self) -> None:
         command = [sys.executable, "-m", "onnx_graft", "verify"]
         done = subprocess.run(command, cwd=self.site, capture_output=True, text=True, check=False)

@@ -146,9 +146,9 @@ class ValueData {
 
   [[noreturn, gnu::noinline]] void throw_unknown_shape() const { throw detail::UnknownShape(this, name); }
 
-  static inline std::atomic<uint64_t> count_ = 0;
+  static inline std::atomic<uint64_t> last_id = 0;
 
-  uint64_t id_ = ++count_;
+  uint64_t id_ = ++last_id;
   bool is_input_ = false;
   uint32_t edits_ = 0;
   Node producer_ = nullptr;

@@ -72,7 +72,7 @@ class Comparison {
     } catch (const OutOfMemory&) {
       throw;
     } catch (const Error& error) {
-      if (sample.may_refuse) {
+      if (sample.may_refuse && !dynamic_cast<const RuntimeCrash*>(&error)) {
         result_.left_out.push_back(fmt::format("{}, which the second model refuses, as it may", sample.name));
       } else if (result_.failures.empty()) {
         result_.failures.push_back(fmt::format("the second model fails on {}: {}", sample.name, error.what()));

@@ -25,6 +25,12 @@ class LoadFailure : public Error {
   using Error::Error;
 };
 
+/// Another runtime dies in a run.
+class RuntimeCrash : public Error {
+ public:
+  using Error::Error;
+};
+
 /// Gives the outputs of one loaded model, in the graph's order.
 using Session = std::function<List<Tensor>(const NamedTensors&)>;
 

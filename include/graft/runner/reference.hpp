@@ -80,10 +80,11 @@ class Reference {
   /// After the ordinary ones, and at their sizes.
   void visit_hostile() {
     if (!working_) return;
+    const size_t attempt = *working_;
     if (const std::string name = exclusions_.unknown_assumption(); !name.empty())
       left_out.push_back(fmt::format("unusual inputs, which the assumption {:?} may exclude", name));
     for (const Scenario& scenario : hostile_scenarios(interface_, exclusions_)) {
-      const FeedMaker maker = maker_for(interface_, scenario, *working_);
+      const FeedMaker maker = maker_for(interface_, scenario, attempt);
       if (!scenario.resized.empty() && !scenario.broadcasts && !maker.parts_equal_sizes()) continue;
       if (std::string signature = maker.signature(); !signatures_.contains(signature)) {
         signatures_.push_back(std::move(signature));
@@ -103,10 +104,11 @@ class Reference {
     for (Value input : graph_->inputs()) {
       const Tensor* tensor = find_tensor(feed, input->name);
       if (!tensor || !input->declared.shape) continue;
+      const Shape& declared = *input->declared.shape;
       require(std::count(tensor->shape().begin(), tensor->shape().end(), 0) <= 1, "it is empty along two axes");
       for (size_t axis = 0; exclusions_.assumptions.contains(std::string(equal_names)) && axis < tensor->rank();
            ++axis) {
-        const std::string name = name_of_size(input->declared.shape->at(axis));
+        const std::string name = name_of_size(declared.at(axis));
         named.add(name, tensor->shape()[axis]);
         require(name.empty() || named[name] == tensor->shape()[axis], "axes of one name differ");
       }

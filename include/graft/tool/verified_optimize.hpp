@@ -38,7 +38,7 @@ inline VerifiedReport verified_optimize(Model& model, const RuleSet& rules, cons
     result.verification.failures.push_back(std::move(failure));
     return result;
   }
-  detail::require(comparison.has_value(), "{}", unsupported);
+  if (!comparison) throw Error("{}", unsupported);
   if (!checks_rewrites) left_out.push_back("the check of each rewrite, since " + unsupported);
 
   Verification verification = comparison->finish(left_out);

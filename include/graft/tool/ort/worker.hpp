@@ -109,7 +109,7 @@ class Worker {
 
   List<Tensor> run(const NamedTensors& feed) {
     List<Tensor> outputs;
-    guarded<Error>([&] {
+    guarded<RuntimeCrash>([&] {
       channel_.send(feed);
       await_answer();
       for (const NamedTensor& output : channel_.tensors()) outputs.push_back(output.tensor);
