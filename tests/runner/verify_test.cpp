@@ -282,7 +282,8 @@ TEST_CASE("an error is judged against the original's own rounding") {
   CHECK_THAT(verdict(wave, reordered), passes() && ContainsSubstring("rounding alone moves the original by"));
   CHECK_THAT(verdict(wave, reordered, {.tolerance = 1e-4}), !passes());
   CHECK_THAT(verdict(wave, edited(wave, "7001.7", "7001.8")), !passes());
-  CHECK_THROWS_WITH(verdict(edited(wave, "7001.7", "1.7e8"), edited(reordered, "7001.7", "1.7e8")),
+  const std::string chaos = edited(wave, "7001.7", "1.7e8");
+  CHECK_THROWS_WITH(verdict(chaos, edited(chaos, "3.3", "3.3000002")),  // the next float
                     ContainsSubstring("nothing could be compared") && ContainsSubstring("rounding alone"));
 }
 
