@@ -120,6 +120,12 @@ class Elements : public Cases {
     const Shape& index = place.index;
     detail::Origin origin = origin_of(place);
     const auto operand = [&](size_t input) { return at(origin.operand(input)); };
+    // When the second of a braced pair throws, g++ 14 destroys the first out of scope, which ASan reports.
+    const auto both_operands = [&] {
+      List<Element> operands{operand(0)};
+      operands.push_back(operand(1));
+      return operands;
+    };
     if (op == "ConstantOfShape") return {detail::fill_of(node).only_value(), {}, place};
     if (op == "Where" || op == "And" || op == "Or") {
       const auto condition = operand(0).number;
@@ -139,14 +145,14 @@ class Elements : public Cases {
     }
     if (op == "MatMul") {  // an outer product broadcasts like Mul
       const bool outer = node->input(0)->rank() >= 2 && node->input(0)->dim(-1) == 1 && node->input(1)->dim(-2) == 1;
-      return outer ? arithmetic("Mul", {operand(0), operand(1)}, place) : unknown(place);
+      return outer ? arithmetic("Mul", both_operands(), place) : unknown(place);
     }
     for (const char* unary : {"Not", "Neg", "Abs", "Sin", "Cos"}) {
       if (op == unary) return arithmetic(op, {operand(0)}, place);
     }
     for (const char* binary : {"Add", "Sub", "Mul", "Div", "Min", "Max", "Xor", "Equal", "Less", "LessOrEqual",
                                "Greater", "GreaterOrEqual"}) {
-      if (op == binary && node->inputs().size() == 2) return arithmetic(op, {operand(0), operand(1)}, place);
+      if (op == binary && node->inputs().size() == 2) return arithmetic(op, both_operands(), place);
     }
     return unknown(place);
   }
