@@ -54,7 +54,7 @@ inline bool names_descriptor(const std::filesystem::path& path) {
 inline bool same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
   std::error_code missing;
   if (a.empty() || b.empty()) return false;
-  if (std::filesystem::exists(a, missing) && std::filesystem::exists(b, missing))
+  if (std::filesystem::exists(a, missing) || std::filesystem::exists(b, missing))
     return std::filesystem::equivalent(a, b, missing);
   return detail::resolved(a) == detail::resolved(b);
 }
