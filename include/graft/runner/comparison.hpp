@@ -121,12 +121,11 @@ class Comparison {
   void add_with_optimizer(Sample sample) {
     sample.name += " with the runtime's optimizer on";
     session_ = {};
-    try {
+    const auto run = [&] {
       sample.expected = open_session(*original_, *device_, {options_->seed, {}, true})(sample.feed);
-    } catch (const OutOfMemory&) {
-      throw;
-    } catch (const Error& error) {
-      result_.left_out.push_back(fmt::format("{}, on which the original fails: {}", sample.name, error.what()));
+    };
+    if (const auto error = failure_of(run)) {
+      result_.left_out.push_back(fmt::format("{}, on which the original fails: {}", sample.name, *error));
       return;
     }
     load(true);
@@ -148,7 +147,8 @@ class Comparison {
       return true;
     };
     if (is_settled() || options_->tolerance || !result_.failures.empty()) return noise;
-    try {
+    // If a run fails there is no evidence of rounding, and the errors count.
+    failure_of([&] {
       const auto run = [&](const std::function<void(Value, Array&)>& observe) {
         return interpreted(*original_, *device_, {options_->seed}, observe)(sample.feed);
       };
@@ -161,10 +161,7 @@ class Comparison {
           noise[index] = std::max(noise[index], difference(sample, output, plain[index], moved[index]).error);
         }
       }
-    } catch (const OutOfMemory&) {
-      throw;
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): without that evidence, the errors count
-    }
+    });
     return noise;
   }
 

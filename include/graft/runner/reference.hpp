@@ -106,8 +106,7 @@ class Reference {
       if (!tensor || !input->declared.shape) continue;
       const Shape& declared = *input->declared.shape;
       require(std::count(tensor->shape().begin(), tensor->shape().end(), 0) <= 1, "it is empty along two axes");
-      for (size_t axis = 0; exclusions_.assumptions.contains(std::string(equal_names)) && axis < tensor->rank();
-           ++axis) {
+      for (size_t axis = 0; exclusions_.assumes(equal_names) && axis < tensor->rank(); ++axis) {
         const std::string name = name_of_size(declared.at(axis));
         named.add(name, tensor->shape()[axis]);
         require(name.empty() || named[name] == tensor->shape()[axis], "axes of one name differ");
@@ -131,7 +130,7 @@ class Reference {
   /// Returns the original's error, if it has one.
   std::string try_feed(const Scenario& scenario, const std::function<NamedTensors()>& make) {
     Sample sample{scenario.name, {}, {}, {}, scenario.may_refuse};
-    try {
+    const auto error = failure_of([&] {
       sample.feed = make();
       sample.expected = original_(sample.feed);
       for (size_t index = 0; index < sample.expected.size(); ++index) {
@@ -139,11 +138,8 @@ class Reference {
         require(itself.compared > 0 || itself.both_nan == 0, "the output {:?} is all NaN",
                 graph_->output_slots[index].name);
       }
-    } catch (const OutOfMemory&) {
-      throw;
-    } catch (const Error& error) {
-      return error.what();
-    }
+    });
+    if (error) return *error;
     if (exclusions_.may_skip_padding()) sample.padded = {interface_, sample.feed};
     if (scenario.empty != Scenario::Empty::No && exclusions_.has_fused_attention)
       sample.may_refuse = is_forbidden_empty(sample.feed);

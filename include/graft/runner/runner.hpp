@@ -93,6 +93,16 @@ inline List<Tensor> download_outputs(const Graph& graph, const Arrays& arrays) {
   return tensors;
 }
 
+/// The message of the Error that `work` throws, if any. Running out of memory is not the model's fault, and passes.
+inline std::optional<std::string> failure_of(const std::function<void()>& work) try {
+  work();
+  return std::nullopt;
+} catch (const OutOfMemory&) {
+  throw;
+} catch (const Error& error) {
+  return error.what();
+}
+
 /// Of the weights, a model that is being compared keeps no more than this between their uses.
 inline constexpr size_t compared_weight_budget = size_t{64} << 20U;
 

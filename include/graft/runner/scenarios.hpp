@@ -41,7 +41,7 @@ struct Exclusions {
   /// Whether the second model has such an operator, or RotaryEmbedding. Some of them refuse an empty batch.
   bool has_fused_attention = false;
 
-  bool assumes(const char* name) const { return assumptions.contains(name); }
+  bool assumes(std::string_view name) const { return assumptions.contains(std::string(name)); }
   /// One that a user's rule made may exclude anything.
   std::string unknown_assumption() const {
     for (const std::string& name : assumptions) {

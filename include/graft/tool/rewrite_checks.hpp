@@ -44,17 +44,12 @@ class RewriteChecks {
     };
   }
 
-  /// `has_run`: the sample has just come from `original_session`.
-  void add(const Sample& sample, bool has_run) {
-    if (!has_run) findings_ = {};
-    for (size_t index = has_run ? 1 : 0; index < histories_.size(); ++index) {
-      try {
-        histories_[index]->run(sample.feed, sample.padded, findings_);
-      } catch (const OutOfMemory&) {
-        throw;
-      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): an earlier check or the whole model shows the cause
-      }
-    }
+  /// Unless the device has another runtime, the sample must have just come from `original_session`.
+  void add(const Sample& sample) {
+    if (device_->runtime) findings_ = {};
+    // Where a run fails, an earlier check or the whole model shows the cause.
+    for (size_t index = device_->runtime ? 0 : 1; index < histories_.size(); ++index)
+      failure_of([&] { histories_[index]->run(sample.feed, sample.padded, findings_); });
     for (const RewriteHistory::Finding& finding : findings_) {
       rewrites_[finding.rewrite].is_reached = true;
       if (finding.verb.empty() || (sample.may_refuse && finding.verb == "fails")) continue;
@@ -114,20 +109,13 @@ class RewriteChecks {
     history.record(proposal, index, model.padding_unspecified || proposal.padding_unspecified);
     for (const Sample& sample : suspects_[index]) {
       List<RewriteHistory::Finding> findings;
-      std::string error;
-      try {
-        history.run(sample.feed, sample.padded, findings);
-      } catch (const OutOfMemory&) {
-        throw;
-      } catch (const Error& failure) {
-        error = failure.what();
-      }
+      const auto error = failure_of([&] { history.run(sample.feed, sample.padded, findings); });
       for (const auto& [rewrite, verb, details] : findings) {
         if (!verb.empty())
           return fmt::format("{}{} {} on {}: {}", verb == "fails" ? "the result of " : "", place, verb, sample.name,
                              details);
       }
-      if (!error.empty()) return fmt::format("before {}, the model fails on {}: {}", place, sample.name, error);
+      if (error) return fmt::format("before {}, the model fails on {}: {}", place, sample.name, *error);
     }
     return {};
   }

@@ -135,12 +135,11 @@ class RewriteHistory {
     return *found->second;
   }
 
-  /// Null if it has none yet. A constant may have been changed in place, and is copied each time.
+  /// Its producer must have been copied. A constant may have been changed in place, and is copied each time.
   Value known_twin(Value value) {
     if (value->tensor && !value->is_input())
       return constants_.push_back(twin_of(*value->graph()).stage_constant(*value->tensor)).get();
     const auto found = twins_.find(value->id());
-    if (found == twins_.end() && value->producer()) return nullptr;
     if (found == twins_.end() || !twin_of(*value->graph()).sees(found->second->graph())) throw Outdated();
     const ElementType type = found->second->type();
     if (type != value->type() && type != ElementType::Unknown && value->type() != ElementType::Unknown)
@@ -195,7 +194,7 @@ class RewriteHistory {
     if (visits_[index]++ >= most_visits) return;
     const Check& check = checks_[index];
     Finding& finding = findings_->push_back({check.rewrite});
-    try {
+    const auto error = failure_of([&] {
       for (const Pair& pair : check.pairs) {
         const Tensor expected = interpreter_.evaluate(frame, pair.expected).tensor();
         const List<uint8_t> skip =
@@ -211,11 +210,8 @@ class RewriteHistory {
                    fmt::format("{}, and the tolerance is {:.0e}", found.text(), check.tolerance)};
         return;
       }
-    } catch (const OutOfMemory&) {
-      throw;
-    } catch (const Error& error) {
-      finding = {check.rewrite, "fails", error.what()};
-    }
+    });
+    if (error) finding = {check.rewrite, "fails", *error};
   }
 
   const Device* device_;

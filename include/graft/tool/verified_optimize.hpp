@@ -30,7 +30,7 @@ inline VerifiedReport verified_optimize(Model& model, const RuleSet& rules, cons
   if (device.runtime || unsupported.empty()) comparison.emplace(model, rewritten, device, options);
   List<std::string> left_out =
       detail::visit_samples(model, rewritten, std::move(original), options, [&](const detail::Sample& sample) {
-        if (checks_rewrites) checks.add(sample, !device.runtime);
+        if (checks_rewrites) checks.add(sample);
         if (comparison) comparison->add(sample);
       });
   if (std::string failure = checks.failure(); !failure.empty()) {
