@@ -5,9 +5,9 @@
 #include <graft/io.hpp>
 #include <graft/io/model_folder.hpp>
 #include <graft/ir/recipes.hpp>
+#include <graft/optimize/in_memory.hpp>
+#include <graft/optimize/optimize.hpp>
 #include <graft/passes/fix_dimensions.hpp>
 #include <graft/passes/freeze_initializers.hpp>
 #include <graft/passes/keep_outputs.hpp>
-#include <graft/tool/in_memory.hpp>
-#include <graft/tool/optimize.hpp>
 #include <graft/tool/summary.hpp>

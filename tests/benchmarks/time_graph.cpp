@@ -4,8 +4,8 @@
 #include <chrono>
 
 #include <graft/io.hpp>
+#include <graft/optimize/optimize.hpp>
 #include <graft/rules/all.hpp>
-#include <graft/tool/optimize.hpp>
 #include <graft/tool/unfused.hpp>
 
 int main(int argc, char** argv) {

@@ -4,8 +4,8 @@
 #include <map>
 #include <regex>
 
+#include <graft/optimize/optimize.hpp>
 #include <graft/rules/all.hpp>
-#include <graft/tool/optimize.hpp>
 
 #include "differential/attention.hpp"
 #include "differential/plumbing.hpp"

@@ -5,7 +5,7 @@
 
 #include <sstream>
 
-#include <graft/ir/error.hpp>
+#include <graft/support/error.hpp>
 #include <graft/testing/random.hpp>
 
 namespace graft::test {

@@ -1,7 +1,7 @@
 // A small file may declare any size. No rule may count up to one, or allocate by it.
 
+#include <graft/optimize/optimize.hpp>
 #include <graft/rules/all.hpp>
-#include <graft/tool/optimize.hpp>
 
 #include "support/models.hpp"
 

@@ -6,8 +6,8 @@
 
 #include <graft/io.hpp>
 #include <graft/io/text.hpp>
+#include <graft/optimize/optimize.hpp>
 #include <graft/rules/all.hpp>
-#include <graft/tool/optimize.hpp>
 
 #include "support/optimized.hpp"
 #include "support/protos.hpp"

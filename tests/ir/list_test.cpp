@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include <graft/ir/small_list.hpp>
+#include <graft/support/small_list.hpp>
 
 TEST_CASE("a List behaves as a std::vector under random edits") {
   std::mt19937 random(1);

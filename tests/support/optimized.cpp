@@ -1,7 +1,7 @@
 #include "support/optimized.hpp"
 
+#include <graft/optimize/optimize.hpp>
 #include <graft/rules/all.hpp>
-#include <graft/tool/optimize.hpp>
 
 namespace graft::test {
 

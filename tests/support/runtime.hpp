@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <graft/ir/named_tensors.hpp>
+#include <graft/tensor/named_tensors.hpp>
 
 namespace graft {
 class Device;

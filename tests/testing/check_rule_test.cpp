@@ -414,9 +414,9 @@ TEST_CASE("a difference that the original's own rounding explains is neither a p
   CHECK_THAT(summarize(norm_of(1 + 0x3p-10)), ContainsSubstring("not compared: the original's own rounding"));
 }
 
-TEST_CASE("each operator that has a recipe is generated as valid ONNX, which runs") {
+TEST_CASE("each operator that has a generator is generated as valid ONNX, which runs") {
   const Device device = open_device();
-  for (const detail::RecipeRow& row : detail::recipe_rows) {
+  for (const detail::GeneratorRow& row : detail::generator_rows) {
     std::istringstream ops{std::string(row.ops)};
     for (std::string op; ops >> op;) {
       using Equation = Op<"Einsum", Any, Any, Attr<"equation", "bij,bkj->bik">>;

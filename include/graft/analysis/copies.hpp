@@ -53,7 +53,7 @@ inline std::optional<Rearranged> without_repeats(Value x, size_t axis, int64_t r
     if (fits) found = {place.value, shape, all_axes(shape.size())};
     return fits;
   };
-  const bool holds = elements.all([&] {
+  const bool is_proven = elements.all([&] {
     const Shape index = elements.index_within(fewer);
     std::optional<Place> place = Place{x, index};
     place->index[axis] = index[axis] * repeats + elements.index_below(repeats);
@@ -61,7 +61,7 @@ inline std::optional<Rearranged> without_repeats(Value x, size_t axis, int64_t r
       place = elements.source_of(*place);
     return place.has_value();
   });
-  return holds && found.value ? std::optional(found) : std::nullopt;
+  return is_proven && found.value ? std::optional(found) : std::nullopt;
 }
 
 /// Whether one Slice or Split each cuts `whole` along its last axis into `parts`, in their order.

@@ -3,8 +3,8 @@
 
 #include <graft/analysis/origin.hpp>
 #include <graft/analysis/stored_pattern.hpp>
-#include <graft/ir/scalar.hpp>
-#include <graft/ir/table.hpp>
+#include <graft/support/map.hpp>
+#include <graft/tensor/scalar.hpp>
 
 namespace graft {
 
@@ -105,10 +105,11 @@ class Elements : public Cases {
   }
 
   Element stored(const Place& place) {
-    std::string key = detail::address_key(place.value);
+    std::string key;
     for (const Dim& entry : place.index) key += entry.is_constant() ? entry.text() + ',' : ",";
-    if (!patterns_.find(key)) patterns_.add(key, {*place.value->constant(), place.index});
-    const detail::StoredPattern& pattern = patterns_[key];
+    auto& patterns = patterns_[place.value];
+    if (!patterns.contains(key)) patterns.add(key, {*place.value->constant(), place.index});
+    const detail::StoredPattern& pattern = patterns[key];
     if (const auto number = pattern.number_at(place.index, *this)) return {number};
     if (const auto integer = pattern.integer_at(place.index, *this)) return Element::of(*integer);
     return unknown({place.value, pattern.first_copy(place.index, *this)});
@@ -215,8 +216,8 @@ class Elements : public Cases {
     return is_float(type) ? Element{.place = place, .operands = std::move(operands)} : unknown(place);
   }
 
-  detail::Table<detail::StoredPattern> patterns_;
-  detail::Table<Dim> unknowns_;
+  detail::Map<Value, detail::Map<std::string, detail::StoredPattern>> patterns_;
+  detail::Map<std::string, Dim> unknowns_;
   size_t case_ = 0;
   int visits_ = 0;
 };

@@ -2,7 +2,7 @@
 // Whether integer inequalities can hold together, by Fourier-Motzkin elimination. A product of terms is one variable.
 
 #include <graft/ir/dim_math.hpp>
-#include <graft/ir/tensor.hpp>
+#include <graft/tensor/tensor.hpp>
 
 namespace graft::detail {
 

@@ -9,7 +9,7 @@ namespace graft::detail {
 /// one name to unrelated axes, and callers broadcast one row over a batch. `relations` learns what was assumed.
 inline List<Facts> input_facts(const Model& model, SizeRelations& relations) {
   const bool trusts_names = model.assumptions.contains(std::string(equal_names));
-  Table<size_t> uses_of_name;
+  Map<std::string, size_t> uses_of_name;
   List<Facts> inputs;
   for (Value input : model.graph().inputs()) {
     Facts& facts = inputs.push_back(input->declared);

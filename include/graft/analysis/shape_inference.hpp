@@ -80,7 +80,7 @@ class Generaliser {
   }
 
  private:
-  Table<Dim> unknowns_;
+  Map<std::string, Dim> unknowns_;
 };
 
 class ShapeInference {
@@ -126,7 +126,7 @@ class ShapeInference {
     for (size_t depth = 0; depth <= deepest; ++depth) {
       stage_ = depth == 0 ? Stage::Uncalled : Stage::Shared;
       for (const Function& function : model.functions) {
-        const Calls calls = calls_[address_key(function.body.get())];
+        const Calls calls = calls_[function.body.get()];
         if (calls.depth == depth) infer_conditional(*function.body, calls.arguments);
       }
     }
@@ -194,7 +194,7 @@ class ShapeInference {
       throw Error("its functions and loops expand to more than {} nodes", most_nested_visits);
     }
     if (!relations_->empty()) resolve_all(graph, node->inputs(), *relations_);
-    if (resume_ && &graph == main_ && Freshness::holds(node, opset_)) {
+    if (resume_ && &graph == main_ && Freshness::is_fresh(node, opset_)) {
       if (node->output()) passed_over_.push_back(node->output());
       return;
     }
@@ -271,7 +271,7 @@ class ShapeInference {
     if (facts.shape && !is_stale) return facts;
     if (is_stale || has_open_rank(value->producer())) {
       facts = {facts.type};
-      open_ranks_.add(address_key(value));
+      open_ranks_.add(value);
     } else if (value->declared.shape) {
       facts.shape = unknown_shape(value->declared.shape->size());
     }
@@ -282,7 +282,7 @@ class ShapeInference {
   bool has_open_rank(Node node) const {
     if (!node) return false;
     for (Value input : node->inputs()) {
-      if (input && open_ranks_.find(address_key(input))) return true;
+      if (input && open_ranks_.contains(input)) return true;
     }
     if (node->is("Squeeze") || node->op.starts_with("Reduce")) return node->input(0)->has_shape();
     if (node->is("Reshape") || node->is("Expand") || node->is("Unsqueeze") || node->is("ConstantOfShape"))
@@ -292,7 +292,7 @@ class ShapeInference {
 
   bool has_open_result(const Graph& body) const {
     return std::any_of(body.outputs().begin(), body.outputs().end(),
-                       [&](Value output) { return open_ranks_.find(address_key(output)) != nullptr; });
+                       [&](Value output) { return open_ranks_.contains(output); });
   }
 
   List<Facts> infer_nested(Node node) {
@@ -320,9 +320,8 @@ class ShapeInference {
   List<Facts> infer_call(Node call) {
     List<Facts> arguments = facts_of(call->inputs());
     arguments.resize(call->callee->inputs().size());
-    if (const std::string key = address_key(call->callee);
-        stage_ == Stage::Main && !calls_.add(key, {arguments, depth_})) {
-      Calls& calls = calls_[key];
+    if (stage_ == Stage::Main && !calls_.add(call->callee, {arguments, depth_})) {
+      Calls& calls = calls_[call->callee];
       Generaliser generalise;
       for (size_t i = 0; i < arguments.size(); ++i) calls.arguments[i] = generalise(calls.arguments[i], arguments[i]);
       calls.depth = std::max(calls.depth, depth_);
@@ -408,9 +407,9 @@ class ShapeInference {
   Values passed_over_;                        // their broadcasts are noted when one is asked for
   std::shared_ptr<SizeRelations> relations_;  // of the graph at hand, or for a call those of the caller
   bool has_learned_ = false;
-  Table<size_t> open_ranks_;
-  Table<Dim> broadcasts_;
-  Table<Calls> calls_;
+  Set<Value> open_ranks_;
+  Map<std::string, Dim> broadcasts_;
+  Map<const Graph*, Calls> calls_;
   Stage stage_ = Stage::Main;
   size_t depth_ = 0;
   size_t nested_visits_ = 0;

@@ -4,7 +4,7 @@
 #include <graft/io/fields.hpp>
 #include <graft/io/mapped_file.hpp>
 #include <graft/io/wire.hpp>
-#include <graft/ir/table.hpp>
+#include <graft/support/map.hpp>
 
 namespace graft::detail {
 
@@ -67,7 +67,7 @@ inline bool is_model_file(const ByteSource& file) try {
 /// The files that exist and hold weights of the model at `path`; none if that is no model.
 inline List<std::string> data_files_of(const std::filesystem::path& path) try {
   const ByteSource file = map_file(path);
-  Table<size_t> seen;
+  Set<std::string> seen;
   List<std::string> files;
   std::error_code missing;
   for (const std::string_view location : data_locations({file.bytes.text()}, Holder::Model, PageTrail(file))) {

@@ -1,7 +1,7 @@
 #pragma once
 // What a file is, when it is not what it was given as.
 
-#include <graft/ir/error.hpp>
+#include <graft/support/error.hpp>
 
 namespace graft::detail {
 

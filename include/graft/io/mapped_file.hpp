@@ -13,7 +13,7 @@
 #include <filesystem>
 #include <system_error>
 
-#include <graft/ir/tensor.hpp>
+#include <graft/tensor/tensor.hpp>
 
 namespace graft::detail {
 

@@ -112,7 +112,7 @@ inline ModelFolder load_folder(const std::filesystem::path& root, const Progress
   };
   const auto count = static_cast<size_t>(std::count_if(paths.begin(), paths.end(), is_model));
   if (count == 0) throw Error("{:?} has no .onnx file; export the pipeline to ONNX first", root.string());
-  detail::Table<size_t> loaded;
+  detail::Set<std::string> loaded;
   for (const std::filesystem::path& path : paths) {
     if (!is_model(path)) continue;
     if (progress) progress("reading " + path.string(), folder.components.size(), count);
@@ -120,7 +120,7 @@ inline ModelFolder load_folder(const std::filesystem::path& root, const Progress
       loaded.add(std::filesystem::absolute(file).lexically_normal().string());
   }
   for (const std::filesystem::path& path : paths) {
-    if (!loaded.find(std::filesystem::absolute(root / path).lexically_normal().string())) folder.others.push_back(path);
+    if (!loaded.contains(std::filesystem::absolute(root / path).lexically_normal().string())) folder.others.push_back(path);
   }
   return folder;
 }

@@ -42,7 +42,7 @@ class ModelReader {
  private:
   struct Scope {
     Scope* outer = nullptr;
-    Table<Value> values{};
+    Map<std::string, Value> values{};
     Values constants{};
     /// The graph's nodes as the file has them, and the first so many of them, whose outputs are defined.
     Graph* graph = nullptr;
@@ -193,9 +193,8 @@ class ModelReader {
     const std::string domain = normal_domain(proto.view(Field::domain));
     if (type.empty() || type.find(':') != std::string::npos) throw Error("node {:?} has the operator {:?}", name, type);
     if (domain.empty() && graph.opset() <= 0) throw Error("the default operator set is used but not imported");
-    Graph* const* callee = functions_.entries().empty()
-                               ? nullptr
-                               : functions_.find(function_key(domain, type, proto.view(Field::overload)));
+    Graph* const* callee =
+        functions_.empty() ? nullptr : functions_.find(function_key(domain, type, proto.view(Field::overload)));
     const Message::Few outputs = proto.few(Field::output);
     // A local function keeps its "::" even in the default domain, so it is never taken for a standard operator.
     auto node = graph.stage_node(domain.empty() && !callee ? type : domain + "::" + type, {}, {}, outputs.size());
@@ -286,7 +285,7 @@ class ModelReader {
   }
 
   TensorReader* tensors_;
-  Table<Graph*> functions_;
+  Map<std::string, Graph*> functions_;
 };
 
 }  // namespace graft::detail

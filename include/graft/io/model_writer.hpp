@@ -25,7 +25,7 @@ class ModelWriter {
     put_names(proto, assumptions_key, model.assumptions);
     if (!model.needed_release.empty()) put_names(proto, release_key, {model.needed_release});
     if (model.padding_unspecified) put_names(proto, unspecified_key, {"padding"});
-    Table<size_t> domains;
+    Set<std::string> domains;
     List<OpsetImport> opsets = model.graph().opsets;
     for (const OpsetImport& import : opsets) domains.add(import.domain);
     for (const Function& function : model.functions) {
@@ -151,7 +151,7 @@ class ModelWriter {
   }
 
   static void join_outputs(const Graph& graph, const GraphNames& names, int number, MessageWriter& proto) {
-    Table<size_t> joined;
+    Set<std::string> joined;
     for (size_t index = 0; index < graph.outputs().size(); ++index) {
       const std::string& source = names.of(graph.outputs()[index]);
       const std::string& output = names.of_output(index);

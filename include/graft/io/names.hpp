@@ -1,8 +1,8 @@
 #pragma once
 
 #include <graft/ir/graph.hpp>
-#include <graft/ir/table.hpp>
 #include <graft/ir/walk.hpp>
+#include <graft/support/map.hpp>
 
 namespace graft::detail {
 
@@ -27,11 +27,11 @@ class NamePool {
   }
 
  private:
-  bool is_taken(const std::string& name) const { return taken_.find(name) || (outer_ && outer_->is_taken(name)); }
+  bool is_taken(const std::string& name) const { return taken_.contains(name) || (outer_ && outer_->is_taken(name)); }
 
   const NamePool* outer_;
-  Table<size_t> taken_;
-  Table<size_t> suffixes_;
+  Set<std::string> taken_;
+  Map<std::string, size_t> suffixes_;
 };
 
 /// The names under which one graph is saved. The IR needs none, so this is the only place that keeps them unique:
@@ -75,7 +75,7 @@ class GraphNames {
     if (!value) return none;
     const Place* place = value->output_index() == 0 ? place_of(value->producer()) : nullptr;
     if (place && place->first_output) return *place->first_output;
-    return outer_ && !others_.find(address_key(value)) ? outer_->of(value) : other(value);
+    return outer_ && !others_.find(value) ? outer_->of(value) : other(value);
   }
   /// Where it differs from the name of the value in that place, an Identity has to join the two.
   const std::string& of_output(size_t index) const { return output_names_[index]; }
@@ -103,21 +103,21 @@ class GraphNames {
   }
   Name& name(Node node) {
     Place* place = take_place(node);
-    return place ? place->name : others_[address_key(node)];
+    return place ? place->name : others_[node];
   }
   Name& name(Value value) {
     Place* place = value->output_index() == 0 ? take_place(value->producer()) : nullptr;
-    return place ? place->first_output : others_[address_key(value)];
+    return place ? place->first_output : others_[value];
   }
   const std::string& other(const void* entity) const {
-    const Name* found = others_.find(address_key(entity));
+    const Name* found = others_.find(entity);
     if (!found) throw Error("a value is read outside the graph that defines it");
     return **found;
   }
   Name keep(std::string made) { return made_.push_back(std::make_unique<std::string>(std::move(made))).get(); }
 
   void name_outputs(const Graph& graph) {
-    Table<std::string> chosen;  // an output may be listed twice
+    Map<std::string, std::string> chosen;  // an output may be listed twice
     for (size_t index = 0; index < graph.outputs().size(); ++index) {
       Value value = graph.outputs()[index];
       const std::string& wanted = graph.output_slots[index].name;
@@ -140,7 +140,7 @@ class GraphNames {
   const GraphNames* outer_;
   NamePool pool_;
   List<Place> places_;
-  Table<Name> others_;
+  Map<const void*, Name> others_;
   List<std::unique_ptr<std::string>> made_;
   List<std::string> output_names_;
 };

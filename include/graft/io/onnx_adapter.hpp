@@ -2,7 +2,7 @@
 // ONNX Runtime's `.onnx_adapter`: a FlatBuffer with two kinds of table, which is too little to take a library for.
 
 #include <graft/io/output_file.hpp>
-#include <graft/ir/named_tensors.hpp>
+#include <graft/tensor/named_tensors.hpp>
 
 namespace graft {
 

@@ -4,8 +4,8 @@
 
 #include <graft/io/access.hpp>
 #include <graft/io/paths.hpp>
-#include <graft/ir/parallel_reader.hpp>
-#include <graft/ir/progress.hpp>
+#include <graft/support/progress.hpp>
+#include <graft/tensor/parallel_reader.hpp>
 
 namespace graft {
 

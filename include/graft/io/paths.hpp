@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include <graft/ir/error.hpp>
+#include <graft/support/error.hpp>
 
 namespace graft {
 

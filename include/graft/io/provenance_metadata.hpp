@@ -4,7 +4,7 @@
 #include <graft/io/fields.hpp>
 #include <graft/io/wire.hpp>
 #include <graft/ir/node.hpp>
-#include <graft/ir/parse_integer.hpp>
+#include <graft/support/parse_integer.hpp>
 
 namespace graft::detail {
 

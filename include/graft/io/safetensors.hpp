@@ -4,7 +4,7 @@
 #include <graft/io/file_kind.hpp>
 #include <graft/io/json.hpp>
 #include <graft/io/output_file.hpp>
-#include <graft/ir/named_tensors.hpp>
+#include <graft/tensor/named_tensors.hpp>
 
 namespace graft {
 

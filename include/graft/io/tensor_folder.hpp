@@ -6,7 +6,7 @@
 #include <graft/io/npy.hpp>
 #include <graft/io/save.hpp>
 #include <graft/io/tensor_reader.hpp>
-#include <graft/ir/named_tensors.hpp>
+#include <graft/tensor/named_tensors.hpp>
 
 namespace graft {
 

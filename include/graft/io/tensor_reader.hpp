@@ -4,7 +4,7 @@
 #include <graft/io/mapped_file.hpp>
 #include <graft/io/paths.hpp>
 #include <graft/io/provenance_metadata.hpp>
-#include <graft/ir/table.hpp>
+#include <graft/support/map.hpp>
 
 namespace graft::detail {
 
@@ -163,7 +163,7 @@ class TensorReader {
   PageTrail trail_;
   std::filesystem::path path_;
   std::string folder_;  // ends in a slash
-  Table<ByteSource> files_;
+  Map<std::string, ByteSource> files_;
   List<std::string> data_files_;
 };
 

@@ -2,8 +2,8 @@
 // Protobuf's wire format. The protobuf library would copy every weight that it parses or serialises, and its header
 // alone takes half of the time in which a rewriter is meant to compile, so models are read and written through this.
 
-#include <graft/ir/small_list.hpp>
-#include <graft/ir/tensor.hpp>
+#include <graft/support/small_list.hpp>
+#include <graft/tensor/tensor.hpp>
 
 namespace graft::detail {
 

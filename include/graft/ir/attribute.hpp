@@ -2,7 +2,7 @@
 
 #include <concepts>
 
-#include <graft/ir/tensor.hpp>
+#include <graft/tensor/tensor.hpp>
 
 namespace graft {
 
@@ -68,7 +68,9 @@ struct Attribute {
 
  private:
   void require(bool condition, std::string_view expected) const {
-    if (!condition) throw Error("attribute {:?} is not known to be {}", name, expected);
+    if (condition) return;
+    if (kind == Kind::Opaque) throw NotKnown("attribute {:?} is not known to be {}", name, expected);
+    throw Error("attribute {:?} is not {}", name, expected);
   }
 };
 

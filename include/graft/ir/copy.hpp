@@ -19,7 +19,7 @@ class ModelCopier {
     to.padding_unspecified = from.padding_unspecified;
     to.passthrough = from.passthrough;
     for (const Function& function : from.functions) {
-      bodies_[address_key(function.body.get())] =
+      bodies_[function.body.get()] =
           to.functions.push_back({function.domain, function.name, function.defaults}).body.get();
     }
     main_ = &to.graph();
@@ -28,7 +28,7 @@ class ModelCopier {
     return to;
   }
 
-  Value twin(Value value) { return value ? values_[address_key(value)] : nullptr; }
+  Value twin(Value value) { return value ? values_[value] : nullptr; }
 
  private:
   void copy(Value from, ValueData& to) {
@@ -40,14 +40,15 @@ class ModelCopier {
     to.sparse_tensor = from->sparse_tensor;
     to.pinned = from->pinned;
     to.provenance = from->provenance;
-    values_[address_key(from)] = &to;
+    values_[from] = &to;
   }
 
   /// Without its inputs and nested graphs, which may read values that come later.
   Node copy_unconnected(Node from, Graph& graph) {
     auto node = graph.stage_node(from->op, {}, from->attributes, from->outputs().size());
+    node->id_ = from->id_;
     node->name = from->name;
-    node->callee = from->callee ? bodies_[address_key(from->callee)] : nullptr;
+    node->callee = from->callee ? bodies_[from->callee] : nullptr;
     node->provenance = from->provenance;
     node->written_as = from->written_as;
     node->passthrough = from->passthrough;
@@ -92,13 +93,22 @@ class ModelCopier {
   }
 
   const Graph* main_ = nullptr;
-  Table<Value> values_;
-  Table<Graph*> bodies_;
+  Map<Value, Value> values_;
+  Map<const Graph*, Graph*> bodies_;
 };
 
 }  // namespace detail
 
-/// A model that changes independently of `model`. The two share their weights, which are immutable.
+/// A model that changes independently of `model`. The two share their weights, which are immutable, and
+/// their nodes have the same ids.
 inline Model copy_of(const Model& model) { return detail::ModelCopier().copy(model); }
+
+/// From here on, `Provenance::origins` tells which of the model's present nodes each later node stands for. Names
+/// cannot: they may be missing or used twice.
+inline void track_origins(Model& model) {
+  for (Graph* graph : model.graphs()) {
+    for (Node node : graph->nodes()) graph->edit(node).provenance.origins = {node->id()};
+  }
+}
 
 }  // namespace graft

@@ -11,8 +11,8 @@
 #include <string>
 #include <utility>
 
-#include <graft/ir/hash.hpp>
-#include <graft/ir/list.hpp>
+#include <graft/support/hash.hpp>
+#include <graft/support/list.hpp>
 
 namespace graft {
 

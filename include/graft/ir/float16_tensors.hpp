@@ -1,8 +1,8 @@
 #pragma once
 // Whole float32 tensors: how large their numbers are, and their float16 form.
 
-#include <graft/ir/parallel_reader.hpp>
 #include <graft/ir/recipes.hpp>
+#include <graft/tensor/parallel_reader.hpp>
 
 namespace graft::detail {
 

@@ -8,7 +8,7 @@ namespace graft::detail {
 class Freshness {
  public:
   /// Whether a node, its inputs and its outputs are as they were when its facts were inferred.
-  static bool holds(Node node, int64_t opset) {
+  static bool is_fresh(Node node, int64_t opset) {
     return node->inferred_from_ != 0 && node->inferred_from_ == state_of(node, opset);
   }
   static void record(Node node, int64_t opset) { Graph::data_of(node).inferred_from_ = state_of(node, opset); }

@@ -6,7 +6,7 @@
 #include <graft/ir/attribute.hpp>
 #include <graft/ir/dim.hpp>
 #include <graft/ir/provenance.hpp>
-#include <graft/ir/small_list.hpp>
+#include <graft/support/small_list.hpp>
 
 namespace graft {
 
@@ -14,6 +14,7 @@ class NodeData;
 class ValueData;
 namespace detail {
 class Freshness;
+class ModelCopier;
 class Walk;
 }  // namespace detail
 
@@ -63,22 +64,22 @@ struct Culprit {
   // NOLINTEND(google-explicit-constructor)
 };
 
-/// An Error that one node is to blame for. The message does not name it: a report puts the node in front.
-class NodeError : public Error {
+/// A Refusal that one node is to blame for. The message does not name it: a report puts the node in front.
+class NodeError : public Refusal {
  public:
   template <class... Args>
   NodeError(const Culprit& at_fault, fmt::format_string<Args...> message, Args&&... args)
-      : Error(message, std::forward<Args>(args)...), culprit(at_fault) {}
+      : Refusal(message, std::forward<Args>(args)...), culprit(at_fault) {}
 
   Culprit culprit;
 };
 
 namespace detail {
 
-class UnknownShape : public Error {
+class UnknownShape : public NotKnown {
  public:
   UnknownShape(Value shapeless, const std::string& name)
-      : Error("the shape of {:?} is unknown", name), value(shapeless) {}
+      : NotKnown("the shape of {:?} is unknown", name), value(shapeless) {}
 
   Value value;
 };
@@ -135,7 +136,7 @@ class ValueData {
   /// A negative axis counts from the end.
   const Dim& dim(int64_t axis) const {
     const int64_t index = axis < 0 ? axis + std::ssize(shape()) : axis;
-    if (index < 0 || index >= std::ssize(shape())) throw Error("{:?} has no axis {}", name, axis);
+    if (index < 0 || index >= std::ssize(shape())) throw OutOfRange("{:?} has no axis {}", name, axis);
     return shape()[static_cast<size_t>(index)];
   }
 
@@ -207,6 +208,7 @@ class NodeData {
     return graphs;
   }
 
+  NodeId id() const { return id_; }
   const Graph* graph() const { return graph_; }
   bool is_erased() const { return erased_; }
   bool is_exit() const { return op.empty(); }
@@ -227,10 +229,14 @@ class NodeData {
  private:
   friend class Graph;
   friend class detail::Freshness;
+  friend class detail::ModelCopier;
   friend class detail::Walk;
+
+  static inline std::atomic<NodeId> last_id = 0;
 
   ValueData& owned_output(size_t index) { return index == 0 ? first_output_ : *further_outputs_[index - 1]; }
 
+  NodeId id_ = ++last_id;
   bool erased_ = false;
   detail::SmallList<Value, 3> inputs_;
   detail::SmallList<Value, 1> outputs_;

@@ -4,9 +4,12 @@
 #include <cstdint>
 #include <string>
 
-#include <graft/ir/list.hpp>
+#include <graft/support/list.hpp>
 
 namespace graft {
+
+/// Identifies a node for good: no later node of the process gets its id, and only a copy of its model repeats it.
+using NodeId = uint64_t;
 
 /// Where one weight lies in a packed one: `width` entries of the last axis from `offset` on, again every `period`.
 struct PackedSlice {
@@ -35,6 +38,16 @@ inline std::string common_scope(const List<std::string>& scopes) {
   return common.substr(0, common.size() - 1);
 }
 
+/// Only the latest entries are searched for duplicates, so that merging thousands of nodes stays linear.
+template <class T>
+void append_new(List<T>& list, const List<T>& more) {
+  constexpr std::ptrdiff_t searched = 256;
+  for (const T& entry : more) {
+    if (std::find(list.end() - std::min(std::ssize(list), searched), list.end(), entry) == list.end())
+      list.push_back(entry);
+  }
+}
+
 }  // namespace detail
 
 /// What a node or weight was in the model as its exporter wrote it.
@@ -44,13 +57,14 @@ struct Provenance {
   /// The module, such as `mid_block.attentions.0.to_q`.
   std::string scope;
   List<PackedSlice> slices;
+  /// The ids of the nodes that it stands for, the principal one first. Empty until `track_origins`, and never saved.
+  List<NodeId> origins{};
+
+  bool is_empty() const { return sources.empty() && origins.empty(); }
 
   void add_sources(const Provenance& other) {
-    constexpr std::ptrdiff_t searched = 256;  // merging thousands of duplicates stays linear
-    for (const std::string& source : other.sources) {
-      const std::string* recent = sources.end() - std::min(std::ssize(sources), searched);
-      if (std::find(recent, std::as_const(sources).end(), source) == sources.end()) sources.push_back(source);
-    }
+    detail::append_new(sources, other.sources);
+    detail::append_new(origins, other.origins);
   }
 
   /// For one thing that takes the place of two.

@@ -2,8 +2,8 @@
 // New weights from old ones. Nothing is computed until the result is read.
 
 #include <graft/ir/dim.hpp>
-#include <graft/ir/float_rows.hpp>
-#include <graft/ir/strided_copy.hpp>
+#include <graft/tensor/float_rows.hpp>
+#include <graft/tensor/strided_copy.hpp>
 
 namespace graft {
 
@@ -36,7 +36,7 @@ inline Tensor converted(const Tensor& input, ElementType type) {
     const auto store = [&](const auto& values) {
       for (size_t i = 0; i < values.size(); ++i) detail::store_element(type, out, i, values[i]);
     };
-    if (is_float(type) && holds(ElementType::Float32, input.type())) {
+    if (is_float(type) && can_represent(ElementType::Float32, input.type())) {
       const size_t from = bits_of(input.type()) / 8;
       const Bytes bytes = input.read(offset / width * from, size / width * from);
       const bool halves =

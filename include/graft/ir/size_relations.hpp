@@ -3,7 +3,7 @@
 
 #include <graft/ir/dim_math.hpp>
 #include <graft/ir/graph.hpp>
-#include <graft/ir/table.hpp>
+#include <graft/support/map.hpp>
 
 namespace graft::detail {
 
@@ -58,7 +58,7 @@ class SizeRelations {
 
   /// Counts what was learned about sizes that outlast a pass.
   size_t lessons() const { return lessons_; }
-  bool empty() const { return lessons_ == 0 && passing_.entries().empty() && (!outer || outer->empty()); }
+  bool empty() const { return lessons_ == 0 && passing_.empty() && (!outer || outer->empty()); }
   const List<DimPair>& broadcasts() const { return broadcasts_; }
 
   NonZero nonzero(const Dim& size) const {
@@ -396,9 +396,9 @@ class SizeRelations {
     return sum;
   }
 
-  Table<Entry> lasting_;
-  Table<Entry> passing_;         // with an unknown in them
-  mutable Table<Dim> resolved_;  // by atom, since the last lesson
+  Map<std::string, Entry> lasting_;
+  Map<std::string, Entry> passing_;         // with an unknown in them
+  mutable Map<std::string, Dim> resolved_;  // by atom, since the last lesson
   /// None is negative. Once min(256, P+S) is P+S, this shows that min(256, P) is P.
   Shape slack_;
   /// The first broadcasts to the second: it is 1, or equal to it.

@@ -2,7 +2,7 @@
 // Folding the operators that work element by element. Floats are computed as doubles and rounded once.
 
 #include <graft/ir/recipes.hpp>
-#include <graft/ir/scalar.hpp>
+#include <graft/tensor/scalar.hpp>
 
 namespace graft::detail {
 

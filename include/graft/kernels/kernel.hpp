@@ -8,11 +8,11 @@
 #include <limits>
 #include <stdexcept>
 
-#include <graft/ir/number.hpp>
-#include <graft/ir/scalar.hpp>
+#include <graft/tensor/number.hpp>
+#include <graft/tensor/scalar.hpp>
 
 // After all other headers, which undefine its macro.
-#include <graft/ir/host_device.inc>
+#include <graft/support/host_device.inc>
 
 namespace graft::detail::kernels {
 

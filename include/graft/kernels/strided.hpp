@@ -4,7 +4,7 @@
 #include <graft/kernels/kernel.hpp>
 
 // After all other headers, which undefine its macro.
-#include <graft/ir/host_device.inc>
+#include <graft/support/host_device.inc>
 
 namespace graft::detail::kernels {
 

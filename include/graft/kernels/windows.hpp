@@ -4,7 +4,7 @@
 #include <graft/kernels/kernel.hpp>
 
 // After all other headers, which undefine its macro.
-#include <graft/ir/host_device.inc>
+#include <graft/support/host_device.inc>
 
 namespace graft::detail::kernels {
 
@@ -19,7 +19,7 @@ struct Slide {
   int64_t pad_after = 0;
 
   GRAFT_HOST_DEVICE int64_t at(int64_t step, int64_t tap) const { return step * stride + tap * dilation - pad_before; }
-  GRAFT_HOST_DEVICE bool holds(int64_t place) const { return place >= 0 && place < size; }
+  GRAFT_HOST_DEVICE bool contains(int64_t place) const { return place >= 0 && place < size; }
   /// The step at which `tap` lies on `place`, or -1.
   GRAFT_HOST_DEVICE int64_t step_at(int64_t place, int64_t tap) const {
     const int64_t moved = place - at(0, tap);
@@ -61,11 +61,11 @@ struct Unfold {
     for (int64_t done = 0; done < lines; ++done, to += width.steps) {
       const int64_t z = window.depth.at(plane, tap[0]);
       const int64_t y = window.height.at(line, tap[1]);
-      const bool inside = window.depth.holds(z) && window.height.holds(y);
+      const bool inside = window.depth.contains(z) && window.height.contains(y);
       const int64_t start = (z * window.height.size + y) * width.size;
       for (int64_t step = team.lane; step < width.steps; step += team.size) {
         const int64_t x = width.at(step, tap[2]);
-        to[step] = inside && width.holds(x) ? image[start + x] : 0;
+        to[step] = inside && width.contains(x) ? image[start + x] : 0;
       }
       if (++line < window.height.steps) continue;
       line = 0;
@@ -130,7 +130,7 @@ struct Pool {
       const int64_t z = depth.at(step / width.steps / height.steps, tap[0]);
       const int64_t y = height.at(step / width.steps % height.steps, tap[1]);
       const int64_t x = width.at(step % width.steps, tap[2]);
-      const bool inside = depth.holds(z) && height.holds(y) && width.holds(x);
+      const bool inside = depth.contains(z) && height.contains(y) && width.contains(x);
       const bool within_padding =
           z < depth.size + depth.pad_after && y < height.size + height.pad_after && x < width.size + width.pad_after;
       counted += (kind == Kind::MeanWithPadding ? within_padding : inside) ? 1 : 0;

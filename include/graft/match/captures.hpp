@@ -35,7 +35,7 @@ class Captures {
   /// Throws when the letter is not bound.
   const Dim& dim(std::string_view name) const {
     const detail::Binding* binding = find(detail::Sort::Size, name);
-    if (!binding) throw Error("the size {} is not bound", name);
+    if (!binding) throw OutOfRange("the size {} is not bound", name);
     return binding->size;
   }
   Values values(std::string_view name) const {
@@ -108,13 +108,13 @@ class Match {
   template <Name name>
   const Tensor& tensor() const {
     if (const Tensor* constant = value<name>()->constant()) return *constant;
-    throw Error("{:?} is not a constant", value<name>()->name);
+    throw Refusal("{:?} is not a constant", value<name>()->name);
   }
   /// Throws when the captured value is not a constant with one element.
   template <Name name>
   double scalar() const {
     if (const auto number = value<name>()->scalar()) return *number;
-    throw Error("{:?} is not a constant scalar", value<name>()->name);
+    throw Refusal("{:?} is not a constant scalar", value<name>()->name);
   }
   template <Name name>
   const Dim& dim() const {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <graft/ir/table.hpp>
 #include <graft/match/goal.hpp>
 #include <graft/match/node_tests.hpp>
 #include <graft/match/size_solver.hpp>
+#include <graft/support/map.hpp>
 
 namespace graft {
 
@@ -236,14 +236,14 @@ class Matcher {
 
   /// A predicate on the value runs after its pattern has matched, so it may rely on that.
   bool match_where(const Goal& goal) {
-    if (goal.stage == 1) return holds(*goal.term, goal.value) && solve(goal.next);
+    if (goal.stage == 1) return satisfies(*goal.term, goal.value) && solve(goal.next);
     if (goal.term->on_captures) deferred_.push_back({goal.term, goal.value});
     const Goal test{goal.term, goal.value, goal.loop, goal.next, 1};
     const Goal pattern{goal.term->parts[0], goal.value, goal.loop, goal.term->on_value ? &test : goal.next};
     return solve(&pattern);
   }
 
-  bool holds(const Term& where, Value value) const {
+  bool satisfies(const Term& where, Value value) const {
     if (watcher_ && watcher_->overlooks_a_fault && !where.tests_a_leaf()) return true;
     try {
       return where.on_value ? where.on_value(value) : where.on_captures(captures_);
@@ -288,12 +288,12 @@ class Matcher {
       found = binding.node ? binding.node->outputs() : Values{binding.value};
       break;
     }
-    Table<size_t> seen;
+    Set<Node> seen;
     size_t next = 0;
     for (size_t level = height_of(root); level > 0; --level) {
       for (const size_t end = found.size(); next < end; ++next) {
         for (const Use& use : found[next] ? found[next]->uses() : List<Use>{}) {
-          if (use.node->graph() == graph_ && seen.add(address_key(use.node))) found.append(use.node->outputs());
+          if (use.node->graph() == graph_ && seen.add(use.node)) found.append(use.node->outputs());
         }
       }
     }
@@ -309,7 +309,7 @@ class Matcher {
     if (solver.solve(equations_) != SizeSolver::Verdict::True) return dead_end({});
     for (const Deferred& condition : deferred_) {
       const bool view = condition.term->kind == Kind::View;
-      if (view ? solver.runs_of(*condition.term->shapes) != condition.runs : !holds(*condition.term, nullptr))
+      if (view ? solver.runs_of(*condition.term->shapes) != condition.runs : !satisfies(*condition.term, nullptr))
         return dead_end({.term = condition.term, .value = condition.value, .stage = Goal::at_end});
     }
     return (*accept_)(captures_);

@@ -76,19 +76,19 @@ class MissFinder : Watcher {
 inline void collect_misses(const Term& pattern, const Graph& graph, List<NearMiss>& misses) {
   require_facts(graph);
   const RootIndex index(pattern);
-  Table<size_t> taken;
+  Set<Node> taken;
   // Readers first, so that the inner part of a match does not pass for a miss.
   for (List<Node> nodes = graph.nodes(); !nodes.empty();) {
     Node node = nodes.pop_back();
     for (const Graph* nested : node->subgraphs()) collect_misses(pattern, *nested, misses);
-    if (!index.admits(node) || taken.find(address_key(node))) continue;
+    if (!index.admits(node) || taken.contains(node)) continue;
     for (Value output : node->outputs()) {
       if (Captures found; output && first_match(pattern, output, found)) {
-        for (Node inner : found.nodes()) taken.add(address_key(inner));
+        for (Node inner : found.nodes()) taken.add(inner);
       }
     }
     for (Value output : node->outputs()) {
-      if (!output || taken.find(address_key(node))) continue;
+      if (!output || taken.contains(node)) continue;
       if (auto miss = MissFinder::run(pattern, output)) misses.push_back(*std::move(miss));
     }
   }

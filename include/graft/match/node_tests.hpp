@@ -103,11 +103,11 @@ inline bool may_start_at(const Term& term, Value value) {
 }
 
 /// False if every match of the term needs an operator that is not among `ops`.
-inline bool may_occur(const Term& term, const Table<size_t>& ops) {
+inline bool may_occur(const Term& term, const Set<std::string>& ops) {
   using enum Term::Kind;
   if (term.kind == Optional || term.kind == Rest) return true;
   if (term.kind == Repeat) return may_occur(*term.parts[1], ops);
-  if (term.is_node() && !ops.find(term.name)) return false;
+  if (term.is_node() && !ops.contains(term.name)) return false;
   for (const Term* part : term.parts) {
     if (may_occur(*part, ops) == (term.kind == Either)) return term.kind == Either;
   }

@@ -46,7 +46,7 @@ inline bool is_written_alike(Value made, Value old) {
 class SizeLists {
  public:
   Value canonical(Value old, const Shape& elements, Graph& graph, SizeWriter& writer) {
-    Value& kept = lists_[address_key(&graph) + (old->rank() == 0 ? elements[0].text() : to_string(elements))];
+    Value& kept = lists_[&graph][old->rank() == 0 ? elements[0].text() : to_string(elements)];
     if (kept) return kept;
     kept = old->rank() == 0 ? writer.write(elements[0], true) : writer.write_list(elements);
     if (is_written_alike(kept, old)) erase_unread(graph, {std::exchange(kept, old)});
@@ -54,7 +54,7 @@ class SizeLists {
   }
 
  private:
-  Table<Value> lists_;
+  Map<const Graph*, Map<std::string, Value>> lists_;
 };
 
 }  // namespace detail

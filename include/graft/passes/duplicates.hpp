@@ -3,8 +3,8 @@
 #include <bit>
 
 #include <graft/ir/model.hpp>
-#include <graft/ir/table.hpp>
 #include <graft/schema/shape_rules.hpp>
+#include <graft/support/map.hpp>
 
 namespace graft {
 
@@ -29,7 +29,7 @@ inline Bytes piece_at(const Tensor& tensor, size_t offset, size_t size) {
 inline std::string key_of_constant(Value value) {
   constexpr size_t hashed = size_t{1} << 20U;
   const Tensor& tensor = *value->constant();
-  return tensor.byte_size() <= fingerprinted_bytes ? "" : number_key(hash_of(piece_at(tensor, 0, hashed).text()));
+  return tensor.byte_size() <= fingerprinted_bytes ? "" : std::to_string(hash_of(piece_at(tensor, 0, hashed).text()));
 }
 
 inline bool have_equal_bytes(const Tensor& a, const Tensor& b) {
@@ -60,7 +60,7 @@ class Twins {
       slot = {hash, thing};
       return nullptr;
     }
-    const std::string cheap_key = number_key(hash);
+    const std::string cheap_key = std::to_string(hash) + ',';
     if (Handle first = std::exchange(slot.first, nullptr)) by_key_[cheap_key + key_of(first)].push_back(first);
     return &by_key_[cheap_key + key_of(thing)];
   }
@@ -72,7 +72,7 @@ class Twins {
   };
 
   List<Slot> slots_;
-  Table<List<Handle>> by_key_;
+  Map<std::string, List<Handle>> by_key_;
 };
 
 inline void merge_duplicate_constants(Graph& graph) {
@@ -98,7 +98,7 @@ inline void merge_duplicate_constants(Graph& graph) {
 
 /// Equal exactly for nodes that compute the same. A node that must stay by itself has a key of its own.
 inline std::string node_key(Node node) {
-  if (!is_known(node) || is_random(node)) return address_key(node);
+  if (!is_known(node) || is_random(node)) return std::to_string(node->id());
   std::string key;
   key.reserve(128);
   key.append(node->op).push_back('(');
@@ -110,7 +110,7 @@ inline std::string node_key(Node node) {
     append_bytes(key, node->provenance.scope.data(), node->provenance.scope.size());
   List<std::string> attributes;
   for (const Attribute& attribute : node->attributes) {
-    if (attribute.kind == Attribute::Kind::Opaque || !attribute.graphs.empty()) return address_key(node);
+    if (attribute.kind == Attribute::Kind::Opaque || !attribute.graphs.empty()) return std::to_string(node->id());
     std::string& text = attributes.push_back({});
     text.reserve(128);
     append_bytes(text, attribute.name.data(), attribute.name.size());
@@ -118,7 +118,7 @@ inline std::string node_key(Node node) {
     append_bytes(text, attribute.floats.data(), attribute.floats.size() * sizeof(float));
     for (const std::string& value : attribute.strings) append_bytes(text, value.data(), value.size());
     for (const Tensor& tensor : attribute.tensors) {
-      if (!tensor.has_bytes() || tensor.byte_size() > 64) return address_key(node);
+      if (!tensor.has_bytes() || tensor.byte_size() > 64) return std::to_string(node->id());
       text.append(type_and_shape(tensor)).append(tensor.read().text());
     }
   }

@@ -37,15 +37,15 @@ class Folder {
 
   /// A quick no for most nodes of a graph that is folded already.
   bool may_gain(Node node) const {
-    if (!pending_.entries().empty()) return true;
+    if (!pending_.empty()) return true;
     if (node->output() && (node->output()->facts.elements || node->output()->constant())) return true;
     const auto is_given = [](Value input) { return !input || input->constant(); };
     return std::all_of(node->inputs().begin(), node->inputs().end(), is_given);
   }
 
   bool is_stale(Node node) const {
-    if (changed_.entries().empty()) return false;
-    const auto has_changed = [&](Value input) { return changed_.find(address_key(input)) != nullptr; };
+    if (changed_.empty()) return false;
+    const auto has_changed = [&](Value input) { return changed_.contains(input); };
     return std::any_of(node->inputs().begin(), node->inputs().end(), has_changed);
   }
 
@@ -59,7 +59,7 @@ class Folder {
       const bool settles_elements = facts.elements && to_ints(*facts.elements);
       if (output->facts.shape == facts.shape && !settles_elements) continue;
       graph_->edit(output).facts = facts;
-      changed_.add(address_key(output));
+      changed_.add(output);
     }
   }
 
@@ -80,11 +80,11 @@ class Folder {
   }
 
   std::optional<Known> known(Value value) const {
-    if (const Known* pending = pending_.find(address_key(value))) return *pending;
+    if (const Known* pending = pending_.find(value)) return *pending;
     if (!value->constant() || !value->constant()->is_readable()) return std::nullopt;
     // Along a chain of folds, the names of all earlier constants would pile up in each.
     constexpr size_t most_sources = 64;
-    const auto& [sources, scope, slices] = value->provenance;
+    const auto& [sources, scope, slices, origins] = value->provenance;
     return Known{*value->constant(),
                  value->constant()->byte_size(),
                  {{sources.begin(), sources.begin() + std::min(sources.size(), most_sources)}, scope, slices}};
@@ -99,7 +99,7 @@ class Folder {
 
   void evaluate(Node node) {
     for (Value input : node->inputs()) {
-      if (input && !input->constant() && !pending_.find(address_key(input))) return;
+      if (input && !input->constant() && !pending_.find(input)) return;
     }
     const FoldKernel kernel = find_kernel(node->op);
     if (!kernel) return;
@@ -129,7 +129,7 @@ class Folder {
       if (bytes <= std::max(small_bytes, origin.frees) || node->is("NonZero")) {
         store(node->output(index), result.tensor, result.provenance);
       } else {
-        pending_.add(address_key(node->output(index)), result);
+        pending_.add(node->output(index), result);
       }
     }
   }
@@ -154,7 +154,7 @@ class Folder {
   Value store(Value output, const Tensor& tensor, const Provenance& provenance) {
     Value constant = sink_.make_constant(tensor);
     graph_->edit(constant).provenance = provenance;
-    if (!output->constant()) changed_.add(address_key(constant));
+    if (!output->constant()) changed_.add(constant);
     sink_.succeed(output, constant);
     return constant;
   }
@@ -164,7 +164,7 @@ class Folder {
     const bool is_number = tensor.is_readable() && (tensor.count() == 1 || output->facts.elements);
     Value* known = is_number ? &numbers_[type_and_shape(tensor).append(tensor.read().text())] : nullptr;
     if (known && *known) {
-      if (!output->constant()) changed_.add(address_key(*known));
+      if (!output->constant()) changed_.add(*known);
       graph_->replace_uses(output, *known);
       erase_unread(*graph_, {output});
     } else if (Value constant = store(output, tensor, provenance); known) {
@@ -174,9 +174,9 @@ class Folder {
 
   Graph* graph_;
   GraphSink sink_;
-  Table<Known> pending_;
-  Table<size_t> changed_;
-  Table<Value> numbers_;
+  Map<Value, Known> pending_;
+  Set<Value> changed_;
+  Map<std::string, Value> numbers_;
 };
 
 }  // namespace detail

@@ -83,7 +83,7 @@ inline void keep_outputs(Model& model, const List<KeptOutput>& kept) {
   Graph& graph = model.graph();
   if (kept.empty()) throw Error("a model needs an output");
   List<std::pair<Value, Graph::OutputSlot>> outputs;
-  detail::Table<size_t> names;
+  detail::Set<std::string> names;
   for (const KeptOutput& choice : kept) {
     auto& [value, slot] = outputs.push_back(detail::find_output(model, choice.value));
     if (!choice.name.empty()) slot.name = choice.name;

@@ -88,7 +88,7 @@ inline Value respelled(Node node, GraphSink& sink) {
   if ((!node->is("Cast") && !node->is("CastLike")) || !is_arithmetic(node->output()->type())) return nullptr;
   Value input = node->input(0);
   Node before = input->producer();
-  const bool widened = before && before->is("Cast") && holds(input->type(), before->input(0)->type());
+  const bool widened = before && before->is("Cast") && can_represent(input->type(), before->input(0)->type());
   if (!widened && node->is("Cast")) return nullptr;
   return sink.derived(sink.make_node("Cast", {widened ? before->input(0) : input}, {{"to", node->output()->type()}}),
                       node);

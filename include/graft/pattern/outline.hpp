@@ -1,9 +1,9 @@
 #pragma once
 // A pattern in a few lines: its operators and their attributes, without conditions and most captures.
 
-#include <graft/ir/table.hpp>
 #include <graft/pattern/checks.hpp>
 #include <graft/pattern/text.hpp>
+#include <graft/support/map.hpp>
 
 namespace graft::detail {
 
@@ -46,7 +46,7 @@ class Outline {
 
   void count(const Term& wrapped) {
     const Term& term = *bare(&wrapped);
-    if (++uses_[address_key(&term)] > 1) return;
+    if (++uses_[&term] > 1) return;
     for (const Term* part : term.kind == Kind::Repeat ? term.parts.subspan(1) : term.parts) count(*part);
   }
 
@@ -66,13 +66,13 @@ class Outline {
 
   std::string text(const Term& wrapped) {
     const Term& term = *bare(&wrapped);
-    if (const std::string* name = names_.find(address_key(&term))) return *name;
+    if (const std::string* name = names_.find(&term)) return *name;
     std::string spelled = spell(term);
-    if (uses_[address_key(&term)] < 2 || spelled.size() <= longest_repeated) return spelled;
+    if (uses_[&term] < 2 || spelled.size() <= longest_repeated) return spelled;
     const size_t index = definitions_.size();
     const std::string name = index < 26 ? std::string(1, static_cast<char>('A' + index)) : fmt::format("P{}", index);
     definitions_.push_back(fmt::format("{} = {}", name, spelled));
-    return names_[address_key(&term)] = name;
+    return names_[&term] = name;
   }
 
   std::string spell(const Term& term) {
@@ -108,8 +108,8 @@ class Outline {
     }
   }
 
-  Table<size_t> uses_;
-  Table<std::string> names_;
+  Map<const Term*, size_t> uses_;
+  Map<const Term*, std::string> names_;
   List<std::string> definitions_;
 };
 

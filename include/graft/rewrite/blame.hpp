@@ -7,15 +7,19 @@
 namespace graft::detail {
 
 inline void lay_at(Node node, Report::Event& event) {
+  constexpr size_t most = 32;  // a node that stands for the duplicates of all layers has many
   event.node = node->describe();
   event.at_fault = node->provenance.sources;
-  event.at_fault.truncate(32);  // a node that stands for the duplicates of all layers has many
+  event.at_fault.truncate(most);
+  event.origins_at_fault = node->provenance.origins;
+  event.origins_at_fault.truncate(most);
 }
 
 inline Report::Event event_for(std::string_view rule, Value root, const List<Node>& matched) {
   Report::Event event{std::string(rule), root->producer()->describe(), scope_of(matched), {}};
   for (Node node : matched) {
     if (!node->provenance.sources.empty()) event.matched.push_back(node->provenance.sources[0]);
+    if (!node->provenance.origins.empty()) event.matched_origins.push_back(node->provenance.origins[0]);
   }
   return event;
 }

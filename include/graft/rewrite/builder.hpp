@@ -2,7 +2,7 @@
 
 #include <graft/analysis/layout.hpp>
 #include <graft/rewrite/staging.hpp>
-#include <graft/rewrite/target.hpp>
+#include <graft/targets/target.hpp>
 
 namespace graft {
 
@@ -36,10 +36,10 @@ class Builder {
   /// False if a size of 0 makes the model fail, or breaks the standard.
   bool may_be_zero(const Dim& size) const { return relations().nonzero(simplest(size)) == detail::NonZero::Unproven; }
 
-  /// Gives up on this match; the reason goes into the report. Any Error, as from an unknown shape, does the same.
+  /// Gives up on this match; the reason goes into the report. Asking for an unknown shape does the same.
   template <class... Args>
   [[noreturn]] void refuse(fmt::format_string<Args...> reason, Args&&... args) const {
-    throw Error(reason, std::forward<Args>(args)...);
+    throw Refusal(reason, std::forward<Args>(args)...);
   }
   template <class... Args>
   void require(bool condition, fmt::format_string<Args...> reason, Args&&... args) const {

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <graft/ir/progress.hpp>
 #include <graft/match/find.hpp>
 #include <graft/rewrite/blame.hpp>
 #include <graft/rewrite/report.hpp>
 #include <graft/rewrite/rule.hpp>
 #include <graft/rewrite/termination.hpp>
+#include <graft/support/progress.hpp>
 
 namespace graft {
 
@@ -64,8 +64,8 @@ class Driver {
   }
 
  private:
-  const Table<size_t>& operators() {
-    if (!operators_.entries().empty()) return operators_;
+  const Set<std::string>& operators() {
+    if (!operators_.empty()) return operators_;
     for (const Graph* graph : model_->graphs()) {
       for (Node node : Walk(*graph)) operators_.add(node->op);
     }
@@ -185,7 +185,7 @@ class Driver {
 
   void record(Value root, Attempt& attempt) {
     Report::Event& event = attempt.event;
-    List<Report::Event>& earlier = refusals_at_[address_key(root) + root->producer()->describe()];
+    List<Report::Event>& earlier = refusals_at_[root->id()];
     if (!attempt.fired) {
       earlier.push_back(report_.refused.push_back(std::move(event)));
       return;
@@ -201,8 +201,8 @@ class Driver {
   Model* model_;
   const RewriteOptions* options_;
   Report report_;
-  Table<List<Report::Event>> refusals_at_;  // in this round, by root
-  Table<size_t> operators_;                 // those in the model; empty when that is not known
+  Map<uint64_t, List<Report::Event>> refusals_at_;  // in this round, by root
+  Set<std::string> operators_;                      // those in the model; empty when that is not known
   Termination termination_;
 };
 

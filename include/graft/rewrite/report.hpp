@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include <graft/ir/list.hpp>
+#include <graft/ir/provenance.hpp>
 
 namespace graft {
 
@@ -28,6 +28,9 @@ struct Report {
     List<std::string> at_fault{};
     /// The input of `node` that the reason is about, if it is about one.
     std::optional<size_t> input_at_fault{};
+    /// `matched` and `at_fault` as ids, for a model whose origins are tracked.
+    List<NodeId> matched_origins{};
+    List<NodeId> origins_at_fault{};
   };
 
   struct Assumption {

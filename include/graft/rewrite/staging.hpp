@@ -3,10 +3,10 @@
 
 #include <graft/analysis/liveness.hpp>
 #include <graft/analysis/size_writer.hpp>
-#include <graft/ir/table.hpp>
 #include <graft/ir/traversal.hpp>
 #include <graft/match/captures.hpp>
-#include <graft/rewrite/release.hpp>
+#include <graft/support/map.hpp>
+#include <graft/targets/release.hpp>
 
 namespace graft::detail {
 
@@ -27,10 +27,10 @@ inline Node earliest_producer(const Values& values) {
 }
 
 /// A refusal that the driver may lift by raising the opset.
-class OpsetTooOld : public Error {
+class OpsetTooOld : public Refusal {
  public:
   OpsetTooOld(int64_t needed, int64_t actual, std::string_view why)
-      : Error("{}, which needs opset {} and not {}", why, needed, actual), version(needed) {}
+      : Refusal("{}, which needs opset {} and not {}", why, needed, actual), version(needed) {}
 
   int64_t version;
 };
@@ -60,11 +60,11 @@ class Staging final : public NodeSink {
   }
 
   NodeData& stage(std::string op, Values inputs, const Attributes& attributes, size_t outputs) {
-    if (op.empty()) throw Error("a new node needs an operator");
+    if (op.empty()) throw Bug("a new node needs an operator");
     Attributes kept;
     kept.reserve(attributes.size());
     for (const Attribute& attribute : attributes) {
-      if (!attribute.graphs.empty()) throw Error("a rule cannot make a node with a nested graph");
+      if (!attribute.graphs.empty()) throw Refusal("a rule cannot make a node with a nested graph");
       const AttributeRow* row = find_attribute_row(op, attribute.name, graph_->opset());
       if (!row || row->input < 0) {
         kept.push_back(attribute);
@@ -78,7 +78,7 @@ class Staging final : public NodeSink {
     NodeData& node = *nodes_.push_back(graph_->stage_node(std::move(op), inputs, std::move(kept), outputs));
     needed_opset_ = std::max(needed_opset_, first_opset(node.op));
     if (needed_opset_ > highest_opset_)
-      throw Error("{} does not exist in the model's opset, {}", node.op, graph_->opset());
+      throw Refusal("{} does not exist in the model's opset, {}", node.op, graph_->opset());
     if (node.is("Reshape") && node.find_attribute("allowzero") && graph_->opset() < 14)
       throw OpsetTooOld(14, graph_->opset(), "a size of a Reshape may be 0");
     graph_->root().infer_node(*graph_, &node);
@@ -104,7 +104,7 @@ class Staging final : public NodeSink {
 
   /// A staged value has no readers yet, but may itself be due to replace another.
   void replace(Value old_value, Value new_value) {
-    if (!old_value || !new_value) throw Error("the rule gave no replacement");
+    if (!old_value || !new_value) throw Bug("the rule gave no replacement");
     check_facts(old_value->facts, new_value->facts);
     if (old_value == new_value) return;
     if (is_staged(old_value)) {
@@ -112,7 +112,7 @@ class Staging final : public NodeSink {
       return;
     }
     if (!old_value->producer() || old_value->graph() != graph_ || replaced_.contains(old_value))
-      throw Error("{:?} cannot be replaced here", old_value->name);
+      throw Refusal("{:?} cannot be replaced here", old_value->name);
     replaced_.push_back(old_value);
     replacements_.push_back(new_value);
   }
@@ -120,28 +120,28 @@ class Staging final : public NodeSink {
   /// Throws, and changes nothing in the graph, if `results` cannot take the place of the roots.
   void finish(const Values& results) {
     const Values& roots = match_->roots();
-    if (results.size() != roots.size())
-      throw Error("the rule gave {} values for {} roots", results.size(), roots.size());
+    if (results.size() != roots.size()) throw Bug("the rule gave {} values for {} roots", results.size(), roots.size());
     for (size_t i = 0; i < roots.size(); ++i) replace(roots[i], results[i]);
-    if (replaced_.empty()) throw Error("the rule changed nothing");
+    if (replaced_.empty()) throw Refusal("the rule changed nothing");
     if (depends(replacements_, replaced_))
-      throw Error("the replacement depends on what it replaces, which would make a cycle");
+      throw Refusal("the replacement depends on what it replaces, which would make a cycle");
   }
 
   /// Searches upstream for one of `sources`, or for the node that this graph is nested in. Positions never decrease
   /// along an edge, so the search ends at the nodes that lie before those.
   bool depends(Values pending, const Values& sources) const {
     Node first_source = earliest_producer(sources);
-    Table<size_t> seen;
+    Set<Node> seen;
     while (!pending.empty()) {
       Value value = pending.pop_back();
       if (!value) continue;
-      if (!graph_->sees(value->graph())) throw Error("the replacement reads {:?}, which is out of scope", value->name);
+      if (!graph_->sees(value->graph()))
+        throw Refusal("the replacement reads {:?}, which is out of scope", value->name);
       Node producer = value->producer();
       Node barrier = first_source;
       while (barrier->graph() != value->graph()) barrier = barrier->graph()->owner();
       if (sources.contains(value) || (producer == barrier && value->graph() != graph_)) return true;
-      if (!producer || !seen.add(address_key(producer))) continue;
+      if (!producer || !seen.add(producer)) continue;
       if (is_staged(value) || producer->position() >= barrier->position()) pending.append(dependencies(producer));
     }
     return false;
@@ -182,7 +182,7 @@ class Staging final : public NodeSink {
   static void check_facts(const Facts& old_facts, const Facts& new_facts) {
     if (old_facts.type != new_facts.type && old_facts.type != ElementType::Unknown &&
         new_facts.type != ElementType::Unknown) {
-      throw Error("the replacement is {}, not {}", name_of(new_facts.type), name_of(old_facts.type));
+      throw Refusal("the replacement is {}, not {}", name_of(new_facts.type), name_of(old_facts.type));
     }
     if (!old_facts.shape || !new_facts.shape) return;
     bool fits = old_facts.shape->size() == new_facts.shape->size();
@@ -190,7 +190,7 @@ class Staging final : public NodeSink {
       fits = !are_unequal((*old_facts.shape)[axis], (*new_facts.shape)[axis]);
     }
     if (!fits)
-      throw Error("the replacement has shape {}, not {}", to_string(*new_facts.shape), to_string(*old_facts.shape));
+      throw Refusal("the replacement has shape {}, not {}", to_string(*new_facts.shape), to_string(*old_facts.shape));
   }
 
   /// Moves what the replacements need into the graph.
@@ -215,7 +215,7 @@ class Staging final : public NodeSink {
 
   /// A copy of a node keeps its own provenance. Nodes that only compute sizes stand for nothing.
   static void label(NodeData& node, const Provenance& provenance) {
-    if (!node.provenance.sources.empty() || (node.output() && node.output()->facts.elements)) return;
+    if (!node.provenance.is_empty() || (node.output() && node.output()->facts.elements)) return;
     node.provenance = provenance;
     node.name = provenance.scope.empty() ? std::string(node.op_type())
                                          : fmt::format("/{}/{}", provenance.scope, node.op_type());

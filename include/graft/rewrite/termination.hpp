@@ -2,8 +2,8 @@
 // Tells rules that never come to rest from those that merely take long.
 
 #include <graft/ir/model.hpp>
-#include <graft/ir/table.hpp>
 #include <graft/rewrite/report.hpp>
+#include <graft/support/map.hpp>
 
 namespace graft::detail {
 
@@ -24,7 +24,7 @@ class Termination {
     if (++rounds_ == most_rounds)
       give_up(report, first, fmt::format("after {} rounds, these rules still fire", most_rounds));
     if (rounds_ <= usual_rounds) return;
-    Visit& visit = visits_[std::to_string(hash_of_wiring(model))];
+    Visit& visit = visits_[hash_of_wiring(model)];
     if (++visit.count == most_returns) give_up(report, visit.rewrites, "these rules undo each other");
     visit.rewrites = report.fired.size();
   }
@@ -57,7 +57,7 @@ class Termination {
 
   size_t most_rewrites_;
   size_t rounds_ = 0;
-  Table<Visit> visits_;
+  Map<size_t, Visit> visits_;
 };
 
 }  // namespace graft::detail

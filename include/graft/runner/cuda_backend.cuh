@@ -13,7 +13,7 @@
 #include <graft/runner/staging_buffer.hpp>
 
 // After all other headers, which undefine its macro.
-#include <graft/ir/host_device.inc>
+#include <graft/support/host_device.inc>
 
 namespace graft::detail {
 

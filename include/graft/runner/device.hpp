@@ -1,16 +1,16 @@
 #pragma once
 
 #include <graft/ir/model.hpp>
-#include <graft/ir/named_tensors.hpp>
-#include <graft/ir/progress.hpp>
-#include <graft/ir/table.hpp>
 #include <graft/runner/call.hpp>
+#include <graft/support/map.hpp>
+#include <graft/support/progress.hpp>
+#include <graft/tensor/named_tensors.hpp>
 
 namespace graft {
 
 namespace detail {
 using Operator = std::function<Arrays(Call&)>;
-using Operators = Table<Operator>;
+using Operators = Map<std::string, Operator>;
 }  // namespace detail
 
 /// It says nothing about the model, so a comparison ends with it.

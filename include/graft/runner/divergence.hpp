@@ -16,7 +16,7 @@ class Divergence {
   using Compare = std::function<Difference(Value original, const Tensor& expected, const Tensor& actual)>;
 
   Divergence(const Graph& original, const Graph& rewritten) {
-    Table<Value> by_name;
+    Map<std::string, Value> by_name;
     for (Node node : live_nodes(original)) {
       for (Value value : node->outputs()) {
         if (value && !value->name.empty()) by_name[value->name] = value;

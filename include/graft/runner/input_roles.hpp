@@ -61,7 +61,7 @@ inline bool name_has(Value input, std::string_view word) {
   return name.find(word) != std::string::npos;
 }
 
-inline bool holds_ids(Value input) { return name_has(input, "ids") || name_has(input, "label"); }
+inline bool is_named_as_ids(Value input) { return name_has(input, "ids") || name_has(input, "label"); }
 
 /// The axis along which a cache grows; 0 for an input that is none.
 inline int64_t past_axis(Value input) {
@@ -114,7 +114,7 @@ inline InputRole role_of(Value input) {
   for (const Use& use : role.kind == Data && input->rank() > 1 ? uses_downstream(input, true) : List<Use>{})
     is_position = is_position || use.node->is("Sin") || use.node->op_type() == "RotaryEmbedding";
   if (is_position) return {input, Positions};
-  return role.kind == Data && input->rank() == 2 && !holds_ids(input) ? InputRole{input, Padding} : role;
+  return role.kind == Data && input->rank() == 2 && !is_named_as_ids(input) ? InputRole{input, Padding} : role;
 }
 
 /// A caller may choose its size, whatever inference makes of that.

@@ -2,9 +2,9 @@
 // Sizes for the open axes of a model's inputs. A dimension's name says nothing, unless it is a number.
 
 #include <graft/ir/named_sizes.hpp>
-#include <graft/ir/parse_integer.hpp>
-#include <graft/ir/table.hpp>
 #include <graft/runner/input_roles.hpp>
+#include <graft/support/map.hpp>
+#include <graft/support/parse_integer.hpp>
 
 namespace graft::detail {
 
@@ -140,7 +140,7 @@ class InputSizes {
 
   const List<NamedSize>* fixed_;
   bool follows_names_;
-  Table<int64_t> sizes_;
+  Map<std::string, int64_t> sizes_;
 };
 
 }  // namespace graft::detail

@@ -97,6 +97,8 @@ class Interpreter {
     throw OutOfMemory("{}: out of memory", node->describe());
   } catch (const OutOfMemory&) {
     throw;
+  } catch (const Bug&) {
+    throw;
   } catch (const std::exception& error) {
     throw Error("{}: {}", node->describe(), error.what());
   }

@@ -112,8 +112,8 @@ inline Array as_matrix(const Array& x, int64_t axis) {
 inline Array slice(const Array& x, int64_t axis, int64_t start, int64_t count, int64_t step = 1) {
   const int64_t size = x.dim(axis);
   if (count <= 1) step = 1;
-  const auto holds = [&](int64_t place) { return place >= 0 && place < size; };
-  require(count == 0 || (count > 0 && count <= size && holds(start) && holds(start + (count - 1) * step)),
+  const auto is_inside = [&](int64_t place) { return place >= 0 && place < size; };
+  require(count == 0 || (count > 0 && count <= size && is_inside(start) && is_inside(start + (count - 1) * step)),
           "{} entries from {} on are not within an axis of {}", count, start, size);
   if (count == size && step == 1) return x;
   Ints strides = strides_of(x.shape());

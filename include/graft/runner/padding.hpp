@@ -1,9 +1,9 @@
 #pragma once
 // Which elements of a value belong to padded tokens.
 
-#include <graft/ir/named_tensors.hpp>
 #include <graft/runner/input_roles.hpp>
 #include <graft/runner/movement.hpp>
+#include <graft/tensor/named_tensors.hpp>
 
 namespace graft::detail {
 
@@ -43,7 +43,7 @@ class PaddedTokens {
   };
 
   static void mark(const Mask& mask, Value value, const Ints& shape, List<uint8_t>& flags) {
-    const auto holds_tokens = [&](size_t axis) {
+    const auto is_token_axis = [&](size_t axis) {
       const bool is_fixed = value->has_shape() && value->rank() == shape.size() && value->shape()[axis].is_constant();
       return axis < shape.size() && (shape[axis] == mask.fresh || shape[axis] == mask.length) &&
              !(is_fixed && mask.is_open);
@@ -60,11 +60,11 @@ class PaddedTokens {
     const Ints strides = strides_of(shape);
     for (const size_t axis :
          {shape.size() - 2, size_t{1}, shape.size() - 1}) {  // batch first, perhaps folded with heads
-      if (axis > 0 && shape[0] % mask.rows == 0 && holds_tokens(axis))
+      if (axis > 0 && shape[0] % mask.rows == 0 && is_token_axis(axis))
         return mark_by(count / mask.rows, strides[axis], shape[axis]);
     }
     if (shape[0] == mask.rows * mask.fresh) return mark_by(count / mask.rows, strides[0], mask.fresh);
-    if (holds_tokens(0) && shape[1] == mask.rows) mark_by(strides[1], strides[0], shape[0]);
+    if (is_token_axis(0) && shape[1] == mask.rows) mark_by(strides[1], strides[0], shape[0]);
   }
 
   List<Mask> masks_;

@@ -100,7 +100,7 @@ class Reference {
 
   /// Throws for a feed that docs/limits.md or `equal-names` leaves out.
   NamedTensors promised(NamedTensors feed) const {
-    Table<int64_t> named;
+    Map<std::string, int64_t> named;
     for (Value input : graph_->inputs()) {
       const Tensor* tensor = find_tensor(feed, input->name);
       if (!tensor || !input->declared.shape) continue;

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <graft/ir/named_tensors.hpp>
 #include <graft/ir/recipes.hpp>
 #include <graft/runner/interpreter.hpp>
+#include <graft/tensor/named_tensors.hpp>
 
 namespace graft {
 

@@ -1,10 +1,10 @@
 #pragma once
 // Seeded inputs that make sense together: ids within their tables, and masks, positions and caches that agree.
 
-#include <graft/ir/named_tensors.hpp>
 #include <graft/runner/array.hpp>
 #include <graft/runner/input_sizes.hpp>
 #include <graft/runner/scenarios.hpp>
+#include <graft/tensor/named_tensors.hpp>
 
 namespace graft::detail {
 
@@ -187,7 +187,7 @@ class FeedMaker {
     // A lone number is a setting, such as a speed or a scale, and near 0 may ask for endless work.
     if (is_float(type) && shape.size() <= 1 && count_of(shape) <= 3) return 0.5 + random.uniform(i);
     if (is_float(type)) return scenario_->scale * (positive_ ? std::abs(random.gaussian(i)) + 0.1 : random.gaussian(i));
-    if (type == ElementType::Bool || holds_ids(role.input)) return below(2);
+    if (type == ElementType::Bool || is_named_as_ids(role.input)) return below(2);
     return bits_of(type) == 8 ? below(128) : 1 + below(shape.size() > 1 ? 9 : 3);  // lists are often sizes
   }
 

@@ -4,8 +4,8 @@
 #include <charconv>
 
 #include <graft/ir/graph.hpp>
-#include <graft/ir/table.hpp>
 #include <graft/schema/contrib_operators.hpp>
+#include <graft/support/map.hpp>
 
 namespace graft {
 
@@ -22,7 +22,7 @@ struct OperatorRows {
 /// The tables are sorted by operator.
 inline OperatorRows rows_of(std::string_view op) {
   static const auto by_operator = [] {
-    Table<OperatorRows> table;
+    Map<std::string, OperatorRows> table;
     const auto extend = [](auto& span, const auto& row) {
       span = {span.empty() ? &row : span.data(), span.size() + 1};
     };

@@ -91,7 +91,7 @@ inline constexpr auto shape_rule_rows = std::to_array<ShapeRuleRow>({
 /// Null for an operator without one.
 inline ShapeRule find_shape_rule(std::string_view op) {
   static const auto by_operator = [] {
-    Table<ShapeRule> rules;
+    Map<std::string, ShapeRule> rules;
     for (auto [rule, ops] : shape_rule_rows) {
       while (!ops.empty()) {
         const std::string_view name = ops.substr(0, ops.find(' '));

@@ -159,7 +159,7 @@ class RuleChecker {
   List<Choice> choices_;
   List<size_t> aims_;  // the graphs that were aimed at each choice
   List<Choice> covered_;
-  Table<size_t> changes_;
+  Map<std::string, size_t> changes_;
   testing::RuleCheck result_;
 };
 

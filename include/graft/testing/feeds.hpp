@@ -3,8 +3,8 @@
 
 #include <graft/ir/dim_math.hpp>
 #include <graft/ir/model.hpp>
-#include <graft/ir/named_tensors.hpp>
-#include <graft/ir/table.hpp>
+#include <graft/support/map.hpp>
+#include <graft/tensor/named_tensors.hpp>
 #include <graft/testing/random.hpp>
 
 namespace graft::detail {
@@ -36,7 +36,7 @@ class SymbolSizes {
  private:
   Random* random_;
   bool degenerate_;
-  Table<int64_t> sizes_;
+  Map<std::string, int64_t> sizes_;
   Ints pool_;
 };
 

@@ -2,8 +2,8 @@
 // A graph as text for people, a node a line.
 
 #include <graft/ir/model.hpp>
-#include <graft/ir/table.hpp>
 #include <graft/match/mismatch.hpp>
+#include <graft/support/map.hpp>
 
 namespace graft::detail {
 
@@ -48,8 +48,8 @@ class GraphPrinter {
 
   std::string own_name(Value value) {
     if (!value->name.empty()) return escaped(value->name);
-    unnamed_.add(address_key(value), unnamed_.entries().size());
-    return fmt::format("%{}", unnamed_[address_key(value)]);
+    unnamed_.add(value, unnamed_.size());
+    return fmt::format("%{}", unnamed_[value]);
   }
 
   std::string names(const Values& values) {
@@ -69,7 +69,7 @@ class GraphPrinter {
                        node->output() ? type_text(node->output()) : "");
   }
 
-  Table<size_t> unnamed_;
+  Map<Value, size_t> unnamed_;
 };
 
 inline std::string graph_text(const Model& model, size_t most_nodes = 80) {

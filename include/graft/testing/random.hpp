@@ -1,7 +1,7 @@
 #pragma once
 
-#include <graft/ir/list.hpp>
 #include <graft/kernels/strided.hpp>
+#include <graft/support/list.hpp>
 
 namespace graft::detail {
 

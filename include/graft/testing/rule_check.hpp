@@ -4,8 +4,8 @@
 #include <ostream>
 
 #include <graft/ir/model.hpp>
-#include <graft/rewrite/target.hpp>
 #include <graft/runner/reference.hpp>
+#include <graft/targets/target.hpp>
 
 namespace graft::testing {
 

@@ -133,7 +133,7 @@ class Trial {
   const Device* device_;
   const VerifyOptions* inputs_;
   uint64_t seed_;
-  Table<size_t> seen_;
+  Set<std::string> seen_;
 };
 
 }  // namespace graft::detail

@@ -1,13 +1,14 @@
 #pragma once
 // Why a fusion did not fire, and what is left to fuse.
 
-#include <graft/tool/explain/contradiction.hpp>
-#include <graft/tool/explain/coverage.hpp>
-#include <graft/tool/explain/dot.hpp>
-#include <graft/tool/explain/lifts.hpp>
-#include <graft/tool/explain/narrowing.hpp>
-#include <graft/tool/explain/suggestion.hpp>
-#include <graft/tool/explain/text.hpp>
+#include <graft/explain/contradiction.hpp>
+#include <graft/explain/coverage.hpp>
+#include <graft/explain/dot.hpp>
+#include <graft/explain/lifts.hpp>
+#include <graft/explain/narrowing.hpp>
+#include <graft/explain/suggestion.hpp>
+#include <graft/explain/text.hpp>
+#include <graft/tool/unfused.hpp>
 
 namespace graft {
 
@@ -21,7 +22,7 @@ inline Explanation explain(const Model& model, const RuleSet& rules, const Expla
   explanation.target = options.target.name;
   explanation.is_narrowed = !options.rule.empty() || !options.node.empty();
   for (const Report::Event& event : trace.report().fired) {
-    const List<Node> matched = trace.originals(event.matched);
+    const List<Node> matched = trace.originals(event.matched_origins);
     const Site site{event.rule, event.scope, matched.empty() ? nullptr : matched[0], matched};
     if (focus.covers(site)) explanation.fired.push_back(site);
   }
@@ -38,9 +39,8 @@ inline Explanation explain(const Model& model, const RuleSet& rules, const Expla
     explanation.findings.insert(explanation.findings.begin(), *std::move(contradiction));
   if (!explanation.is_narrowed) explanation.coverage = detail::coverage_of(trace);
 
-  Report report = trace.report();
-  find_unfused(trace.optimized(), rules, options.target, report);
-  explanation.report = trace.named(std::move(report));
+  explanation.report = trace.report();
+  find_unfused(trace.optimized(), rules, options.target, explanation.report);
   return explanation;
 }
 

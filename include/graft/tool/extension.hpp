@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <ostream>
 
-#include <graft/tool/optimize.hpp>
+#include <graft/optimize/optimize.hpp>
 #include <graft/tool/usage.hpp>
 
 namespace graft {

@@ -6,8 +6,8 @@
 #include <chrono>
 #include <iostream>
 
-#include <graft/ir/error.hpp>
-#include <graft/ir/progress.hpp>
+#include <graft/support/error.hpp>
+#include <graft/support/progress.hpp>
 
 namespace graft {
 

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include <graft/tool/optimize.hpp>
+#include <graft/optimize/optimize.hpp>
 #include <graft/tool/rewrite_history.hpp>
 
 namespace graft::detail {

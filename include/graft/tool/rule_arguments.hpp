@@ -3,7 +3,7 @@
 
 #include <CLI/CLI.hpp>
 
-#include <graft/tool/optimize.hpp>
+#include <graft/optimize/optimize.hpp>
 
 namespace graft::detail {
 

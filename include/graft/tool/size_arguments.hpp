@@ -5,7 +5,7 @@
 
 #include <graft/io/provenance_metadata.hpp>
 #include <graft/ir/named_sizes.hpp>
-#include <graft/ir/table.hpp>
+#include <graft/support/map.hpp>
 
 namespace graft {
 
@@ -16,7 +16,7 @@ inline CLI::Option* add_sizes(CLI::App& app, const std::string& flag, std::vecto
 
 /// Of two for one name, the last counts.
 inline List<NamedSize> parse_sizes(std::string_view flag, const std::vector<std::string>& words) {
-  detail::Table<NamedSize> sizes;
+  detail::Map<std::string, NamedSize> sizes;
   for (const std::string& word : words) {
     const size_t sign = word.rfind('=');
     const auto size = sign == std::string::npos ? std::nullopt : detail::parse_integer(word.substr(sign + 1));

@@ -1,15 +1,15 @@
 #pragma once
 
-#include <graft/ir/error.hpp>
-#include <graft/ir/table.hpp>
 #include <graft/rewrite/report.hpp>
+#include <graft/support/error.hpp>
+#include <graft/support/map.hpp>
 
 namespace graft {
 
 namespace detail {
 
 inline List<List<const Report::Event*>> by_rule(const List<Report::Event>& events) {
-  Table<List<const Report::Event*>> groups;
+  Map<std::string, List<const Report::Event*>> groups;
   for (const Report::Event& event : events) groups[event.rule].push_back(&event);
   return groups.entries();
 }
@@ -30,12 +30,12 @@ inline std::string summarize(const Report& report, std::string_view program = "o
     }
   }
   for (const auto& events : detail::by_rule(report.notes)) {
-    detail::Table<size_t> said;
+    detail::Set<std::string> said;
     for (const Report::Event* event : events) {
-      if (said.add(event->reason) && said.entries().size() <= shown)
+      if (said.add(event->reason) && said.size() <= shown)
         text += fmt::format("note from {}: {}\n", event->rule, event->reason);
     }
-    if (said.entries().size() > shown) text += fmt::format("  and {} more\n", said.entries().size() - shown);
+    if (said.size() > shown) text += fmt::format("  and {} more\n", said.size() - shown);
   }
   for (const auto& [name, promise] : report.assumptions)
     text += fmt::format("assumes {}{}{}\n", detail::escaped(name), promise.empty() ? "" : ": ", promise);

@@ -3,7 +3,7 @@
 
 #include <CLI/CLI.hpp>
 
-#include <graft/ir/nearest_name.hpp>
+#include <graft/support/nearest_name.hpp>
 
 namespace graft {
 

@@ -1,19 +1,19 @@
 #pragma once
 
-#include <graft/rules/attention_bias.hpp>
-#include <graft/rules/attention_plain.hpp>
-#include <graft/rules/biases.hpp>
-#include <graft/rules/gelu.hpp>
-#include <graft/rules/gqa.hpp>
-#include <graft/rules/gqa_buffer.hpp>
-#include <graft/rules/gqa_packing.hpp>
-#include <graft/rules/group_norm.hpp>
-#include <graft/rules/lora_conv.hpp>
-#include <graft/rules/norms.hpp>
-#include <graft/rules/packing.hpp>
-#include <graft/rules/position_table.hpp>
-#include <graft/rules/rotary.hpp>
-#include <graft/rules/skip_norm.hpp>
+#include <graft/rules/activation/biases.hpp>
+#include <graft/rules/activation/gelu.hpp>
+#include <graft/rules/attention/attention_bias.hpp>
+#include <graft/rules/attention/cache_length.hpp>
+#include <graft/rules/attention/gqa.hpp>
+#include <graft/rules/attention/pack_gqa.hpp>
+#include <graft/rules/attention/pack_multi_head.hpp>
+#include <graft/rules/attention/plain_attention.hpp>
+#include <graft/rules/linear/merge_conv_lora.hpp>
+#include <graft/rules/norm/group_norm.hpp>
+#include <graft/rules/norm/layer_norm.hpp>
+#include <graft/rules/norm/skip_norm.hpp>
+#include <graft/rules/position/position_table.hpp>
+#include <graft/rules/position/rotary.hpp>
 
 namespace graft::rules {
 

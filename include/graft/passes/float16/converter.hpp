@@ -79,7 +79,7 @@ class Converter {
   Value as_read(Value value, const Read& read) {
     const ElementType type = read.is_half ? ElementType::Float16 : ElementType::Float32;
     if (value->type() == type && !read.shrinks) return value;
-    Value& twin = twins_[address_key(value) + (read.is_half ? 'h' : 'f') + (read.shrinks ? 's' : '-')];
+    Value& twin = twins_[value][(read.is_half ? 2 : 0) + (read.shrinks ? 1 : 0)];
     if (twin) return twin;
     Graph& graph = *graphs_[value->graph()];
     if (value->constant() && value->constant()->has_bytes()) {
@@ -98,7 +98,7 @@ class Converter {
   std::unordered_map<const Graph*, Graph*> graphs_;
   List<Read> reads_;
   Values halves_;
-  Table<Value> twins_;
+  Map<Value, std::array<Value, 4>> twins_;  // one for each kind of Read
 };
 
 }  // namespace graft::detail::half

@@ -18,8 +18,6 @@ struct Port {
   std::string name{};
 };
 
-inline std::string key_of(const Use& use) { return address_key(use.node) + std::to_string(use.index); }
-
 class Flow {
  public:
   explicit Flow(Model& model) {
@@ -37,8 +35,8 @@ class Flow {
   const List<Node>& nodes() const { return nodes_; }
   const List<Port>& ports() const { return ports_; }
 
-  const Port* port_into(const Use& use) const { return find(key_of(use)); }
-  const Port* port_out_of(Value value) const { return find(address_key(value)); }
+  const Port* port_into(const Use& use) const { return port_at(entries_.find(use)); }
+  const Port* port_out_of(Value value) const { return port_at(exits_.find(value)); }
 
   /// The nodes that compute `values`, and theirs in turn, as far as `passes` allows.
   std::unordered_set<Node> upstream(Values values, const std::function<bool(Node)>& passes,
@@ -77,10 +75,7 @@ class Flow {
   }
 
  private:
-  const Port* find(const std::string& key) const {
-    const size_t* place = places_.find(key);
-    return place ? &ports_[*place] : nullptr;
-  }
+  const Port* port_at(const size_t* index) const { return index ? &ports_[*index] : nullptr; }
 
   void add_nodes(Graph& graph) {
     for (Node node : graph.nodes()) {
@@ -99,8 +94,8 @@ class Flow {
       if (!is_float32(entry.node->input(entry.index))) return;
     }
     port.exits = exits;
-    for (Value exit : port.exits) places_.add(address_key(exit), ports_.size());
-    for (const Use& entry : port.entries) places_.add(key_of(entry), ports_.size());
+    for (Value exit : port.exits) exits_.add(exit, ports_.size());
+    for (const Use& entry : port.entries) entries_.add(entry, ports_.size());
     ports_.push_back(std::move(port));
   }
 
@@ -149,7 +144,8 @@ class Flow {
 
   List<Node> nodes_;
   List<Port> ports_;
-  Table<size_t> places_;  // of each entry's and each exit's port
+  Map<Use, size_t> entries_;  // indices into `ports_`
+  Map<Value, size_t> exits_;
 };
 
 }  // namespace graft::detail::half

@@ -36,7 +36,7 @@ class Masks {
   bool is_mask(Value value) const {
     return std::all_of(value->uses().begin(), value->uses().end(), [&](const Use& use) { return is_mask(use); });
   }
-  bool is_mask(const Use& use) const { return makes_a_mask(use.node) || takers_.find(key_of(use)); }
+  bool is_mask(const Use& use) const { return makes_a_mask(use.node) || takers_.contains(use); }
 
  private:
   static size_t bias_input(Node node) {
@@ -45,7 +45,7 @@ class Masks {
   }
 
   Value takes(Node node, size_t index) {
-    takers_.add(key_of({node, index}));
+    takers_.add({node, index});
     masked_.insert(node);
     return node->input(index);
   }
@@ -68,7 +68,7 @@ class Masks {
   std::unordered_set<Node> activations_;
   std::unordered_set<Node> makers_;
   std::unordered_set<Node> masked_;
-  Table<size_t> takers_;
+  Set<Use> takers_;
 };
 
 }  // namespace graft::detail::half

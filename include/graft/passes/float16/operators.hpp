@@ -1,8 +1,8 @@
 #pragma once
 // The operators that can compute in float16, and what each does to the size of numbers. All others stay as they are.
 
-#include <graft/ir/table.hpp>
 #include <graft/schema/operators.hpp>
+#include <graft/support/map.hpp>
 
 namespace graft::detail::half {
 
@@ -81,8 +81,8 @@ inline List<std::string> operators_of(const Row& row) {
 
 /// Null for an operator that stays in float32.
 inline const Row* find_row(Node node) {
-  static const Table<const Row*> by_operator = [] {
-    Table<const Row*> table;
+  static const Map<std::string, const Row*> by_operator = [] {
+    Map<std::string, const Row*> table;
     for (const Row& row : rows) {
       for (const std::string& op : operators_of(row)) table.add(op, &row);
     }

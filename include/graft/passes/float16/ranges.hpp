@@ -221,7 +221,7 @@ class RangeGuard {
   std::unordered_set<Node> at_risk_;
   std::unordered_map<Value, double> magnitudes_;
   std::unordered_map<Value, double> estimates_;
-  Table<size_t> said_;
+  Set<std::string> said_;
 };
 
 }  // namespace graft::detail::half

@@ -33,7 +33,7 @@ class Extractor {
  private:
   Value copy(Value value) {
     if (!value) return nullptr;
-    if (const Value* known = copies_.find(address_key(value))) return *known;
+    if (const Value* known = copies_.find(value)) return *known;
     Graph& graph = model_.graph();
     if (value->constant()) return adopt(value, graph.add_constant(*value->constant()), "const");
     if (value->is_input()) return adopt(value, graph.add_input("", value->declared), "input");
@@ -52,14 +52,14 @@ class Extractor {
     std::string name = original->name;
     while (name.empty() || !names_.add(name)) name = fmt::format("{}{}", stem, ++counts_[stem]);
     model_.graph().edit(twin).name = name;
-    copies_.add(address_key(original), twin);
+    copies_.add(original, twin);
     return twin;
   }
 
   Model model_;
-  Table<Value> copies_;
-  Table<size_t> names_;
-  Table<size_t> counts_;
+  Map<Value, Value> copies_;
+  Set<std::string> names_;
+  Map<std::string, size_t> counts_;
 };
 
 }  // namespace graft::detail

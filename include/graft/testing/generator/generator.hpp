@@ -6,7 +6,7 @@
 #include <graft/testing/generator/chooser.hpp>
 #include <graft/testing/generator/extract.hpp>
 #include <graft/testing/generator/letters.hpp>
-#include <graft/testing/generator/recipes.hpp>
+#include <graft/testing/generator/operators.hpp>
 
 namespace graft::detail {
 
@@ -175,7 +175,7 @@ class Generator final : Grower {
     const size_t definitions = definitions_.size();
     note_definitions(term, loop);
     Site site(term, wish, loop, *this, draft_);
-    find_recipe(term.name)(site);
+    find_generator(term.name)(site);
     Node node = site.finish();
     definitions_.truncate(definitions);
     if (Value first = node->input(0); is_commutative(node) && random_->chance(0.4)) {

@@ -1,5 +1,5 @@
 #pragma once
-// One node of a generated graph: what the pattern says about it, and what an operator's recipe adds.
+// One node of a generated graph: what the pattern says about it, and what an operator's generator adds.
 
 #include <graft/match/goal.hpp>
 #include <graft/pattern/text.hpp>
@@ -118,7 +118,7 @@ class Site {
   }
   int64_t set_flag(const char* name, double chance) { return set({name, random.chance(chance)}).as_int(); }
 
-  /// Makes the inputs that the recipe left open like the first, and then the node.
+  /// Makes the inputs that the generator left open like the first, and then the node.
   Node finish() {
     place_attributes();
     const OperatorRow* row = find_operator(op, draft.opset());
@@ -199,6 +199,6 @@ class Site {
 };
 
 /// Makes the inputs and attributes that one kind of operator needs.
-using Recipe = void (*)(Site&);
+using NodeGenerator = void (*)(Site&);
 
 }  // namespace graft::detail

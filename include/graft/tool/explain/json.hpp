@@ -1,6 +1,6 @@
 #pragma once
 
-#include <graft/tool/explain/explanation.hpp>
+#include <graft/explain/explanation.hpp>
 #include <graft/tool/report_json.hpp>
 
 namespace graft {

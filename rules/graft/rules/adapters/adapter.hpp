@@ -1,6 +1,6 @@
 #pragma once
 
-#include <graft/ir/tensor.hpp>
+#include <graft/tensor/tensor.hpp>
 
 namespace graft::rules {
 

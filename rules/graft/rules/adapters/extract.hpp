@@ -6,7 +6,7 @@
 #include <graft/passes/canonicalize.hpp>
 #include <graft/rules/adapters/layers.hpp>
 #include <graft/rules/adapters/placement.hpp>
-#include <graft/rules/lora_conv.hpp>
+#include <graft/rules/linear/merge_conv_lora.hpp>
 
 namespace graft::rules {
 

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include <graft/ir/error.hpp>
+#include <graft/support/error.hpp>
 
 namespace graft::rules::detail::adapters {
 

@@ -5,8 +5,8 @@
 
 #include <filesystem>
 
-#include <graft/ir/nearest_name.hpp>
 #include <graft/rules/adapters/layer_index.hpp>
+#include <graft/support/nearest_name.hpp>
 
 namespace graft::rules {
 

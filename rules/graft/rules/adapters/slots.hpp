@@ -2,8 +2,8 @@
 // Adapters that are chosen at run time. A slot is two inputs, `MODULE.lora_A.weight` of shape [inputs, rank] and
 // `MODULE.lora_B.weight` of shape [rank, outputs], whose defaults have rank 0.
 
-#include <graft/ir/named_tensors.hpp>
 #include <graft/rules/adapters/merge.hpp>
+#include <graft/tensor/named_tensors.hpp>
 
 namespace graft::rules {
 

@@ -1,0 +1,203 @@
+#pragma once
+// C++ for the pattern that some nodes are an instance of.
+
+#include <graft/match/node_tests.hpp>
+#include <graft/support/map.hpp>
+
+namespace graft::detail {
+
+/// Octal escapes end after three digits, whatever follows.
+inline std::string string_literal(std::string_view text) {
+  std::string literal = "\"";
+  for (const char letter : text) {
+    const bool plain = letter >= ' ' && letter <= '~' && letter != '"' && letter != '\\' && letter != '?';
+    literal += plain ? std::string(1, letter) : fmt::format("\\{:03o}", static_cast<uint8_t>(letter));
+  }
+  return literal + '"';
+}
+
+inline std::string integer_literal(int64_t number) {
+  return number == INT64_MIN ? "INT64_MIN" : number == INT64_MAX ? "INT64_MAX" : std::to_string(number);
+}
+
+/// `single`: with the digits of a float32.
+inline std::string real_literal(double number, bool single) {
+  if (std::isinf(number)) return number < 0 ? "-HUGE_VAL" : "HUGE_VAL";
+  const std::string text = single ? fmt::format("{}", static_cast<float>(number)) : fmt::format("{}", number);
+  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
+}
+
+/// The letters and digits of `text`, each word with a capital.
+inline std::string camel_case(std::string_view text) {
+  std::string name;
+  bool starts_word = true;
+  for (const char letter : text) {
+    const bool lower = letter >= 'a' && letter <= 'z';
+    const bool kept = lower || (letter >= 'A' && letter <= 'Z') || (letter >= '0' && letter <= '9' && !name.empty());
+    if (kept) name += starts_word && lower ? static_cast<char>(letter - 'a' + 'A') : letter;
+    starts_word = !kept;
+  }
+  return name;
+}
+
+/// Those that are written and those that have a default, since a pattern without an Attr takes any value. A Reshape's
+/// only say how its sizes are spelled, and a Cast's others concern float8.
+inline List<std::string> attribute_names(Node node) {
+  if (node->is("Reshape")) return {};
+  if (node->is("Cast")) return {"to"};
+  List<std::string> names;
+  for (const Attribute& written : node->attributes) names.push_back(written.name);
+  for (const AttributeRow& row : rows_of(node->op).attributes) {
+    if (!names.contains(row.name) && attribute(node, row.name)) names.push_back(row.name);
+  }
+  return names;
+}
+
+/// Empty for an attribute that an Attr cannot state.
+inline std::string attr_source(Node node, const std::string& name) {
+  const Attribute value = attribute(node, name).value_or(Attribute{});
+  List<std::string> literals;
+  for (const int64_t number : value.ints) literals.push_back(integer_literal(number));
+  for (const float number : value.floats) {
+    if (std::isnan(number)) return {};
+    literals.push_back(real_literal(number, true));
+  }
+  for (const std::string& text : value.strings) {
+    if (text.size() > Literal::longest_text || text.find('\0') != std::string::npos) return {};
+    literals.push_back(string_literal(text));
+  }
+  if (literals.empty() || literals.size() > Facts::most_elements) return {};
+  return fmt::format("Attr<{}, {}>", string_literal(name), comma_separated(literals));
+}
+
+/// Empty unless the value is one number.
+inline std::string scalar_source(Value value) {
+  const auto number = value ? value->scalar() : std::nullopt;
+  if (!number || std::isnan(*number)) return {};
+  const bool single = bits_of(value->type()) <= 32 && std::isnormal(static_cast<float>(*number));
+  return fmt::format("Scalar<{}>", is_float(value->type()) ? real_literal(*number, single)
+                                                           : integer_literal(value->constant()->values<int64_t>()[0]));
+}
+
+/// Attributes and single numbers are exact where all instances agree. Weights have any shape, and sizes are anything.
+class PatternWriter {
+ public:
+  /// Each of `instances` has the same operators as `nodes`. Structs get names that start with `name`.
+  PatternWriter(List<Node> nodes, const List<List<Node>>& instances, std::string name)
+      : nodes_(std::move(nodes)), name_(std::move(name)) {
+    for (const List<Node>& instance : instances) {
+      for (size_t index = 0; index < instance.size(); ++index) twins_[nodes_[index]].push_back(instance[index]);
+    }
+  }
+
+  /// The structs. The last is the pattern, with Roots if there are several; each shares a value with an earlier one.
+  std::string run(const List<Node>& roots) {
+    List<std::string> parts;
+    for (Node root : roots) {
+      for (Value output : root->outputs()) {
+        if (output && (!output->uses().empty() || root->outputs().size() == 1))
+          parts.push_back(value_source(output, roots.size() > 1));
+      }
+    }
+    define(name_ + "Pattern", parts.size() == 1 ? parts[0] : fmt::format("Roots<{}>", comma_separated(parts)));
+    return source_;
+  }
+
+ private:
+  static constexpr size_t longest_inline = 44;
+  static constexpr size_t line_width = 120;
+
+  void define(const std::string& name, const std::string& base) {
+    const std::string line = fmt::format("struct {} : {} {{}};\n", name, base);
+    source_ += line.size() <= line_width ? line : fmt::format("struct {}\n    : {} {{}};\n", name, base);
+  }
+
+  /// `x`, then `x2`.
+  std::string numbered(const std::string& base) {
+    return ++counts_[base] == 1 ? base : fmt::format("{}{}", base, counts_[base]);
+  }
+
+  size_t reads_of(Value value) const {
+    size_t count = 0;
+    for (const Use& use : value->uses()) count += nodes_.contains(use.node) ? 1U : 0U;
+    return count;
+  }
+
+  std::string capture(const void* entity, const std::string& base) {
+    std::string& name = captures_[entity];
+    if (name.empty()) name = string_literal(numbered(base));
+    return name;
+  }
+
+  /// What `read` gives for the node; empty if it gives something else for another instance.
+  template <class Read>
+  std::string agreed(Node node, const Read& read) {
+    std::string source = read(node);
+    for (Node twin : twins_[node]) {
+      if (read(twin) != source) return {};
+    }
+    return source;
+  }
+
+  std::string input_source(Node reader, size_t index) {
+    Value value = reader->input(index);
+    if (nodes_.contains(value->producer())) return value_source(value, false);
+    std::string scalar = agreed(reader, [&](Node node) { return scalar_source(node->input(index)); });
+    if (!scalar.empty()) return scalar;
+    const auto constancy = [&](Node node) { return node->input(index) && node->input(index)->constant() ? "yes" : ""; };
+    if (agreed(reader, constancy).empty()) return fmt::format("Var<{}>", capture(value, "x"));
+    // The clean-up merges equal constants, so one name for two uses would hold only by chance.
+    return fmt::format("Const<{}>", string_literal(numbered(value->facts.elements ? "numbers" : "w")));
+  }
+
+  /// A value that is read twice is spelled out once, and named the other times.
+  std::string value_source(Value value, bool as_struct) {
+    if (const std::string* name = captures_.find(value)) return fmt::format("Var<{}>", *name);
+    std::string source = node_source(value);
+    if (reads_of(value) > 1) source = fmt::format("Var<{}, {}>", capture(value, "shared"), source);
+    if (!as_struct && (reads_of(value) == 0 || source.size() <= longest_inline)) return source;
+    const std::string name = fmt::format("{}Part{}", name_, ++parts_);
+    define(name, source);
+    return name;
+  }
+
+  std::string node_source(Value value) {
+    Node node = value->producer();
+    List<std::string> attributes;
+    Ints attribute_inputs;
+    for (const std::string& name : attribute_names(node)) {
+      const std::string source = agreed(node, [&](Node twin) { return attr_source(twin, name); });
+      const AttributeRow* row = find_attribute_row(node->op, name, node->graph()->opset());
+      if (source.empty() && (!row || row->input < 0))
+        source_ += fmt::format("// The attribute {:?} of {:?} is left to the rule.\n", name, node->op);
+      if (source.empty()) continue;
+      attributes.push_back(source);
+      if (row) attribute_inputs.push_back(row->input);
+    }
+    List<std::string> parts{string_literal(node->op)};
+    const bool seen = node->outputs().size() > 1 && captures_.find(node);
+    size_t needed = 1;
+    for (size_t index = 0; !seen && index < node->inputs().size(); ++index) {
+      Value input = node->input(index);
+      const bool is_attribute = attribute_inputs.contains(static_cast<int64_t>(index));
+      const bool is_shape = index == 1 && (node->is("Reshape") || node->is("Expand"));
+      parts.push_back(!input ? "Absent" : is_attribute || is_shape ? "Any" : input_source(node, index));
+      if (input && !is_attribute) needed = parts.size();
+    }
+    parts.truncate(needed);
+    parts.append(seen ? List<std::string>{"Rest<>"} : attributes);
+    if (value->output_index() > 0) parts.push_back(fmt::format("Output<{}>", value->output_index()));
+    if (node->outputs().size() > 1) parts.push_back(fmt::format("As<{}>", capture(node, "node")));
+    return fmt::format("Op<{}>", comma_separated(parts));
+  }
+
+  List<Node> nodes_;
+  std::string name_;
+  std::string source_;
+  Map<const void*, std::string> captures_;  // by value or node
+  Map<Node, List<Node>> twins_;
+  Map<std::string, size_t> counts_;
+  size_t parts_ = 0;
+};
+
+}  // namespace graft::detail

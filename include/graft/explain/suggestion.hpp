@@ -1,0 +1,128 @@
+#pragma once
+// From a group that no rule took to a pattern for it.
+
+#include <graft/explain/coverage.hpp>
+#include <graft/explain/pattern_writer.hpp>
+
+namespace graft {
+
+namespace detail {
+
+/// The nodes that one pattern describes.
+struct Piece {
+  List<Node> roots;
+  List<Node> nodes;
+  /// Those that a pattern would name: what the nodes read, less constants and sizes.
+  Values values;
+};
+
+/// `root`, and all of `group` that it is computed from.
+inline Piece cone_of(Node root, const List<Node>& group) {
+  Piece cone{{root}, {root}, {}};
+  for (size_t next = 0; next < cone.nodes.size(); ++next) {
+    for (Value input : cone.nodes[next]->inputs()) {
+      if (!input || input->constant() || input->facts.elements) continue;
+      cone.values.push_back(input);
+      Node producer = input->producer();
+      if (group.contains(producer) && producer->graph() == root->graph() && !cone.nodes.contains(producer))
+        cone.nodes.push_back(producer);
+    }
+  }
+  return cone;
+}
+
+/// The largest cone, with each other one that reads a value which it reads.
+inline Piece largest_piece(const List<Node>& group) {
+  List<Piece> cones;
+  Piece piece;
+  for (Node node : group) {
+    bool is_read = false;
+    for (Node reader : group) {
+      for (Value input : reader->inputs()) is_read = is_read || (input && input->producer() == node);
+    }
+    if (is_read || !node->output()) continue;
+    if (cones.push_back(cone_of(node, group)).nodes.size() > piece.nodes.size()) piece = cones.back();
+  }
+  for (const Piece& cone : cones) {
+    bool shares = false;
+    for (Value value : cone.values) shares = shares || piece.values.contains(value);
+    if (!shares || piece.roots.contains(cone.roots[0]) || cone.roots[0]->graph() != piece.roots[0]->graph()) continue;
+    piece.roots.push_back(cone.roots[0]);
+    piece.values.append(cone.values);
+    for (Node node : cone.nodes) {
+      if (!piece.nodes.contains(node)) piece.nodes.push_back(node);
+    }
+  }
+  return piece;
+}
+
+/// What is left in the group with this scope; or else in all modules within it; or else in the group of this node.
+inline NodeGroup group_named(const std::string& scope, const List<NodeGroup>& groups, const Trace& trace) {
+  for (const bool general : {false, true}) {
+    for (const NodeGroup& group : groups) {
+      if ((general ? without_indices(group.scope) : group.scope) == scope && (!general || !group.left.empty()))
+        return group;
+    }
+  }
+  NodeGroup within{{scope}};
+  bool exists = false;
+  for (const NodeGroup& group : groups) {
+    if (group.by_structure || !group.scope.starts_with(scope + '.')) continue;
+    exists = true;
+    within.left.append(group.left);
+    within.operators.append(group.operators);
+  }
+  if (exists) return within;
+  for (const NodeGroup& group : groups) {
+    for (Node node : group.left) {
+      for (Node original : trace.originals(node->provenance.origins)) {
+        if (original->name == scope || (original->output() && original->output()->name == scope)) return group;
+      }
+    }
+  }
+  throw Error("there is no group {:?}; explain --all lists the scopes", scope);
+}
+
+/// Its class, or the last part of its scope that is no index.
+inline std::string struct_name(const Group& group) {
+  std::string name = camel_case(group.module_class);
+  for (std::string_view rest = group.scope; name.empty() && !rest.empty() && !group.by_structure;) {
+    const size_t dot = rest.rfind('.');
+    name = camel_case(rest.substr(dot + 1));
+    rest = rest.substr(0, dot == std::string_view::npos ? 0 : dot);
+  }
+  return name.empty() ? "Group" : name;
+}
+
+}  // namespace detail
+
+/// C++ for a pattern that matches what the rules leave of a group, in the model as `optimize` leaves it. `scope` is as
+/// the coverage shows it, or that of a module further out, or the name of a node. Throws if there is nothing there.
+inline std::string suggest_pattern(const Model& model, const RuleSet& rules, const std::string& scope,
+                                   const ExplainOptions& options = {}) {
+  constexpr size_t most_nodes = 200;
+  const detail::Trace trace(model, rules, options);
+  const List<detail::NodeGroup> groups = detail::Grouper(trace).run();
+  const detail::NodeGroup group = detail::group_named(scope, groups, trace);
+  if (group.left.size() > most_nodes)
+    throw Error("{:?} has {} nodes; a pattern is suggested for at most {}", scope, group.left.size(), most_nodes);
+  const detail::Piece piece = detail::largest_piece(group.left);
+  if (piece.nodes.empty())
+    throw Error("nothing is left in {:?}{}{}", scope, group.rules.empty() ? "" : " after ",
+                detail::listed(group.rules, "and"));
+
+  List<List<Node>> instances;
+  for (const detail::NodeGroup& other : groups) {
+    if (other.operators == group.operators && other.module_class == group.module_class) instances.push_back(other.left);
+  }
+  std::string source = fmt::format(
+      "#include <graft/core.hpp>\n\nusing namespace graft;\n\n// What `optimize` leaves of {:?}", group.scope);
+  if (instances.size() > 1)
+    source += fmt::format(", and of {} like it", detail::counted(instances.size() - 1, "group"));
+  if (piece.nodes.size() < group.left.size())
+    source +=
+        fmt::format(".\n// This is the largest connected part: {} of {} nodes", piece.nodes.size(), group.left.size());
+  return source + ".\n" + detail::PatternWriter(group.left, instances, detail::struct_name(group)).run(piece.roots);
+}
+
+}  // namespace graft

@@ -1,0 +1,98 @@
+#pragma once
+// A run of `optimize` on a copy of a model, in which every node can be traced to the user's file.
+
+#include <graft/explain/explanation.hpp>
+#include <graft/ir/copy.hpp>
+#include <graft/optimize/optimize.hpp>
+
+namespace graft::detail {
+
+inline List<Node> all_nodes(const Model& model) {
+  List<Node> nodes;
+  for (const Graph* graph : model.graphs()) nodes.append(graph->nodes());
+  return nodes;
+}
+
+inline bool computes_sizes(Node node) {
+  return node->is("Constant") || node->is("Shape") || (node->output() && node->output()->facts.elements);
+}
+
+/// The node of the file that `node` chiefly stands for; 0 if there is none.
+inline NodeId origin_of(Node node) { return node->provenance.origins.empty() ? 0 : node->provenance.origins[0]; }
+
+class Trace {
+ public:
+  Trace(const Model& model, const RuleSet& rules, const ExplainOptions& options)
+      : originals_(all_nodes(model)),
+        canonical_(copy_of(model)),
+        options_{options.target, options.assumptions, options.float16} {
+    track_origins(canonical_);
+    canonicalize(canonical_);
+    if (options_.float16) drop_removed_names(model, *options_.float16);
+    optimized_ = copy_of(canonical_);
+    report_ = optimize(optimized_, rules, options_);
+    report_.nodes_before = originals_.size();
+    for (size_t index = 0; index < report_.fired.size(); ++index) {
+      for (const NodeId origin : report_.fired[index].matched_origins) taken_.add(origin, index);
+    }
+    for (Node node : all_nodes(canonical_)) {
+      for (const NodeId origin : node->provenance.origins) survivors_.add(origin, node);
+    }
+    for (size_t index = 0; index < originals_.size(); ++index) places_.add(originals_[index]->id(), index);
+  }
+
+  const List<Node>& originals() const { return originals_; }
+  /// After the clean-up, and after the rules too.
+  const Model& canonical() const { return canonical_; }
+  const Model& optimized() const { return optimized_; }
+  const Report& report() const { return report_; }
+  const OptimizeOptions& options() const { return options_; }
+
+  /// The index of a node in `originals`.
+  std::optional<size_t> place_of(NodeId id) const {
+    const size_t* place = places_.find(id);
+    return place ? std::optional(*place) : std::nullopt;
+  }
+  Node original(NodeId id) const {
+    const auto place = place_of(id);
+    return place ? originals_[*place] : nullptr;
+  }
+  List<Node> originals(const List<NodeId>& ids) const {
+    List<Node> nodes;
+    for (const NodeId id : ids) {
+      if (Node node = original(id); node && !nodes.contains(node)) nodes.push_back(node);
+    }
+    return nodes;
+  }
+
+  /// What the clean-up made of a node of the file; null if it is gone.
+  Node survivor(Node original) const {
+    const Node* found = survivors_.find(original->id());
+    return found ? *found : nullptr;
+  }
+  /// The first rewrite that matched this node of the file; null for none.
+  const Report::Event* taken_by(NodeId id) const {
+    const size_t* index = taken_.find(id);
+    return index ? &report_.fired[*index] : nullptr;
+  }
+
+ private:
+  /// The names are checked against the file. The clean-up may have removed a node that one of them names.
+  void drop_removed_names(const Model& model, Float16Options& float16) const {
+    check_names(model, float16);
+    for (const std::string& name : std::exchange(float16.float32_nodes, {})) {
+      if (has_node(canonical_, name)) float16.float32_nodes.push_back(name);
+    }
+  }
+
+  List<Node> originals_;
+  Model canonical_;
+  OptimizeOptions options_;
+  Model optimized_;
+  Report report_;
+  Map<NodeId, size_t> taken_;  // indices into `report_.fired`
+  Map<NodeId, Node> survivors_;
+  Map<NodeId, size_t> places_;
+};
+
+}  // namespace graft::detail

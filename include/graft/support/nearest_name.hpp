@@ -1,0 +1,53 @@
+#pragma once
+// What a misspelt name was meant to be.
+
+#include <algorithm>
+#include <cctype>
+
+#include <graft/support/error.hpp>
+
+namespace graft {
+
+namespace detail {
+
+/// How many letters must be added, dropped, changed or swapped with a neighbour. Case does not count.
+inline size_t typing_distance(std::string_view a, std::string_view b) {
+  const auto same = [&](size_t i, size_t j) { return std::tolower(a[i - 1] & 0xff) == std::tolower(b[j - 1] & 0xff); };
+  List<size_t> table((a.size() + 1) * (b.size() + 1));
+  const auto at = [&](size_t i, size_t j) -> size_t& { return table[i * (b.size() + 1) + j]; };
+  for (size_t i = 0; i <= a.size(); ++i) {
+    for (size_t j = 0; j <= b.size(); ++j) {
+      size_t least = std::max(i, j);
+      if (i > 0 && j > 0)
+        least = std::min({at(i - 1, j) + 1, at(i, j - 1) + 1, at(i - 1, j - 1) + (same(i, j) ? 0 : 1)});
+      if (i > 1 && j > 1 && same(i, j - 1) && same(i - 1, j)) least = std::min(least, at(i - 2, j - 2) + 1);
+      at(i, j) = least;
+    }
+  }
+  return at(a.size(), b.size());
+}
+
+/// ` (did you mean NAME?)` for the nearest name that is a slip away or contains `typed`; else empty.
+inline std::string suggestion_for(std::string_view typed, const List<std::string>& known) {
+  std::string text;
+  size_t least = SIZE_MAX;
+  for (const std::string& name : known) {
+    const size_t distance = typing_distance(typed, name);
+    const bool is_near =
+        distance <= 1 + typed.size() / 5 || (typed.size() > 2 && name.find(typed) != std::string::npos);
+    if (!is_near || distance >= least) continue;
+    least = distance;
+    text = fmt::format(" (did you mean {}?)", name);
+  }
+  return text;
+}
+
+}  // namespace detail
+
+/// For a name that the user typed: `there is no KIND "typed" (did you mean NAME?); choose from ...`.
+[[noreturn]] inline void throw_unknown(std::string_view kind, std::string_view typed, const List<std::string>& known) {
+  throw Error("there is no {} {:?}{}; choose from {}", kind, typed, detail::suggestion_for(typed, known),
+              detail::comma_separated(known));
+}
+
+}  // namespace graft

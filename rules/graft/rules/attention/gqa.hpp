@@ -1,0 +1,98 @@
+#pragma once
+
+#include <graft/rules/attention/attention.hpp>
+#include <graft/rules/attention/gqa_operator.hpp>
+
+namespace graft::rules {
+
+namespace detail::attention {
+
+struct AfterPast
+    : Repeat<Either<ReshapeStep, Op<"Transpose", Inner>, Op<"Expand", Inner, Any>>, Op<"Concat", Given, Any>> {};
+
+struct OwnProjection
+    : Repeat<Either<ReshapeStep, Op<"Transpose", Inner>>, Either<Op<"MatMul", Any, Any>, Op<"Add", Any, Const<>>>> {};
+
+/// A quick look that spares a UNet's blocks a second reading: several queries, no mask, and fresh values for each head.
+inline bool is_no_decoder(const Match<Pattern>& m) {
+  Value v = m.maybe<"v">();
+  for (Value step : m.values<"chain">()) {
+    if (step->producer()->is("Add") || step->producer()->is("Sub") || step->producer()->is("Where")) return false;
+  }
+  return v && !m.maybe<"flipped">() && v->has_shape() && m.root()->has_shape() && m.root()->dim(-2) != 1 &&
+         leading_axes(v) == leading_axes(m.root()) && match<OwnProjection>(v);
+}
+
+/// For self attention without a past or groups: whether it is causal, and has more that the operator would take over.
+inline bool gains(const Sdpa& a, Builder& b) {
+  const bool may_pad = b.may_assume(right_padding) && a.mask.rest != MaskMeaning::Rest::Nothing;
+  const MaskMeaning mask = may_pad ? mask_meaning(a.bias, a.logits(), hiding_bias(a.precision)) : a.mask;
+  return mask.causal && (mask.padding || mask.window > 0 || a.softcap > 0 ||
+                         match<Rotated>(merge_heads(a.query, a.heads, a.queries, a, b)));
+}
+
+/// The operator never looks at later keys. The original does wherever all others are hidden, unless the later ones are
+/// -inf. So a mask that does more than hide them is exact only then, or under the assumption.
+inline void settle_mask(Sdpa& a, Builder& b) {
+  using enum MaskMeaning::Rest;
+  if (a.mask.rest == Nothing) return;
+  if (!b.may_assume(right_padding)) {
+    a.mask = exact_mask_meaning(a.bias, a.logits(), -HUGE_VAL);
+    b.require(a.mask.causal || !may_hold_padding(a.bias), a.masked_by,
+              "GroupQueryAttention is not exact for every padding mask; --assume right-padding allows it");
+    b.require(
+        !a.mask.causal || a.guarded || !may_see_no_key(a.bias, a.logits(), -HUGE_VAL), a.masked_by,
+        "a query may see no key, and GroupQueryAttention then gives zeros for NaN; --assume right-padding allows it");
+    return;
+  }
+  a.mask = mask_meaning(a.bias, a.logits(), hiding_bias(a.precision));
+  b.require(!a.mask.causal || a.mask.rest != Other || !may_hide_all(a.bias, a.logits(), hiding_bias(a.precision)),
+            a.masked_by, "a query may see no key, and then averages over the later ones too");
+  b.assume(right_padding);
+  b.leave_padding_unspecified();
+}
+
+}  // namespace detail::attention
+
+///   Q ── rotary ───────────────────────┐                               Q, K, V ─┐
+///   K ── rotary ── Concat ── repeat ── attention with a causal mask  =>  past ── GroupQueryAttention ── present
+///   V ──────────── Concat ── repeat ───┘                               lengths ─┘
+struct Gqa : Rule<"gqa", detail::attention::Pattern> {
+  static constexpr std::string_view summary = "Fuses a decoder's attention and its cache into GroupQueryAttention";
+  static constexpr std::string_view needs = "GroupQueryAttention";
+  static constexpr std::string_view assumption = detail::attention::right_padding;
+  static constexpr std::string_view promise = detail::attention::right_padding_promise;
+  static constexpr auto promised_sizes = detail::attention::right_padding_sizes;
+
+  static Value rewrite(const Match<Pattern>& m, Builder& b) {
+    using namespace detail::attention;
+    if (is_no_decoder(m)) Builder::decline();
+    Sdpa a;
+    try {
+      a = read_attention(m, b);
+    } catch (const Error&) {
+      Builder::decline();  // the attention rule gives the same reason
+    } catch (const Builder::Declined&) {
+      Builder::decline();
+    }
+    Keys keys(a, true, b);
+    keys.split_off_past(a, b);
+    const bool self = keys.is_cached() || a.keys() == a.queries;
+    if (!keys.is_cached() && keys.heads == a.heads && !match<AfterPast>(a.value) && (!self || !gains(a, b)))
+      Builder::decline();  // MultiHeadAttention says it all
+
+    settle_mask(a, b);
+    b.require(self || a.key->type() == a.precision, "it is computed in {}, and its cache is {}", name_of(a.precision),
+              name_of(a.key->type()));
+    b.require(self, keys.key.fresh->producer(),
+              "the keys are not provably a past of shape [batch, heads, length, size] and one for each query");
+    b.require(a.mask.causal, a.masked_by, "the mask does not provably hide every later key");
+    b.require(a.value->dim(3) == a.head_size(), "the values differ from the keys in size");
+    b.require(!a.bias || a.mask.rest != MaskMeaning::Rest::Other || can_represent(a.precision, a.bias->type()),
+              "the bias is more precise than the keys");
+    keys.take_outputs(a, b);
+    return emit_gqa(a, keys, b);
+  }
+};
+
+}  // namespace graft::rules

@@ -1,0 +1,98 @@
+#pragma once
+// The wiring of GroupQueryAttention: lengths, what is left of the mask, and what the target cannot take.
+
+#include <graft/rules/attention/empty_guard.hpp>
+#include <graft/rules/attention/gqa_rotary.hpp>
+#include <graft/rules/attention/keys.hpp>
+
+namespace graft::rules::detail::attention {
+
+inline bool is_input(Value value) { return value->is_input(); }
+
+/// What the caller hands in, perhaps in another float type.
+struct Given : Maybe<FloatCastStep, Where<Any, is_input>> {};
+
+/// With lengths, a short row's new entries land in other slots, so only the caller may see the cache.
+inline bool can_take_lengths(const Sdpa& a, const Keys& keys, const Builder& b) {
+  Node root = a.result->producer();
+  for (Value present : {keys.key.present, keys.value.present, root->output(1), root->output(2)}) {
+    if (!b.ends_in_match(present)) return false;
+  }
+  return a.mask.padding && (!keys.is_cached() || (match<Given>(keys.key.past) && match<Given>(keys.value.past)));
+}
+
+/// Refuses with all that stands in the way, and what would lift it.
+inline void require_gqa(const Sdpa& a, bool has_bias, const Builder& b) {
+  const Target& target = b.target();
+  std::string missing;
+  if (!target.runs("GroupQueryAttention", a.precision)) {
+    missing = fmt::format("; it takes no {}", name_of(a.precision));
+    if (target.runs("GroupQueryAttention", ElementType::Float16)) missing += " (--fp16 converts the model)";
+  }
+  if (a.softcap > 0 && !target.runs("GroupQueryAttention/softcap")) missing += "; it has no soft cap";
+  if (has_bias && !target.runs("GroupQueryAttention/bias")) missing += "; it takes no mask";
+  b.require(missing.empty(), "GroupQueryAttention is not exact on {}{}", target.name, missing);
+  b.require_target("GroupQueryAttention", a.precision, a.head_size());
+}
+
+/// Whether it must be told the number of new tokens, since it may get several for several rows after a past.
+inline bool needs_chunk_lengths(const Sdpa& a, const Keys& keys, Builder& b) {
+  const Dim past = a.keys() - a.queries;
+  if (!keys.is_cached() || a.batch == 1 || a.queries == 1 || past == 0) return false;
+  if (b.uses("GroupQueryAttention/chunks", a.precision)) return true;
+  b.require(!a.batch.at_least(2) || !a.queries.at_least(2) || !past.at_least(1),
+            "every call is a chunked prefill of more than one row, which GroupQueryAttention refuses");
+  b.require(b.assume(right_padding),
+            "GroupQueryAttention refuses a chunked prefill of more than one row; --assume right-padding gives that up");
+  b.note(fmt::format("on {}, a step with a past and several new tokens must have one row", b.target().name));
+  return false;
+}
+
+/// `[batch]`: how many of the padding mask's columns from `first` on are real tokens.
+inline Value count_real_tokens(const Sdpa& a, const Dim& first, Builder& b) {
+  Value mask = a.mask.padding;
+  if (first != 0) mask = b.op("Slice", {mask, b.sizes({first}), b.sizes({INT64_MAX}), b.sizes({1})});
+  Value real = a.mask.only_ones ? b.op("Equal", {mask, b.scalar(mask->type(), 1)}) : b.cast(mask, ElementType::Bool);
+  return b.op("ReduceSum", {b.cast(real, ElementType::Int32)}, {{"axes", Ints{1}}, {"keepdims", 0}});
+}
+
+inline Value emit_gqa(Sdpa a, const Keys& keys, Builder& b) {
+  constexpr ElementType int32 = ElementType::Int32;
+  const bool takes_lengths = can_take_lengths(a, keys, b);
+  if (takes_lengths || a.mask.rest == MaskMeaning::Rest::Nothing) a.bias = nullptr;
+  require_gqa(a, a.bias != nullptr, b);
+  const bool has_chunk_lengths = needs_chunk_lengths(a, keys, b);
+  b.require((!b.may_be_zero(a.batch) && !b.may_be_zero(a.queries)) || b.assume(right_padding) || b.assume(non_empty),
+            "GroupQueryAttention refuses an empty batch or sequence; --assume non-empty gives those up");
+
+  // The past's own length means nothing once it is a buffer with room to spare.
+  const Dim total = takes_lengths && keys.is_cached() ? b.simplest(a.mask.padding->dim(1)) : a.keys();
+  Value longest = b.cast(b.sizes({total}), int32);
+  // Otherwise every row passes for full, which no real token of a first prompt can tell.
+  const bool uneven = takes_lengths && b.uses("GroupQueryAttention/uneven-rows", a.precision);
+  Value last = b.expand(b.op("Sub", {uneven ? count_real_tokens(a, 0, b) : longest, b.scalar(int32, 1)}), {a.batch});
+
+  Values inputs{merge_heads(a.query, a.heads, a.queries, a, b)};
+  inputs.append(keys.merged(a, b));
+  inputs.append({keys.key.past, keys.value.past, last, longest, nullptr, nullptr, nullptr, full_bias(a, b)});
+  if (has_chunk_lengths) {
+    Value fresh = uneven ? count_real_tokens(a, total - a.queries, b) : b.cast(b.sizes({a.queries}), int32);
+    inputs.resize(16);
+    inputs.push_back(b.expand(fresh, {a.batch}));
+  }
+  Attributes attributes{{"num_heads", a.heads}, {"kv_num_heads", keys.heads}};
+  if (a.mask.window > 0) attributes.push_back({"local_window_size", a.mask.window});
+  rotate_inside(inputs, attributes, a, total, !a.bias, b);
+  // ONNX Runtime's CUDA optimizer would move the rotation inside whatever its positions. Any node on the values stops
+  // it.
+  if (match<Rotated>(inputs[0]) && !b.target().runs("GroupQueryAttention/outer-rotary"))
+    inputs[2] = b.op("Max", {inputs[2], inputs[2]});
+
+  if (keys.is_cached() && takes_lengths && !uneven)
+    b.note(fmt::format("on {}, a step with a past must have no padding in any row", b.target().name));
+  if (keys.is_cached() && !takes_lengths && b.may_assume(right_padding))
+    b.note("the lengths cannot come from a padding mask, so past and present cannot be one buffer");
+  return as_result(keys.emit("com.microsoft::GroupQueryAttention", inputs, 3, attributes, a, b), a, b);
+}
+
+}  // namespace graft::rules::detail::attention

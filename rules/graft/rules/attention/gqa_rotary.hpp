@@ -1,0 +1,70 @@
+#pragma once
+// Moving two RotaryEmbedding nodes into GroupQueryAttention, which looks its tables up by a token's place in the cache.
+
+#include <graft/rewrite/tabulate.hpp>
+#include <graft/rules/attention/right_padding.hpp>
+#include <graft/rules/attention/sdpa.hpp>
+
+namespace graft::rules::detail::attention {
+
+struct Rotated : Op<"com.microsoft::RotaryEmbedding", Var<"x">, Each<"tables">, Each<"tables">, Each<"tables">> {};
+
+/// What `table` holds for a token, for all positions up to `total`; null unless it depends on the position alone.
+/// With `trusted` and right padding, an input with an integer for each new token is taken to hold its position.
+inline Value by_position(Value table, Value rows, const Sdpa& a, const Dim& total, bool trusted, Builder& b) {
+  const Dim position = Dim::unknown();
+  const Dim lane = Dim::unknown();
+  const Dim token = position - (a.keys() - a.queries);
+  Dim row;
+  Elements elements;
+  elements.given = [&](const Place& place) {
+    Value input = place.value;
+    if (!trusted || !b.may_assume(right_padding) || !input->is_input() || !is_integer(input->type()) ||
+        input->rank() != 2)
+      return std::optional<Element>();
+    if (!input->dim(1).is_constant()) elements.assume(input->dim(1) - a.queries);  // it is not broadcast over them
+    const bool is_position =
+        (place.index[0] == row || place.index[0] == 0) && elements.proves_equal(place.index[1], token);
+    return is_position && b.assume(right_padding) ? std::optional(Element::of(position)) : std::nullopt;
+  };
+  List<Element> formulas;
+  const bool found = elements.all([&] {
+    row = elements.index_below(a.batch);
+    for (const Dim& bound : {token, a.queries - 1 - token, table->dim(1) - 1 - lane}) elements.assume(bound);
+    const auto entry = elements.at({rows, rows->rank() == 2 ? Shape{row, token} : Shape{0}}).as_integer();
+    if (entry) formulas.push_back(elements.at({table, {rows->rank() == 2 ? *entry : *entry + token, lane}}));
+    return entry && formulas.back().text() == formulas[0].text();
+  });
+  if (!found || formulas.empty()) return nullptr;
+  return tabulate(formulas[0], table->type(), {position, total}, {lane, table->dim(1)}, b);
+}
+
+/// Where that is exact, takes the rotation off inputs 0 and 1, and sets inputs 7 and 8 and the attributes for it.
+inline void rotate_inside(Values& inputs, Attributes& attributes, const Sdpa& a, const Dim& total, bool trusted,
+                          Builder& b) {
+  const auto q = match<Rotated>(inputs[0]);
+  const auto k = match<Rotated>(inputs[1]);
+  if (!q || !k || q->values<"tables">() != k->values<"tables">()) return;
+  const Values tables = q->values<"tables">();  // the row of each token, cos, sin
+  const Dim width = tables[1]->dim(1) * 2;
+  const int64_t interleaved = int_attribute(inputs[0]->producer(), "interleaved", 0);
+  for (Node node : {inputs[0]->producer(), inputs[1]->producer()}) {
+    const int64_t partial = int_attribute(node, "rotary_embedding_dim", 0);
+    const bool same_heads = a.head_size() * int_attribute(node, "num_heads", 0) == node->input(0)->dim(2);
+    if (partial == 0 ? width != a.head_size() : width != partial || !same_heads) return;
+    if (int_attribute(node, "interleaved", 0) != interleaved) return;
+  }
+  for (const Dim& size : {width, a.head_size()}) {
+    if (!b.target().runs("GroupQueryAttention/rotary", a.precision, size)) return;
+  }
+  Value cos = by_position(tables[1], tables[0], a, total, trusted, b);
+  Value sin = cos ? by_position(tables[2], tables[0], a, total, trusted, b) : nullptr;
+  if (!sin) return;
+  inputs[0] = q->value<"x">();
+  inputs[1] = k->value<"x">();
+  inputs[7] = cos;
+  inputs[8] = sin;
+  attributes.append({{"do_rotary", 1}, {"rotary_interleaved", interleaved}});
+}
+
+}  // namespace graft::rules::detail::attention

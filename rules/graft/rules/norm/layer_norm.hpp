@@ -1,0 +1,116 @@
+#pragma once
+// Normalisations over the last axis.
+
+#include <graft/core.hpp>
+
+namespace graft::rules {
+
+namespace detail::norms {
+
+template <class Input>
+struct Mean : Op<"ReduceMean", Input, Attr<"axes", -1>,
+                 Because<Attr<"keepdims", 1>, "without that axis, the mean broadcasts along rows">> {};
+
+template <class Input>
+struct Variance : Maybe<Op<"Add", Inner, Var<"epsilon", Scalar<>>>,
+                        Mean<Either<Op<"Pow", Input, Scalar<2>>, Op<"Mul", Input, Input>>>> {};
+
+template <class Input>
+struct Deviation : Op<"Sqrt", Variance<Input>> {};
+
+template <class Input>
+struct Inverse : Either<Op<"Reciprocal", Deviation<Input>>, Op<"Div", Scalar<1>, Deviation<Input>>,
+                        Op<"Pow", Variance<Input>, Scalar<-0.5>>> {};
+
+template <class Input>
+struct Normalized : Either<Op<"Div", Input, Deviation<Input>>, Op<"Mul", Input, Inverse<Input>>> {};
+
+template <class Input>
+struct Gain : Op<"Mul", Inverse<Input>, Var<"gamma">> {};
+
+template <class Input>
+struct Gained : Either<Maybe<Op<"Mul", Maybe<Each<"casts", FloatCastStep>, Inner>, Var<"gamma">>, Normalized<Input>>,
+                       Op<"Mul", Input, Gain<Input>>> {};
+
+/// One number for each lane, and nothing else. Anything else stays outside the operator.
+inline bool are_per_lane(const Captures& found) {
+  Value x = found.value("x");
+  for (Value part : {found.value("gamma"), found.value("beta")}) {
+    if (part && padded_to(part->shape(), x->rank()) != padded_to({x->dim(-1)}, x->rank())) return false;
+  }
+  return found.root()->shape() == x->shape();
+}
+
+struct Source : Maybe<Each<"casts", FloatCastStep>, Var<"x">> {};
+struct Centered : Op<"Sub", Source, Mean<Source>> {};
+
+/// As TensorFlow writes it.
+struct Expanded : Op<"Add", Op<"Mul", Source, Var<"gain", Gain<Centered>>>,
+                     Op<"Sub", Var<"beta">, Op<"Mul", Mean<Source>, Var<"gain">>>> {};
+struct Layer : Where<Either<Maybe<Op<"Add", Inner, Var<"beta">>, Gained<Centered>>, Expanded>, are_per_lane,
+                     "the shape of its input"> {};
+
+struct SpelledRms : Where<Gained<Source>, are_per_lane, "the shape of its input"> {};
+struct Rms : Either<SpelledRms, Op<"RMSNormalization", Var<"x">, Var<"gamma">, Attr<"axis", -1>>> {};
+
+/// The operator has float32 statistics whatever its type, so Casts that only guard them can go.
+inline Value emit(const Captures& found, const std::string& op, const std::string& form, double epsilon, Builder& b) {
+  Value x = found.value("x");
+  Value gamma = found.value("gamma");
+  const ElementType type = common_float(x->type(), found.root()->type());
+  for (Value cast : found.values("casts")) {
+    b.require(can_represent(cast->type(), x->type()) ||
+                  (cast->producer()->input(0) != x && can_represent(cast->type(), found.root()->type())),
+              cast->producer(), "it rounds to {}", name_of(cast->type()));
+  }
+  b.require_target(form, type);
+  b.require(epsilon >= 0, "epsilon is {}", epsilon);
+  const Shape lanes{x->dim(-1)};
+  b.require(!b.may_be_zero(lanes[0]), "its last axis may be empty, which {} refuses", op);
+  b.require(op != "SimplifiedLayerNormalization" || !b.is_in_function(), "ONNX Runtime crashes on {} in a function",
+            op);
+  // A norm of each head goes before the Transpose that splits them, which can then cancel against attention's.
+  const bool per_head = x->rank() == 4 && match<Op<"Transpose", Any, Attr<"perm", 0, 2, 1, 3>>>(x);
+  const Ints order = per_head ? Ints{0, 2, 1, 3} : all_axes(x->rank());
+  Values inputs{b.cast(b.transpose(x, order), type),
+                gamma ? b.cast(b.reshape(gamma, lanes), type) : b.expand(b.scalar(type, 1), lanes)};
+  if (Value beta = found.value("beta")) inputs.push_back(b.cast(b.reshape(beta, lanes), type));
+  return b.transpose(b.cast(b.op(op, inputs, {{"axis", -1}, {"epsilon", epsilon}}), found.root()->type()), order);
+}
+
+inline double epsilon_of(const Captures& found) {
+  return found.value("epsilon") ? found.value("epsilon")->scalar().value_or(0) : 0;
+}
+
+}  // namespace detail::norms
+
+///   (x - mean(x)) / sqrt(mean((x - mean(x))²) + epsilon) · gamma + beta   =>   LayerNormalization
+struct LayerNorm : Rule<"layer-norm", detail::norms::Layer> {
+  static constexpr std::string_view summary = "Fuses a spelled-out LayerNorm";
+  static constexpr bool precedes_float16 = true;
+
+  static Value rewrite(const Match<Pattern>& m, Builder& b) {
+    using namespace detail::norms;
+    return emit(m.captures(), "LayerNormalization", "LayerNormalization-17", epsilon_of(m.captures()), b);
+  }
+};
+
+///   x / sqrt(mean(x²) + epsilon) · gamma   =>   RMSNormalization, or ONNX Runtime's SimplifiedLayerNormalization
+struct RmsNorm : Rule<"rms-norm", detail::norms::Rms> {
+  static constexpr std::string_view summary = "Fuses an RMSNorm";
+  static constexpr std::string_view needs = "SimplifiedLayerNormalization or RMSNormalization-23";
+  static constexpr bool precedes_float16 = true;
+
+  static Value rewrite(const Match<Pattern>& m, Builder& b) {
+    using namespace detail::norms;
+    Node root = m.root()->producer();
+    const bool standard = b.target().runs("RMSNormalization-23");
+    const bool fused = root->is("RMSNormalization");
+    if (fused && (standard || !are_per_lane(m.captures()))) Builder::decline();
+    const double epsilon = fused ? required_attribute(root, "epsilon").as_float() : epsilon_of(m.captures());
+    const std::string op = standard ? "RMSNormalization" : "SimplifiedLayerNormalization";
+    return emit(m.captures(), op, standard ? op + "-23" : op, epsilon, b);
+  }
+};
+
+}  // namespace graft::rules
