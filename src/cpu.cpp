@@ -12,3 +12,5 @@ std::shared_ptr<graft::detail::Backend> graft::detail::open_cpu() {
 #endif
   return std::make_shared<CpuBackend>(floats, eigen_product<double>);
 }
+
+void graft::detail::launch_serially(const kernels::Launch& launch) { kernels::run_on_host(launch, 0, launch.count); }

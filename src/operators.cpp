@@ -1,4 +1,4 @@
-#include <graft/runner/open_device.hpp>
+#include <graft/runner/builtin_kernels.hpp>
 #include <graft/runner/operators/all.hpp>
 
-graft::detail::Operators graft::detail::builtin_operators() { return operators::all(); }
+const graft::detail::KernelTable& graft::detail::builtin_kernels() { return operators::all(); }

@@ -96,7 +96,7 @@ add_test(NAME "folders depend on each other as the architecture page says"
 add_test(NAME "the operator table is what the onnx package says"
          COMMAND "${CMAKE_COMMAND}" -E env "PYTHONPATH=${GRAFT_NEWEST_PACKAGES}" "${Python_EXECUTABLE}" -B
                  "${CMAKE_CURRENT_SOURCE_DIR}/schema/generate_schema.py"
-                 "${PROJECT_SOURCE_DIR}/include/graft/schema/standard_operators.inc")
+                 "${PROJECT_SOURCE_DIR}/include/graft/schema/standard_signatures.inc")
 add_test(NAME "headers include what they construct"
          COMMAND Python::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/includes.py")
 add_test(NAME "the Python module"

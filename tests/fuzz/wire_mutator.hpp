@@ -2,7 +2,7 @@
 // Changes one field of a serialised model and mends the lengths around it, so most mutants still parse.
 
 #include <graft/io/wire.hpp>
-#include <graft/schema/operators.hpp>
+#include <graft/schema/attributes.hpp>
 #include <graft/testing/random.hpp>
 
 namespace graft::test {

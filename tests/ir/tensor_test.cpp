@@ -2,7 +2,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include <graft/ir/recipes.hpp>
-#include <graft/schema/operators.hpp>
+#include <graft/schema/attributes.hpp>
 #include <graft/testing/random.hpp>
 
 using namespace graft;

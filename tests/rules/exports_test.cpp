@@ -3,7 +3,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <set>
 
-#include <graft/schema/operators.hpp>
+#include <graft/schema/attributes.hpp>
 
 #include "support/optimized.hpp"
 

@@ -140,7 +140,7 @@ TEST_CASE("the comparison of kernels notices one that is not run") {
 }
 
 TEST_CASE("models run where the host cannot touch the memory") {
-  check_fused_fixtures_on({std::make_shared<RemoteBackend>(), detail::builtin_operators()});
+  check_fused_fixtures_on({std::make_shared<RemoteBackend>(), detail::builtin_kernels()});
 }
 
 TEST_CASE("models run on CUDA") {
@@ -159,7 +159,7 @@ TEST_CASE("values stay on the device, and go after their last use") {
   for (int i = 0; i < 20; ++i) nodes += fmt::format("v{} = Add(v{}, x)\n", i + 1, i);
   const Model model = model_of("(float[1000] x) => (float[1000] v20) {" + nodes + "}");
   const auto backend = std::make_shared<RemoteBackend>();
-  const Device device(backend, detail::builtin_operators());
+  const Device device(backend, detail::builtin_kernels());
   const List<Tensor> outputs =
       Runner(model, device).run({{"x", Tensor::of(ElementType::Float32, {1000}, List<float>(1000, 1))}});
   CHECK(outputs[0].values<float>() == List<float>(1000, 21));
@@ -173,7 +173,7 @@ TEST_CASE("attention over 4,096 queries holds no matrix of all logits") {
       bytes_of(R"((float[1,4096,8] q, float[1,4096,8] k, float[1,4096,8] v) => (float[1,4096,8] y) {
       y = com.microsoft.MultiHeadAttention<num_heads = 1, unidirectional = 1>(q, k, v) })");
   const auto backend = std::make_shared<CountingBackend>();
-  CHECK(runner_error(bytes, bytes, {}, {backend, detail::builtin_operators()}) <= float32_tolerance);
+  CHECK(runner_error(bytes, bytes, {}, {backend, detail::builtin_kernels()}) <= float32_tolerance);
   CHECK(backend->peak_bytes < sizeof(float) * 4096 * 4096 / 32);
 }
 

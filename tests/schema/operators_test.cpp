@@ -1,4 +1,4 @@
-#include <graft/schema/operators.hpp>
+#include <graft/schema/attributes.hpp>
 
 #include "support/models.hpp"
 

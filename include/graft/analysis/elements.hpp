@@ -66,7 +66,7 @@ class Elements : public Cases {
     if (value->constant()) return stored(place);
     if (const auto source = source_of(place)) return at(*source);
     try {
-      return value->producer() && detail::find_operator(value->producer()) ? computed(place) : unknown(place);
+      return value->producer() && detail::is_standard(value->producer()) ? computed(place) : unknown(place);
     } catch (const Error&) {
       return unknown(place);
     }

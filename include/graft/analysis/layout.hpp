@@ -2,7 +2,7 @@
 // Where a chain of Reshape, Transpose, Squeeze, Unsqueeze, Flatten and Expand moves each element.
 
 #include <graft/ir/dim_math.hpp>
-#include <graft/schema/operators.hpp>
+#include <graft/schema/attributes.hpp>
 
 namespace graft {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <graft/schema/operators.hpp>
+#include <graft/schema/attributes.hpp>
 
 namespace graft::detail {
 
@@ -17,7 +17,7 @@ inline List<Node> erase_unread(Graph& graph, Values values, const List<Node>& ma
   List<Node> erased;
   while (!values.empty()) {
     Node node = values.pop_back()->producer();
-    if (!node || node->is_erased() || !is_unread(node) || !(find_operator(node) || matched.contains(node))) continue;
+    if (!node || node->is_erased() || !is_unread(node) || !(is_standard(node) || matched.contains(node))) continue;
     values.append(graph.erase(erased.push_back(node)));
   }
   return erased;

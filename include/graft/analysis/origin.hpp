@@ -41,7 +41,7 @@ class Origin {
 
   /// Nothing for other operators. Throws Error where a shape or attribute is not known.
   std::optional<Place> find() {
-    if (!node_ || !find_operator(node_) || node_->inputs().empty()) return std::nullopt;
+    if (!node_ || !is_standard(node_) || node_->inputs().empty()) return std::nullopt;
     if (is_reshape(node_)) return reshaped();
     if (node_->is("Expand")) return operand(0);
     if (node_->is("Transpose")) return transposed();

@@ -4,7 +4,7 @@
 #include <graft/analysis/stale_declarations.hpp>
 #include <graft/ir/freshness.hpp>
 #include <graft/ir/model.hpp>
-#include <graft/schema/shape_rules.hpp>
+#include <graft/schema/registry.hpp>
 
 namespace graft {
 
@@ -23,28 +23,33 @@ inline void sanitize(Facts& facts) {
   if (!usable) facts.elements.reset();
 }
 
-/// The types that the standard fixes, or ties to an input's.
-inline void apply_schema_types(ShapeContext& context) {
+/// The types that the record fixes, or ties to an input's.
+inline void apply_schema_types(const OperatorSchema& schema, ShapeContext& context) {
   for (size_t index = 0; index < context.outputs.size(); ++index) {
     ElementType& type = context.outputs[index].type;
-    const OperatorRow* row = type == ElementType::Unknown ? find_operator(context.node) : nullptr;
-    const int code = row && index < row->output_types.size() ? row->output_types[index] : 0;
-    if (code > 0) type = static_cast<ElementType>(code);
-    if (Value input = code < 0 ? context.node->input(static_cast<size_t>(-1 - code)) : nullptr) type = input->type();
+    const Parameter* parameter = type == ElementType::Unknown ? schema.output(index) : nullptr;
+    if (!parameter) continue;
+    type = parameter->type;
+    for (size_t source = 0; !parameter->type_variable.empty() && source < schema.inputs.size(); ++source) {
+      if (schema.inputs[source].type_variable != parameter->type_variable) continue;
+      if (Value input = context.node->input(source)) type = input->type();
+      break;
+    }
   }
 }
 
 inline ShapeContext apply_shape_rule(Node node, const SizeRelations& known) {
   ShapeContext context{node, List<Facts>(node->outputs().size()), &known};
+  const OperatorSchema* schema = schema_of(node);
   if (node->output() && node->output()->constant()) {
     context.out() = Facts::of(*node->output()->constant());
-  } else if (const ShapeRule rule = find_shape_rule(node->op); rule && !context.outputs.empty()) {
+  } else if (schema && schema->shape && !context.outputs.empty()) {
     try {
-      rule(context);
+      schema->shape(context);
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): this is how a rule says that it knows no more
     }
   }
-  apply_schema_types(context);
+  if (schema) apply_schema_types(*schema, context);
   for (Facts& facts : context.outputs) {
     known.resolve(facts);
     sanitize(facts);

@@ -62,7 +62,7 @@ inline std::span<const Use> first_uses(Value value) {
 inline bool may_be_buffer(Value value) {
   for (const auto& [reader, index] : first_uses(value)) {
     if (reader->is("Cast") && may_be_buffer(reader->output())) return true;
-    if ((index == 3 || index == 4) && reader->is("com.microsoft::GroupQueryAttention")) return true;
+    if (reader->is("com.microsoft::GroupQueryAttention") && role_of({reader, index}) == Parameter::Role::Past) return true;
   }
   return false;
 }

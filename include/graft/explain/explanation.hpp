@@ -2,6 +2,7 @@
 // What `explain` finds out. Nodes are those of the model that was explained, and are valid until it changes.
 
 #include <graft/ir/node.hpp>
+#include <graft/cleanup/all.hpp>
 #include <graft/passes/float16/options.hpp>
 #include <graft/rewrite/report.hpp>
 #include <graft/targets/target.hpp>
@@ -19,6 +20,8 @@ struct ExplainOptions {
   std::string node{};
   /// As for `optimize`.
   std::optional<Float16Options> float16{};
+  RuleSet cleanup = cleanup::all();
+  bool continues_after_bugs = false;
 };
 
 /// Where a rule fired, refused or nearly matched.

@@ -36,12 +36,13 @@ class LiftFinder {
     std::string flag = target.name == options_->target.name ? "" : "--target " + target.name;
     if (!assumption.empty()) flag += fmt::format("{}--assume {}", flag.empty() ? "" : " ", assumption);
     if (!fired_with_.find(flag)) {
-      List<std::string> assumptions = options_->assumptions;
-      if (!assumption.empty()) assumptions.push_back(assumption);
+      OptimizeOptions lifted = trace_->options();
+      lifted.target = target;
+      if (!assumption.empty()) lifted.assumptions.push_back(assumption);
       Model model = copy_of(trace_->canonical());
       Set<std::string>& fired = fired_with_[flag];
       for (const Report::Event& event :
-           optimize(model, *rules_, OptimizeOptions{target, assumptions, trace_->options().float16}).fired) {
+           optimize(model, *rules_, lifted).fired) {
         if (!event.matched_origins.empty()) fired.add(fmt::format("{} {}", event.rule, event.matched_origins[0]));
       }
     }

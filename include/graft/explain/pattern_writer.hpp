@@ -47,8 +47,9 @@ inline List<std::string> attribute_names(Node node) {
   if (node->is("Cast")) return {"to"};
   List<std::string> names;
   for (const Attribute& written : node->attributes) names.push_back(written.name);
-  for (const AttributeRow& row : rows_of(node->op).attributes) {
-    if (!names.contains(row.name) && attribute(node, row.name)) names.push_back(row.name);
+  const OperatorSchema* schema = schema_of(node);
+  for (const AttributeSchema& known : schema ? schema->attributes : List<AttributeSchema>{}) {
+    if (!names.contains(known.name) && attribute(node, known.name)) names.push_back(known.name);
   }
   return names;
 }
@@ -167,8 +168,8 @@ class PatternWriter {
     Ints attribute_inputs;
     for (const std::string& name : attribute_names(node)) {
       const std::string source = agreed(node, [&](Node twin) { return attr_source(twin, name); });
-      const AttributeRow* row = find_attribute_row(node->op, name, node->graph()->opset());
-      if (source.empty() && (!row || row->input < 0))
+      const auto input = input_for_attribute(node->op, name, node->graph()->opset());
+      if (source.empty() && !input)
         source_ += fmt::format("// The attribute {:?} of {:?} is left to the rule.\n", name, node->op);
       if (source.empty()) continue;
       attributes.push_back(source);

@@ -3,7 +3,7 @@
 
 #include <graft/match/approximate.hpp>
 #include <graft/rewrite/blame.hpp>
-#include <graft/rewrite/rule.hpp>
+#include <graft/rewrite/stages.hpp>
 
 namespace graft::detail {
 
@@ -27,10 +27,12 @@ class Claims {
   Set<Node> claimed_;
 };
 
-/// Of rules with one pattern, the last is the general one, and speaks for all.
+/// Of rules with one pattern, the one that runs last is the general one, and speaks for all.
 inline bool speaks_for_its_pattern(const AnyRule& rule, const RuleSet& rules, const Target& target) {
   const AnyRule* last = nullptr;
-  for (const AnyRule& other : rules) last = other.pattern == rule.pattern && other.is_for(target) ? &other : last;
+  for (const RuleGroup& group : groups_of(rules)) {
+    for (const AnyRule* other : group) last = other->pattern == rule.pattern && other->is_for(target) ? other : last;
+  }
   return last == &rule;
 }
 

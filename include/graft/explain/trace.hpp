@@ -25,9 +25,10 @@ class Trace {
   Trace(const Model& model, const RuleSet& rules, const ExplainOptions& options)
       : originals_(all_nodes(model)),
         canonical_(copy_of(model)),
-        options_{options.target, options.assumptions, options.float16} {
+        options_{.target = options.target, .assumptions = options.assumptions, .float16 = options.float16, .cleanup = options.cleanup, .continues_after_bugs = options.continues_after_bugs} {
     track_origins(canonical_);
-    canonicalize(canonical_);
+    Simplifier simplifier(options.cleanup);
+    canonicalize_with(canonical_, simplifier);
     if (options_.float16) drop_removed_names(model, *options_.float16);
     optimized_ = copy_of(canonical_);
     report_ = optimize(optimized_, rules, options_);

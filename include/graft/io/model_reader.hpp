@@ -4,7 +4,7 @@
 #include <graft/io/declarations.hpp>
 #include <graft/io/tensor_reader.hpp>
 #include <graft/ir/model.hpp>
-#include <graft/schema/operators.hpp>
+#include <graft/schema/registry.hpp>
 
 namespace graft::detail {
 
@@ -224,7 +224,7 @@ class ModelReader {
     node.attributes.reserve(attributes.size());
     for (const std::string_view bytes : attributes)
       node.attributes.push_back(read_attribute(bytes, graph, &node, scope));
-    if (has_unknown_form(&node)) node.op.insert(0, "::");  // so it passes through as an unknown operator
+    if (has_unknown_form(&node, newest_opset)) node.op.insert(0, "::");  // so it passes through as an unknown operator
     if (node.is("Constant") && node.attributes.size() == 1 && node.output()) {
       graph.edit(node.output()).tensor = constant_of(node.attributes[0]);
       scope.constants.push_back(node.output());

@@ -250,6 +250,13 @@ class NodeData {
 
 namespace detail {
 
+/// Marks a node that the clean-up made as standing for `original`.
+inline void name_after(NodeData& made, Node original) {
+  made.name = original->name;
+  made.written_as = original->describe();
+  made.provenance.merge(original->provenance);
+}
+
 /// `[2,4] from Transpose "t"`
 inline std::string shape_and_origin(Value value) {
   return fmt::format("{} from {}", to_string(value->shape()),

@@ -6,14 +6,7 @@
 
 namespace graft::detail {
 
-inline bool is_commutative(Node node) {
-  static constexpr std::array<std::string_view, 13> ops{
-      "Add", "Mul", "And", "Or", "Xor", "Equal", "Min", "Max", "Sum", "Mean", "BitwiseAnd", "BitwiseOr", "BitwiseXor"};
-  for (const std::string_view op : ops) {
-    if (node->is(op)) return node->inputs().size() == 2;
-  }
-  return false;
-}
+inline bool is_commutative(Node node) { return node->inputs().size() == 2 && has_trait(node, Trait::Commutative); }
 
 inline bool scalar_matches(const Term& term, Value value) {
   const auto number = value->scalar();
@@ -57,9 +50,7 @@ inline bool attribute_matches(const Term& term, Node node) {
 /// Whether one of the Op's Attr parts reads this input.
 inline bool read_as_attribute(const Term& op, Node node, size_t input) {
   for (const Term* part : op.parts) {
-    if (part->kind != Term::Kind::Attr) continue;
-    const AttributeRow* row = find_attribute_row(node->op, part->name, node->graph()->opset());
-    if (row && std::cmp_equal(row->input, input)) return true;
+    if (part->kind == Term::Kind::Attr && input_for_attribute(node->op, part->name, node->graph()->opset()) == input) return true;
   }
   return false;
 }
@@ -122,6 +113,9 @@ class RootIndex {
   bool admits(Node node) const {
     return any_ || std::any_of(ops_.begin(), ops_.end(), [&](std::string_view op) { return node->is(op); });
   }
+
+  bool admits_any() const { return any_; }
+  const List<std::string_view>& ops() const { return ops_; }
 
  private:
   void add(const Term& term) {

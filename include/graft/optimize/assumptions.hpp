@@ -45,11 +45,13 @@ inline List<Report::Assumption> assumptions_of(const Model& model, const RuleSet
   return made;
 }
 
-/// Inputs from 12 on came to GroupQueryAttention after the oldest tested release.
+/// The inputs after `head_sink` came to GroupQueryAttention after the oldest tested release.
 inline bool has_newer_operator(const Model& model) {
+  constexpr std::string_view gqa = "com.microsoft::GroupQueryAttention";
+  const size_t last_old_input = input_index(find_schema(gqa), gqa, "head_sink");
   for (const Graph* graph : model.graphs()) {
     for (Node node : graph->nodes()) {
-      if (node->inputs().size() > 12 && node->op.ends_with("com.microsoft::GroupQueryAttention")) return true;
+      if (node->op.ends_with(gqa) && node->inputs().size() > last_old_input + 1) return true;
     }
   }
   return false;

@@ -35,6 +35,10 @@ struct OptimizeOptions {
   /// Sees each rewrite before it is made.
   std::function<void(const Proposal&)> check{};
   Progress progress{};
+  /// The rules that run with each clean-up. They get no target and no assumption, and the report only counts them.
+  RuleSet cleanup = cleanup::all();
+  /// As for `rewrite`.
+  bool continues_after_bugs = false;
 };
 
 namespace detail {
@@ -51,63 +55,80 @@ inline size_t count_computing_nodes(const Graph& graph) {
   return count;
 }
 
-/// Rewrites, and adds what happened to the report of the steps before.
-inline bool rewrite_further(Model& model, const RuleSet& rules, const OptimizeOptions& options, Report& report) {
-  Report more = rewrite(
-      model, rules, {options.target, canonicalize, raise_opset, options.assumptions, options.check, options.progress});
-  report.nodes_after = more.nodes_after;
-  report.refused = std::move(more.refused);
-  report.kept = std::move(more.kept);
-  for (Report::Event& event : more.fired) report.fired.push_back(std::move(event));
-  report.notes.append(more.notes);
-  return !more.fired.empty();
-}
+/// The steps of one `optimize` that rewrite the model. Each adds to the report.
+class Optimizer {
+ public:
+  Optimizer(Model& model, const OptimizeOptions& options, Report& report)
+      : model_(&model), options_(&options), report_(&report), simplifier_(options.cleanup) {}
 
-/// The nodes that would become one of the operators that are to stay in float32. A trial on a copy shows them.
-inline List<Node> parts_of_float32_ops(const Model& model, const RuleSet& rules, const OptimizeOptions& options,
-                                       Float16Options float16) {
-  Map<NodeId, Node> originals;
-  for (const Graph* graph : model.graphs()) {
-    for (Node node : graph->nodes()) originals.add(node->id(), node);
+  /// Returns whether a rule fired.
+  bool rewrite(const RuleSet& rules) {
+    const auto clean_up = [this](Model& model) { canonicalize_with(model, simplifier_); };
+    Report more = graft::rewrite(*model_, rules, {options_->target, clean_up, raise_opset, options_->assumptions, options_->check,
+                                  options_->progress, options_->continues_after_bugs});
+    report_->nodes_after = more.nodes_after;
+    report_->refused = std::move(more.refused);
+    report_->kept = std::move(more.kept);
+    report_->bugs = std::move(more.bugs);
+    for (Report::Event& event : more.fired) report_->fired.push_back(std::move(event));
+    report_->notes.append(more.notes);
+    report_->cleaned = simplifier_.tallies();
+    return !more.fired.empty();
   }
-  Model trial = copy_of(model);
-  track_origins(trial);
-  float16.overflows = {};
-  convert_canonical(trial, float16);
-  Report ignored;
-  rewrite_further(trial, rules, {options.target, options.assumptions}, ignored);
-  List<Node> parts;
-  for (const Graph* graph : trial.graphs()) {
-    for (Node node : graph->nodes()) {
-      if (!float16.float32_ops.contains(std::string(node->op_type()))) continue;
-      for (const NodeId origin : node->provenance.origins) parts.push_back(originals[origin]);
+
+  void convert_to_float16(const RuleSet& rules, Float16Options float16) {
+    check_names(*model_, float16);
+    RuleSet early;
+    for (const AnyRule& rule : rules) {
+      if (rule.precedes_float16) early.push_back(rule);
     }
+    rewrite(early);
+    const List<Node> parts = float16.float32_ops.empty() ? List<Node>{} : parts_of_float32_ops(rules, float16);
+    for (const Target::Form& form : options_->target.forms) {
+      if (!options_->target.runs(form.name, ElementType::Float16)) float16.float32_ops.push_back(form.name);
+    }
+    for (const Float16Note& note : convert_canonical(*model_, float16, simplifier_, parts))
+      report_->notes.push_back({"fp16", note.node, note.scope, note.text});
   }
-  return parts;
-}
 
-inline void convert_for_target(Model& model, const RuleSet& rules, const OptimizeOptions& options,
-                               Float16Options float16, Report& report) {
-  check_names(model, float16);
-  RuleSet early;
-  for (const AnyRule& rule : rules) {
-    if (rule.precedes_float16) early.push_back(rule);
+ private:
+  /// The nodes that would become one of the operators that are to stay in float32. A trial on a copy shows them.
+  List<Node> parts_of_float32_ops(const RuleSet& rules, Float16Options float16) const {
+    Map<NodeId, Node> originals;
+    for (const Graph* graph : model_->graphs()) {
+      for (Node node : graph->nodes()) originals.add(node->id(), node);
+    }
+    Model trial = copy_of(*model_);
+    track_origins(trial);
+    OptimizeOptions unwatched = *options_;
+    unwatched.check = {};
+    unwatched.progress = {};
+    float16.overflows = {};
+    Report ignored;
+    Optimizer optimizer(trial, unwatched, ignored);
+    convert_canonical(trial, float16, optimizer.simplifier_);
+    optimizer.rewrite(rules);
+    List<Node> parts;
+    for (const Graph* graph : trial.graphs()) {
+      for (Node node : graph->nodes()) {
+        if (!float16.float32_ops.contains(std::string(node->op_type()))) continue;
+        for (const NodeId origin : node->provenance.origins) parts.push_back(originals[origin]);
+      }
+    }
+    return parts;
   }
-  rewrite_further(model, early, options, report);
-  const List<Node> parts =
-      float16.float32_ops.empty() ? List<Node>{} : parts_of_float32_ops(model, rules, options, float16);
-  for (const Target::Form& form : options.target.forms) {
-    if (!options.target.runs(form.name, ElementType::Float16)) float16.float32_ops.push_back(form.name);
-  }
-  for (const Float16Note& note : convert_canonical(model, float16, parts))
-    report.notes.push_back({"fp16", note.node, note.scope, note.text});
-}
+
+  Model* model_;
+  const OptimizeOptions* options_;
+  Report* report_;
+  Simplifier simplifier_;
+};
 
 inline void note_foreign_operators(const Model& model, const Target& target, Report& report) {
   Set<std::string> seen;
   for (const Graph* graph : model.graphs()) {
     for (Node node : graph->nodes()) {
-      if (find_operator(node) || node->callee || !seen.add(node->op)) continue;
+      if (is_standard(node) || node->callee || !seen.add(node->op)) continue;
       report.notes.push_back({target.name, node->describe(), node->provenance.scope,
                               fmt::format("{:?} came with the model and is not standard", node->op)});
     }
@@ -116,21 +137,22 @@ inline void note_foreign_operators(const Model& model, const Target& target, Rep
 
 }  // namespace detail
 
-/// `rewrite`, with the model brought to its canonical form before and after each rule, and its opset raised where the
+/// `rewrite`, with the model brought to its canonical form first and after each group of rules, and its opset raised where the
 /// target allows that and a rule needs it. The model then declares its inferred shapes.
 inline Report optimize(Model& model, const RuleSet& rules, const OptimizeOptions& options) {
   Report report;
   report.nodes_before = model.count_nodes();
   const size_t computing_before = detail::count_computing_nodes(model.graph());
   detail::promise_sizes(model, rules, options.assumptions);
-  if (options.float16) detail::convert_for_target(model, rules, options, *options.float16, report);
-  detail::rewrite_further(model, rules, options, report);
+  detail::Optimizer optimizer(model, options, report);
+  if (options.float16) optimizer.convert_to_float16(rules, *options.float16);
+  optimizer.rewrite(rules);
   // A second run would not know what removed nodes implied about the inputs, so the end must hold without that too.
   while (detail::has_proven_sizes(model)) {
     model.promised_sizes = {};
     infer_shapes(model);
     detail::promise_sizes(model, rules, options.assumptions);
-    if (!detail::rewrite_further(model, rules, options, report)) break;
+    if (!optimizer.rewrite(rules)) break;
   }
   if (options.target.is_standard) detail::note_foreign_operators(model, options.target, report);
   if (const int64_t opset = model.graph().opset(); opset > detail::newest_opset) {

@@ -2,7 +2,7 @@
 
 #include <graft/analysis/liveness.hpp>
 #include <graft/ir/model.hpp>
-#include <graft/schema/shape_rules.hpp>
+#include <graft/schema/registry.hpp>
 
 namespace graft {
 

@@ -3,7 +3,7 @@
 #include <bit>
 
 #include <graft/ir/model.hpp>
-#include <graft/schema/shape_rules.hpp>
+#include <graft/schema/registry.hpp>
 #include <graft/support/map.hpp>
 
 namespace graft {
@@ -98,15 +98,14 @@ inline void merge_duplicate_constants(Graph& graph) {
 
 /// Equal exactly for nodes that compute the same. A node that must stay by itself has a key of its own.
 inline std::string node_key(Node node) {
-  if (!is_known(node) || is_random(node)) return std::to_string(node->id());
+  if (!is_known(node) || has_trait(node, Trait::Random)) return std::to_string(node->id());
   std::string key;
   key.reserve(128);
   key.append(node->op).push_back('(');
   for (Value output : node->outputs()) key += output ? '1' : '0';
   append_bytes(key, static_cast<const void*>(node->inputs().data()), node->inputs().size() * sizeof(uintptr_t));
   // Two layers with equal weights stay two, so that an adapter can change one.
-  if ((node->is("MatMul") || node->is("Gemm") || node->op.ends_with("Conv")) && node->input(1) &&
-      node->input(1)->constant())
+  if (has_trait(node, Trait::Layer) && node->input(1) && node->input(1)->constant())
     append_bytes(key, node->provenance.scope.data(), node->provenance.scope.size());
   List<std::string> attributes;
   for (const Attribute& attribute : node->attributes) {

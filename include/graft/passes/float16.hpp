@@ -37,13 +37,12 @@ inline void check_names(const Model& model, const Float16Options& options) {
     if (!has_node(model, name)) throw Error("the model has no node {:?}", name);
   }
   List<std::string> known;
-  for (const half::Row& row : half::rows) known.append(operators_of(row));
   for (const Graph* graph : model.graphs()) {
     for (Node node : options.float32_ops.empty() ? List<Node>{} : graph->nodes())
       known.push_back(std::string(node->op_type()));
   }
   for (const std::string& op : options.float32_ops) {
-    if (first_opset(op) == 0 && !known.contains(op) && !known.contains("com.microsoft::" + op))
+    if (!find_schema(op) && !find_schema("com.microsoft::" + op) && !known.contains(op))
       throw Error("there is no operator {:?}", op);
   }
   if (const int64_t opset = model.graph().opset(); opset > 0 && opset < 7)
@@ -51,8 +50,8 @@ inline void check_names(const Model& model, const Float16Options& options) {
 }
 
 /// For a canonical model. The nodes in `also_kept` stay in float32 too.
-inline List<Float16Note> convert_canonical(Model& model, const Float16Options& options,
-                                           const List<Node>& also_kept = {}) {
+inline List<Float16Note> convert_canonical(Model& model, const Float16Options& options, Simplifier& simplifier,
+ const List<Node>& also_kept = {}) {
   using namespace half;
   const Values misfits = options.overflows ? options.overflows(model) : Values{};
   Plan plan{Flow(model)};
@@ -80,7 +79,7 @@ inline List<Float16Note> convert_canonical(Model& model, const Float16Options& o
     if (!plan.is_half(node) && is_inner && is_float32(node->output())) ++left;
   }
   Converter(model, plan, guard).run();
-  canonicalize(model);
+  canonicalize_with(model, simplifier);
   plan.notes.insert(plan.notes.begin(),
                     {"", "", fmt::format("converted {}, and left {} in float32", counted(converted, "node"), left)});
   return plan.notes;
@@ -92,8 +91,10 @@ inline List<Float16Note> convert_canonical(Model& model, const Float16Options& o
 /// ruin stays in float32, as docs/float16.md lists. Throws, with the model as it was, on a name that it does not have.
 inline List<Float16Note> convert_to_float16(Model& model, const Float16Options& options = {}) {
   detail::check_names(model, options);
-  canonicalize(model);
-  return detail::convert_canonical(model, options);
+  const RuleSet rules = cleanup::all();
+  detail::Simplifier simplifier(rules);
+  detail::canonicalize_with(model, simplifier);
+  return detail::convert_canonical(model, options, simplifier);
 }
 
 }  // namespace graft

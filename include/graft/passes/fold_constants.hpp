@@ -1,6 +1,6 @@
 #pragma once
 
-#include <graft/kernels/evaluate.hpp>
+#include <graft/passes/evaluate.hpp>
 #include <graft/passes/duplicates.hpp>
 #include <graft/passes/graph_sink.hpp>
 
@@ -16,23 +16,23 @@ class Folder {
     for (Node node : Walk(*graph_)) {
       if (node->is_erased()) continue;
       const bool stale = is_stale(node);
-      if (!(stale || may_gain(node)) || !find_operator(node) || is_random(node)) continue;
+      if (!(stale || may_gain(node)) || !is_standard(node)) continue;
       if (stale) refine(node);
-      if (!fold_from_facts(node)) evaluate(node);
+      if (!fold_from_facts(node)) fold(node);
     }
   }
 
  private:
   /// A result up to this size is always stored.
   static constexpr size_t small_bytes = 512;
-  /// A larger result than its inputs is not even considered beyond this size.
-  static constexpr size_t most_transient_bytes = size_t{1} << 28U;
 
   /// A value that could be a constant. One that is too large to store may still lead to one that is not.
   struct Known {
     Tensor tensor;
     size_t frees = 0;  // bytes of constants that go once nothing reads this value
     Provenance provenance{};
+    /// Reading it runs a kernel that has not run yet, and may throw.
+    bool is_deferred = false;
   };
 
   /// A quick no for most nodes of a graph that is folded already.
@@ -97,12 +97,12 @@ class Folder {
     return true;
   }
 
-  void evaluate(Node node) {
+  void fold(Node node) {
     for (Value input : node->inputs()) {
       if (input && !input->constant() && !pending_.find(input)) return;
     }
-    const FoldKernel kernel = find_kernel(node->op);
-    if (!kernel) return;
+    const OperatorSchema::Gaps& gaps = schema_of(node)->gaps;
+    if (!gaps.folding.empty() || !gaps.kernel.empty() || is_unread(node)) return;
     List<Tensor> inputs;
     Known origin;  // the largest input is the principal source
     for (size_t index = 0; index < node->inputs().size(); ++index) {
@@ -110,6 +110,7 @@ class Folder {
       const std::optional<Known> operand = input ? known(input) : Known{};
       if (!operand) return;
       inputs.push_back(operand->tensor);
+      origin.is_deferred = origin.is_deferred || operand->is_deferred;
       if (!input || std::count(node->inputs().begin(), node->inputs().begin() + index, input) > 0) continue;
       if (only_read_by(input, node)) origin.frees += operand->frees;
       Provenance other = operand->provenance;
@@ -119,14 +120,29 @@ class Folder {
       }
       if (is_float(operand->tensor.type()) && operand->tensor.count() > 1) origin.provenance.add_sources(other);
     }
-    const List<Tensor> results = run_kernel(kernel, node, inputs, std::max(origin.frees, most_transient_bytes));
-    size_t bytes = 0;
-    for (const Tensor& result : results) bytes += result.byte_size();
+    try {
+      keep_results(node, inputs, origin);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the runtime will compute it, or report it
+    }
+  }
+
+  /// Throws, and changes nothing, unless every output can be computed.
+  void keep_results(Node node, const List<Tensor>& inputs, const Known& origin) {
+    // TorchScript's repeat_interleave makes its indices by NonZero. Inference counts only a short list's non-zeros.
+    const bool is_wanted = node->is("NonZero") && !inferred_results(node).empty();
+    const size_t storable_bytes = is_wanted ? most_eager_bytes : std::max(small_bytes, origin.frees);
+    auto [results, is_deferred] = evaluate(node, inputs, storable_bytes);
+    is_deferred = is_deferred || origin.is_deferred;
+    const size_t bytes = bytes_in(results);
+    const bool stores = bytes <= storable_bytes && (!is_deferred || bytes <= most_eager_bytes);
+    for (size_t index = 0; Tensor& result : results) {
+      require(agrees_with_facts(result, node->output(index++)), "the kernel disagrees with inference");
+      if (stores && is_deferred) result = Tensor::from_bytes(result.type(), result.shape(), std::string(result.read().text()));
+    }
     for (size_t index = 0; index < results.size(); ++index) {
-      Known result{results[index], results.size() == 1 ? origin.frees : 0, origin.provenance};
+      Known result{results[index], results.size() == 1 ? origin.frees : 0, origin.provenance, is_deferred};
       if (result.tensor.shape() != origin.tensor.shape() || node->is("Transpose")) result.provenance.slices = {};
-      // Inference counts only a short list's non-zeros. TorchScript's repeat_interleave makes its indices so.
-      if (bytes <= std::max(small_bytes, origin.frees) || node->is("NonZero")) {
+      if (stores) {
         store(node->output(index), result.tensor, result.provenance);
       } else {
         pending_.add(node->output(index), result);
@@ -134,21 +150,13 @@ class Folder {
     }
   }
 
-  /// Empty unless every output can be computed.
-  static List<Tensor> run_kernel(const FoldKernel& kernel, Node node, const List<Tensor>& inputs, size_t most_bytes) {
-    List<Tensor> results;
-    for (Value output : node->outputs()) {
-      if (!output || !output->has_shape() || !is_arithmetic(output->type())) return {};
-      const auto shape = to_ints(output->shape());
-      if (!shape || count_elements(*shape).value_or(SIZE_MAX) > most_bytes / (bits_of(output->type()) / 8)) return {};
-      try {
-        results.push_back(kernel({node, inputs, results.size(), output->type(), *shape}));
-      } catch (const Error&) {
-        return {};  // the runtime will compute it, or report it
-      }
-      if (results.back().shape() != *shape || results.back().type() != output->type()) return {};
-    }
-    return results;
+  static bool agrees_with_facts(const Tensor& result, Value output) {
+    if (!output || !is_arithmetic(result.type())) return false;
+    if (output->type() != ElementType::Unknown && output->type() != result.type()) return false;
+    bool agrees = !output->has_shape() || output->rank() == result.rank();
+    for (size_t axis = 0; agrees && output->has_shape() && axis < result.rank(); ++axis)
+      agrees = output->shape()[axis].constant().value_or(result.shape()[axis]) == result.shape()[axis];
+    return agrees;
   }
 
   Value store(Value output, const Tensor& tensor, const Provenance& provenance) {

@@ -19,15 +19,6 @@ class GraphSink final : public NodeSink {
   }
   Value make_constant(Tensor tensor) override { return graph_->add_constant(std::move(tensor)); }
 
-  /// Marks the node that made `value` as standing for `original`.
-  Value derived(Value value, Node original) {
-    NodeData& node = graph_->edit(value->producer());
-    node.name = original->name;
-    node.written_as = original->describe();
-    node.provenance.merge(original->provenance);
-    return value;
-  }
-
   /// Replaces a value by a new one, and erases what that leaves unread.
   void succeed(Value original, Value heir) {
     graph_->inherit(heir, original);

@@ -74,7 +74,7 @@ inline Value write_view(const Values& chain, size_t source, const ViewPlan& plan
     Node alike = nullptr;  // messages name the first node with its operator, unless it ends the chain
     for (size_t index = source; index-- > 0;) {
       Node original = chain[index]->producer();
-      sink.derived(value, original);
+      name_after(graph.edit(value->producer()), original);
       if (original->op == value->producer()->op && (!alike || shape == chain[0]->shape())) alike = original;
     }
     if (alike) graph.edit(value->producer()).written_as = alike->describe();
@@ -143,7 +143,7 @@ inline Value merge_view(Graph& graph, Node node, GraphSink& sink, SizesSoFar& si
 /// the same way, which may be none.
 inline void merge_views(Model& model) {
   detail::visit_with_sizes(model, [](Graph& graph, Node node, detail::GraphSink& sink, detail::SizesSoFar& sizes) {
-    const bool applies = is_view(node) && detail::find_operator(node) && !node->output()->uses().empty();
+    const bool applies = is_view(node) && detail::is_standard(node) && !node->output()->uses().empty();
     return applies ? detail::merge_view(graph, node, sink, sizes) : nullptr;
   });
 }

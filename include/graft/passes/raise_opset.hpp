@@ -21,7 +21,7 @@ class Upgrade {
             "its inputs have another meaning there");
     require(!(op_ == "Erf" && passes(13) && is_integer(node->output()->type())), "it no longer takes integers");
     require(!(op_ == "Dropout" && passes(10) && node->output(1)), "its mask has another type there");
-    require(!(has_word(without_kernels_from_22, op_) && passes(22)) && !(op_ == "Swish" && passes(25)),
+    require(!(words_of(without_kernels_from_22).contains(op_) && passes(22)) && !(op_ == "Swish" && passes(25)),
             "ONNX Runtime has no kernel for it there");
     if (op_ == "BatchNormalization" && passes(14)) {
       require(node->outputs().size() == 1 && int_attribute(node, "spatial", 1) == 1, "it is training, or not spatial");
@@ -108,22 +108,22 @@ class Upgrade {
 
   void move_attributes_to_inputs() {
     for (Attribute& attribute : std::exchange(attributes_, {})) {
-      const AttributeRow* row = find_attribute_row(op_, attribute.name, to_);
-      if (!row || row->input < 0) {
+      const auto input = input_for_attribute(op_, attribute.name, to_);
+      if (!input) {
         attributes_.push_back(std::move(attribute));
         continue;
       }
       require(attribute.kind != Attribute::Kind::Opaque, "an attribute that the caller supplies is an input there");
       require(attribute.floats.empty() || is_arithmetic(node_->input(0)->type()), "the type of its input is unknown");
-      constants_.push_back({static_cast<size_t>(row->input), attribute_as_input(op_, attribute, node_->input(0))});
+      constants_.push_back({*input, attribute_as_input(op_, attribute, node_->input(0))});
     }
   }
 
   /// An attribute that the old form lacks is an input that the new one would lack.
   void require_inputs() const {
-    const OperatorRow* row = find_operator(op_, to_);
-    for (size_t index = 0; row && std::cmp_less(index, row->least_inputs); ++index) {
-      bool is_given = node_->input(index) || (row->optional_inputs >> index & 1U) != 0;
+    const OperatorSchema* schema = find_schema(op_, to_);
+    for (size_t index = 0; schema && index < schema->least_inputs(); ++index) {
+      bool is_given = node_->input(index) || schema->inputs[index].is_optional;
       for (const auto& constant : constants_) is_given = is_given || constant.first == index;
       require(is_given, "it lacks an attribute");
     }
@@ -169,7 +169,7 @@ inline void raise_opset(Model& model, int64_t version) {
       if (value->pinned) throw Error("the model has training graphs");
     }
     for (Node node : graph->nodes()) {
-      if (detail::find_operator(node)) {
+      if (detail::is_standard(node)) {
         upgrades.push_back({*graph, node, version});
       } else {
         detail::require_unversioned(node);

@@ -40,7 +40,7 @@ inline Value where_shapes_end(Value value) {
 inline std::string why_shapeless(Value value) {
   Node node = value->producer();
   if (!node) return fmt::format("the input {:?} has no declared shape", value->name);
-  if (!find_operator(node)) return "no shape is known or declared for its result";
+  if (!has_shape_rule(node)) return "no shape is known or declared for its result";
   List<std::string> inputs;
   for (Value input : node->inputs()) {
     if (input && input->has_shape()) inputs.push_back(shape_and_origin(input));
@@ -49,8 +49,8 @@ inline std::string why_shapeless(Value value) {
 }
 
 /// Sets the event's reason, and its node if the error tells of one.
-inline void blame(const std::exception& error, const Staging* staging, Report::Event& event) {
-  event.reason = dynamic_cast<const Error*>(&error) ? error.what() : fmt::format("the rule threw {:?}", error.what());
+inline void blame(const Error& error, const Staging* staging, Report::Event& event) {
+  event.reason = error.what();
   Node node = nullptr;
   const auto* laid = dynamic_cast<const NodeError*>(&error);
   if (laid) node = laid->culprit.node;

@@ -2,7 +2,7 @@
 
 #include <graft/analysis/layout.hpp>
 #include <graft/rewrite/staging.hpp>
-#include <graft/targets/target.hpp>
+#include <graft/targets/builtin.hpp>
 
 namespace graft {
 
@@ -117,6 +117,16 @@ class Builder {
   Value op(std::string name, Values inputs, const Attributes& attributes = {}) {
     return staging_->stage(std::move(name), std::move(inputs), attributes, 1).output();
   }
+  /// With the inputs by name. It is a template only so that `{}` means the form above.
+  template <class = void>
+  Value op(const std::string& name, const NamedInputs& inputs, const Attributes& attributes = {}) {
+    return op(name, inputs.positional(name, opset()), attributes);
+  }
+  template <class = void>
+  Values op_with_outputs(const std::string& name, const NamedInputs& inputs, size_t outputs,
+                         const Attributes& attributes = {}, const List<size_t>& omitted = {}) {
+    return op_with_outputs(name, inputs.positional(name, opset()), outputs, attributes, omitted);
+  }
   /// The outputs listed in `omitted` are left out, and are null.
   Values op_with_outputs(std::string name, Values inputs, size_t outputs, const Attributes& attributes = {},
                          const List<size_t>& omitted = {}) {
@@ -154,6 +164,13 @@ class Builder {
       if (output && output != staging_->match().root()) replace(output, outputs[output->output_index()]);
     }
     return outputs[staging_->match().root()->output_index()];
+  }
+
+  /// The same, with only these inputs changed.
+  template <class = void>
+  Value redo_root(const NamedInputs& changed) {
+    Node old = staging_->match().root()->producer();
+    return redo_root(changed.positional(old->op, opset(), old->inputs()));
   }
 
   Value constant(Tensor tensor) { return staging_->make_constant(std::move(tensor)); }

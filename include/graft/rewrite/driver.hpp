@@ -3,8 +3,9 @@
 #include <graft/match/find.hpp>
 #include <graft/rewrite/blame.hpp>
 #include <graft/rewrite/report.hpp>
-#include <graft/rewrite/rule.hpp>
+#include <graft/rewrite/rule_body.hpp>
 #include <graft/rewrite/termination.hpp>
+#include <graft/rewrite/worklist.hpp>
 #include <graft/support/progress.hpp>
 
 namespace graft {
@@ -21,7 +22,7 @@ struct Proposal {
 
 struct RewriteOptions {
   Target target = builtin_targets()[0];
-  /// Runs first, and after each rule that fired, so that every rule sees a clean graph. `graft::canonicalize` fits.
+  /// Runs first, and after each group of rules in which one fired. `graft::canonicalize` fits.
   std::function<void(Model&)> clean_up{};
   /// Lets rules use operators up to the target's `highest_opset`. `graft::raise_opset` fits.
   std::function<void(Model&, int64_t)> raise_opset{};
@@ -29,8 +30,10 @@ struct RewriteOptions {
   List<std::string> assumptions{};
   /// Sees each rewrite before it is made. What it throws ends the rewriting, without that rewrite.
   std::function<void(const Proposal&)> check{};
-  /// Hears of each rule before it is tried.
+  /// Called before each rule is tried.
   Progress progress{};
+  /// A Bug in a rule's body then leaves that place as it was and goes into the report, in place of being thrown.
+  bool continues_after_bugs = false;
 };
 
 namespace detail {
@@ -42,6 +45,7 @@ class Driver {
 
   Report run(const RuleSet& rules) {
     require_facts(model_->graph());
+    const List<RuleGroup> groups = groups_of(rules);
     report_.nodes_before = model_->count_nodes();
     clean_up();
     // The round in which nothing fires proves the fixed point, and its refusals are the ones that stand.
@@ -49,13 +53,17 @@ class Driver {
       before_round = report_.fired.size();
       report_.refused = {};
       report_.kept = {};
+      report_.bugs = {};
       refusals_at_ = {};
-      for (const AnyRule& rule : rules) {
-        const size_t before_rule = report_.fired.size();
-        if (options_->progress)
-          options_->progress(std::string(rule.name), static_cast<size_t>(&rule - rules.begin()), rules.size());
-        if (rule.is_for(options_->target) && may_occur(*rule.pattern, operators())) drain(rule);
-        if (report_.fired.size() > before_rule) clean_up();
+      for (size_t done = 0; const RuleGroup& group : groups) {
+        RuleGroup candidates;
+        for (const AnyRule* rule : group) {
+          if (options_->progress) options_->progress(std::string(rule->name), done++, rules.size());
+          if (rule->is_for(options_->target) && may_occur(*rule->pattern, operators())) candidates.push_back(rule);
+        }
+        const size_t before_group = report_.fired.size();
+        if (!candidates.empty()) drain(candidates);
+        if (report_.fired.size() > before_group) clean_up();
       }
       if (report_.fired.size() > before_round) termination_.after_round(*model_, report_, before_round);
     }
@@ -81,20 +89,11 @@ class Driver {
     if (options_->clean_up) options_->clean_up(*model_);
   }
 
-  /// Readers come before their producers, so a pattern with optional outer parts takes all that it can.
-  /// After a rewrite, only its new nodes and their readers are looked at again.
-  void drain(const AnyRule& rule) {
-    const RootIndex index(*rule.pattern);
+  void drain(const RuleGroup& rules) {
+    const Worklist worklist(rules);
     for (Graph* graph : model_->graphs()) {
       const size_t first_refusal = report_.refused.size();
-      List<Node> worklist = graph->nodes();
-      while (!worklist.empty()) {
-        Node node = Walk::take_last(worklist);
-        if (node->graph() != graph || node->is_exit() || !index.admits(node)) continue;
-        for (Value root : node->outputs()) {
-          if (root && !node->is_erased() && !root->uses().empty()) worklist.append(try_rule(rule, *graph, root));
-        }
-      }
+      worklist.drain(*graph, [&](const AnyRule& rule, Value root) { return try_rule(rule, *graph, root); });
       std::reverse(report_.refused.begin() + first_refusal, report_.refused.end());
     }
   }
@@ -108,7 +107,7 @@ class Driver {
     List<std::string> notes{};
 
     /// The first reason is the one that is reported.
-    void refuse(const std::exception& error, const Staging* staging = nullptr) {
+    void refuse(const Error& error, const Staging* staging = nullptr) {
       if (refusals++ == 0) blame(error, staging, event);
     }
   };
@@ -120,12 +119,16 @@ class Driver {
     Staging staging(graph, captures, highest_opset);
     try {
       Builder builder(staging, options_->target, options_->assumptions);
-      staging.finish(rule.rewrite(captures, builder));
+      run_body(rule, captures, builder, staging);
     } catch (const Declined& declined) {
       if (!declined.reason.empty())
         report_.kept.push_back(event_for(rule.name, captures.root(), captures.nodes())).reason = declined.reason;
       return true;
-    } catch (const std::exception& error) {
+    } catch (const RuleBug& bug) {
+      if (!options_->continues_after_bugs) throw;
+      report_.bugs.push_back(event_for(rule.name, captures.root(), captures.nodes())).reason = bug.cause;
+      return true;
+    } catch (const Error& error) {
       if (attempt.refusals == 0) attempt.event = event_for(rule.name, captures.root(), captures.nodes());
       if (const auto* old = dynamic_cast<const OpsetTooOld*>(&error); old && old->version <= highest_opset) {
         attempt.needed_opset = old->version;
@@ -141,7 +144,7 @@ class Driver {
       options_->check(
           {attempt.event, staging.replaced(), staging.replacements(), staging.padding_unspecified, staging.nodes()});
     }
-    attempt.touched = staging.commit();
+    attempt.touched = staging.commit(rule.stage == Stage::Clean);
     model_->padding_unspecified = model_->padding_unspecified || staging.padding_unspecified;
     const Release needed = std::max(Release::parse(model_->needed_release).value_or(Release{}), staging.needed_release);
     if (!options_->target.tested.empty() && needed > options_->target.tested[0].release)
@@ -161,7 +164,7 @@ class Driver {
       Matcher::run(*rule.pattern, root, [&](const Captures& found) { return try_match(rule, graph, found, attempt); });
     } catch (const SearchLimit& limit) {
       if (attempt.refusals == 0) attempt.event = event_for(rule.name, root, {root->producer()});
-      attempt.refuse(Error("{}", limit.what()));
+      attempt.refuse(Refusal("{}", limit.what()));
     }
     if (attempt.needed_opset > graph.opset()) {
       constexpr int64_t lowest_raised = 14;  // the first in which a Reshape keeps a size of 0
@@ -176,7 +179,7 @@ class Driver {
         return {root->producer()};
       } catch (const Error& error) {
         attempt.refusals = 0;
-        attempt.refuse(Error("the opset cannot be raised to {}: {}", attempt.needed_opset, error.what()));
+        attempt.refuse(Refusal("the opset cannot be raised to {}: {}", attempt.needed_opset, error.what()));
       }
     }
     if (attempt.fired || attempt.refusals > 0) record(root, attempt);
@@ -208,8 +211,8 @@ class Driver {
 
 }  // namespace detail
 
-/// Applies the rules, earlier ones first, in every graph and function until none fires.
-/// Throws if that point never comes; the model is then still whole, with the rewrites made so far.
+/// Applies the rules, stage by stage, in every graph and function until none fires.
+/// Throws an Error if that point never comes, and a Bug for a mistake in a rule; the model is then still whole, with the rewrites made so far.
 inline Report rewrite(Model& model, const RuleSet& rules, const RewriteOptions& options = {}) {
   return detail::Driver(model, options).run(rules);
 }

@@ -33,6 +33,11 @@ struct Report {
     List<NodeId> origins_at_fault{};
   };
 
+  struct Tally {
+    std::string rule;
+    size_t count = 0;
+  };
+
   struct Assumption {
     std::string name;
     std::string promise;
@@ -40,7 +45,7 @@ struct Report {
 
   /// In the order in which they happened.
   List<Event> fired;
-  /// The places in the final model where a pattern matches and its rule refuses or throws.
+  /// The places in the final model where a pattern matches and its rule refuses.
   List<Event> refused;
   /// The places that came fused and stay as they are, each with the reason.
   List<Event> kept;
@@ -54,6 +59,10 @@ struct Report {
   List<Assumption> assumptions;
   /// Such as `ONNX Runtime 1.24 or later`; empty for a target without releases.
   std::string needs;
+  /// With `continues_after_bugs`: the places where a rule failed by a mistake of its own. They stay as they were.
+  List<Event> bugs;
+  /// How often each rule of the clean-up fired, if it did. `optimize` fills it in.
+  List<Tally> cleaned;
 
   size_t count(std::string_view rule) const {
     size_t total = 0;

@@ -5,27 +5,54 @@
 
 namespace graft {
 
-/// The base of a rule, which adds `static Value rewrite(const Match<Pattern>&, Builder&)`; with Roots it returns
-/// Values. It may also have a one-line `summary`; `needs`, the form that a target must run for the rule to be tried,
-/// or several, as `A or B`; `assumption`, the name that it passes to `Builder::assume`, with its `promise` in plain
-/// words and, if that concerns the sizes of the inputs, `promised_sizes`; `fused_ops`, the operators that count for it
-/// in
-/// `--require` whoever made them; `is_essential`, if users should
-/// hear of its misses without asking, and before those of other rules; and `precedes_float16`, if it should see the
-/// numbers before a conversion to float16 rounds them.
+/// Where a rule runs. The stages run in this order, again and again until no rule fires.
+enum class Stage : uint8_t {
+  /// After the rules before it in its RuleSet, and before those after it.
+  AsListed,
+  /// Local algebra that only simplifies.
+  Clean,
+  /// Computes new weights from old ones.
+  Weights,
+  /// Turns a spelled-out norm, activation or rotation into one operator.
+  Recognize,
+  /// Fuses a block around those operators, such as attention.
+  Fuse,
+  /// Moves projections, biases and residuals into fused operators.
+  Pack,
+  /// Chooses the order of axes.
+  Layout,
+  /// Respells what is left for a back end.
+  Lower,
+};
+
+/// The base of a rule, which adds `static Value rewrite(const Match<Pattern>&, Builder&)`; with Roots it returns Values.
+/// It may redefine any member below.
 template <Name rule_name, class RulePattern>
 struct Rule {
   static_assert(!rule_name.view().empty(), "graft: a rule needs a name");
   using Pattern = RulePattern;
   static constexpr std::string_view name = rule_name.view();
   static constexpr std::string_view summary{};
+
+  static constexpr Stage stage = Stage::AsListed;
+  /// The names of rules in its stage that must have run, between spaces. Otherwise the order within a stage is open.
+  static constexpr std::string_view follows{};
+  /// Whether it also runs before a conversion to float16 rounds the constants.
+  static constexpr bool precedes_float16 = false;
+
+  /// It is tried only for a target that runs this form, or one of `A or B`, or has a Lowering for this description.
   static constexpr std::string_view needs{};
+  static constexpr std::string_view description{};
+
+  /// The name that it passes to `Builder::assume`, what that means in plain words, and what it implies about sizes.
   static constexpr std::string_view assumption{};
   static constexpr std::string_view promise{};
   static constexpr SizePromises (*promised_sizes)(const Model&) = nullptr;
+
+  /// The operators that `--require` counts for it, whoever made them, between spaces.
   static constexpr std::string_view fused_ops{};
+  /// Whether `optimize` reports its misses without being asked, and `explain` lists them first.
   static constexpr bool is_essential = false;
-  static constexpr bool precedes_float16 = false;
 };
 
 /// A rule without its type, as the driver and the command take it.
@@ -42,8 +69,12 @@ struct AnyRule {
   std::string_view promise{};
   SizePromises (*promised_sizes)(const Model&) = nullptr;
   std::string_view fused_ops{};
+  Stage stage = Stage::AsListed;
+  std::string_view follows{};
+  std::string_view description{};
 
   bool is_for(const Target& target) const {
+    if (!description.empty() && target.lowerings.contains(description)) return true;
     constexpr std::string_view separator = " or ";
     std::string_view rest = needs;
     for (size_t end = rest.find(separator); end != std::string_view::npos; end = rest.find(separator)) {
@@ -76,7 +107,7 @@ template <class... Rules>
 RuleSet rule_set() {
   return {AnyRule{Rules::name, Rules::summary, Rules::needs, Rules::assumption,
                   &detail::checked_pattern<typename Rules::Pattern>(), detail::apply_rule<Rules>, Rules::is_essential,
-                  Rules::precedes_float16, Rules::promise, Rules::promised_sizes, Rules::fused_ops}...};
+                  Rules::precedes_float16, Rules::promise, Rules::promised_sizes, Rules::fused_ops, Rules::stage, Rules::follows, Rules::description}...};
 }
 
 }  // namespace graft

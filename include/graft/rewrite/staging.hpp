@@ -65,14 +65,13 @@ class Staging final : public NodeSink {
     kept.reserve(attributes.size());
     for (const Attribute& attribute : attributes) {
       if (!attribute.graphs.empty()) throw Refusal("a rule cannot make a node with a nested graph");
-      const AttributeRow* row = find_attribute_row(op, attribute.name, graph_->opset());
-      if (!row || row->input < 0) {
+      const auto index = input_for_attribute(op, attribute.name, graph_->opset());
+      if (!index) {
         kept.push_back(attribute);
         continue;
       }
-      const auto index = static_cast<size_t>(row->input);
-      inputs.resize(std::max(inputs.size(), index + 1));
-      inputs[index] = make_constant(attribute_as_input(op, attribute, inputs[0]));
+      inputs.resize(std::max(inputs.size(), *index + 1));
+      inputs[*index] = make_constant(attribute_as_input(op, attribute, inputs[0]));
     }
     while (!inputs.empty() && !inputs.back()) inputs.pop_back();
     NodeData& node = *nodes_.push_back(graph_->stage_node(std::move(op), inputs, std::move(kept), outputs));
@@ -147,8 +146,10 @@ class Staging final : public NodeSink {
     return false;
   }
 
-  /// Returns the nodes that are worth another look.
-  List<Node> commit() {
+  /// Returns the nodes that are worth another look. With `respells`, the new nodes only spell the root in another way,
+  /// so they take its name, and messages name it for them.
+  List<Node> commit(bool respells) {
+    Node root = match_->root()->producer();
     const List<Node> matched = match_->nodes();
     const size_t position = earliest_producer(replaced_)->position();
 
@@ -162,18 +163,20 @@ class Staging final : public NodeSink {
       for (Value input : node->inputs()) ordered = ordered && precedes(input);
     }
     for (size_t i = 0; i < replaced_.size(); ++i) {
+      // TorchScript stores equal weights once, and keeps the other names on Identity nodes.
+      if (root->is("Identity") && replacements_[i]->constant() && !replaced_[i]->is_output())
+        graph_->edit(replacements_[i]).provenance.add_sources({{replaced_[i]->name}, {}, {}});
       for (const Use& use : replaced_[i]->uses()) touched.push_back(use.node);
       if (made.contains(replacements_[i]->producer())) graph_->inherit(replacements_[i], replaced_[i]);
       graph_->replace_uses(replaced_[i], replacements_[i]);
       ordered = ordered && precedes(replacements_[i]);
     }
-    Provenance provenance{{}, scope_of(matched), {}};
-    for (Node node : matched) provenance.add_sources(node->provenance);
-    for (Node node : erase_unread(*graph_, replaced_, matched)) {
-      if (!matched.contains(node) && !node->is("Constant") && node->output() && is_float(node->output()->type()))
-        provenance.add_sources(node->provenance);
+    for (Node node : respells ? made : List<Node>{}) name_after(graph_->edit(node), root);
+    const List<Node> erased = erase_unread(*graph_, replaced_, matched);
+    if (!respells && !made.empty()) {
+      const Provenance provenance = provenance_of(matched, erased);
+      for (Node node : made) label(graph_->edit(node), provenance);
     }
-    for (Node node : made) label(graph_->edit(node), provenance);
     if (!ordered) sort_nodes(*graph_);
     return touched;
   }
@@ -211,6 +214,16 @@ class Staging final : public NodeSink {
       adopted.push_back(graph_->adopt(std::move(nodes_[i]), position));
     }
     return adopted;
+  }
+
+  static Provenance provenance_of(const List<Node>& matched, const List<Node>& erased) {
+    Provenance provenance{{}, scope_of(matched), {}};
+    for (Node node : matched) provenance.add_sources(node->provenance);
+    for (Node node : erased) {
+      if (!matched.contains(node) && !node->is("Constant") && node->output() && is_float(node->output()->type()))
+        provenance.add_sources(node->provenance);
+    }
+    return provenance;
   }
 
   /// A copy of a node keeps its own provenance. Nodes that only compute sizes stand for nothing.

@@ -2,7 +2,7 @@
 
 #include <graft/ir/recipes.hpp>
 #include <graft/runner/backend.hpp>
-#include <graft/schema/operators.hpp>
+#include <graft/schema/attributes.hpp>
 
 namespace graft::detail {
 

@@ -45,6 +45,8 @@ class Call {
     require(static_cast<bool>(input), "it lacks its input {}", index);
     return input;
   }
+  const Array& optional(std::string_view name) { return optional(input_index(node, name)); }
+  const Array& operator[](std::string_view name) { return (*this)[input_index(node, name)]; }
   /// For the caller of the operator.
   Arrays& inputs() { return inputs_; }
 
@@ -52,10 +54,9 @@ class Call {
   std::optional<Attribute> find(std::string_view name) {
     asked_.push_back(name);
     if (const Attribute* written = resolved(node->find_attribute(name), *arguments_)) return *written;
-    const AttributeRow* row = find_attribute_row(node->op, name, opset());
-    if (!row) return std::nullopt;
-    if (row->input < 0) return default_attribute(*row);
-    const Array& input = optional(static_cast<size_t>(row->input));
+    const AttributeSchema* known = find_attribute_schema(node->op, name, opset());
+    if (!known || !known->input) return known ? known->default_value : std::nullopt;
+    const Array& input = optional(*known->input);
     if (!input) return std::nullopt;
     const std::string key(name);
     return is_float(input.type()) ? Attribute(key, input.values<float>()) : Attribute(key, input.values<int64_t>());

@@ -9,8 +9,8 @@
 namespace graft {
 
 namespace detail {
-using Operator = std::function<Arrays(Call&)>;
-using Operators = Map<std::string, Operator>;
+using OperatorKernel = std::function<Arrays(Call&)>;
+using KernelTable = Map<std::string, OperatorKernel>;
 }  // namespace detail
 
 /// It says nothing about the model, so a comparison ends with it.
@@ -45,18 +45,21 @@ struct SessionOptions {
 /// Where models run, and the operators that run there. `open_device` makes one.
 class Device {
  public:
-  /// The outputs of a node from its inputs. An input that is left out is an empty Tensor.
-  using HostOperator = std::function<List<Tensor>(Node, const List<Tensor>&)>;
+  using HostOperator = OperatorSchema::HostKernel;
 
-  Device(std::shared_ptr<detail::Backend> backend, detail::Operators operators)
-      : backend_(std::move(backend)), operators_(std::move(operators)) {}
+  Device(std::shared_ptr<detail::Backend> backend, detail::KernelTable operators)
+      : backend_(std::move(backend)), operators_(std::move(operators)) {
+    for (const List<OperatorSchema>& versions : detail::operator_registry().entries()) {
+      if (versions[0].kernel) define(versions[0].name, versions[0].kernel);
+    }
+  }
 
   /// Hears of each node of a main graph before it runs here.
   Progress progress;
   /// If it is set, whole models run there, and only parts of them here. It may throw a LoadFailure.
   std::function<Session(const Model&, const SessionOptions&)> runtime;
 
-  /// Adds or replaces an operator, such as `"my.domain::Op"`. It runs on the host, whatever the device.
+  /// Adds or replaces the kernel of an operator, such as `"my.domain::Op"`, on this device alone. It runs on the host.
   void define(const std::string& op, HostOperator compute) {
     operators_[op] = [compute = std::move(compute)](detail::Call& call) {
       List<Tensor> inputs;
@@ -76,11 +79,11 @@ class Device {
 
   /// For the library's own use.
   detail::Backend& backend() const { return *backend_; }
-  const detail::Operator* find(const std::string& op) const { return operators_.find(op); }
+  const detail::OperatorKernel* find(const std::string& op) const { return operators_.find(op); }
 
  private:
   std::shared_ptr<detail::Backend> backend_;
-  detail::Operators operators_;
+  detail::KernelTable operators_;
 };
 
 }  // namespace graft

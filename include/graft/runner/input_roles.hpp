@@ -69,10 +69,7 @@ inline int64_t past_axis(Value input) {
   const auto rank = std::ssize(input->shape());
   bool is_past = name_has(input, "past") && !name_has(input, "encoder");
   for (const Use& use : uses_downstream(input)) {
-    const std::string_view op = use.node->op_type();
-    const size_t slot = op == "GroupQueryAttention" ? 3 : op == "MultiHeadAttention" ? 6 : op == "Attention" ? 4 : 0;
-    const size_t last_slot = use.node->is("com.microsoft::Attention") ? slot : slot + 1;
-    if (slot > 0 && use.index >= slot && use.index <= last_slot) return rank - 2;
+    if (role_of(use) == Parameter::Role::Past) return rank - 2;
     if (!use.node->is("Concat") || use.index != 0 || !use.node->output()->has_shape()) continue;
     const Attribute* axis = use.node->find_attribute("axis");
     if (!axis || axis->ints.size() != 1) continue;
@@ -86,14 +83,14 @@ inline int64_t past_axis(Value input) {
   return is_past ? rank - 2 : 0;
 }
 
-inline InputRole role_of(Value input) {
+inline InputRole input_role(Value input) {
   using enum InputRole::Kind;
   InputRole role{input};
   const bool is_real = is_float(input->type());
   for (const Use& use : uses_downstream(input)) {
     Node node = use.node;
-    if (node->is("com.microsoft::GroupQueryAttention") && (use.index == 5 || use.index == 6))
-      return {input, use.index == 5 ? LastSlots : TotalLength};
+    if (role_of(use) == Parameter::Role::LastSlots) return {input, LastSlots};
+    if (role_of(use) == Parameter::Role::TotalLength) return {input, TotalLength};
     if (node->is("Conv") && node->input(0)->facts.shape == input->shape() && use.index == 0 && input->rank() > 2 &&
         node->input(1)->has_shape() && node->input(1)->rank() > 1)
       role.channels = node->input(1)->dim(1).constant().value_or(0) * int_attribute(node, "group", 1);
@@ -135,7 +132,7 @@ struct Interface {
   explicit Interface(const Graph& graph, bool by_name = true) : follows_names(by_name) {
     using enum InputRole::Kind;
     for (Value input : graph.inputs()) {
-      if (input->has_shape()) roles.push_back(role_of(input));
+      if (input->has_shape()) roles.push_back(input_role(input));
     }
     for (const auto kind : {Positions, Indices, Data}) {
       for (const InputRole& role : roles) {

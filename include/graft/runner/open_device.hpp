@@ -2,12 +2,12 @@
 // With the CMake target graft::runner, this only declares what that library has compiled: the CPU for each instruction
 // set, and CUDA where there is an nvcc. Without it, the CPU is compiled here, with this file's flags.
 
-#include <graft/runner/device.hpp>
+#include <graft/runner/builtin_kernels.hpp>
+#include <graft/schema/registry.hpp>
 
 #ifndef GRAFT_COMPILED_RUNNER
 #include <graft/runner/cpu_backend.hpp>
 #include <graft/runner/eigen_product.hpp>
-#include <graft/runner/operators/all.hpp>
 #endif
 
 namespace graft {
@@ -15,11 +15,9 @@ namespace graft {
 namespace detail {
 
 #ifdef GRAFT_COMPILED_RUNNER
-Operators builtin_operators();
 std::shared_ptr<Backend> open_cpu();
 std::shared_ptr<Backend> open_cuda();
 #else
-inline Operators builtin_operators() { return operators::all(); }
 inline std::shared_ptr<Backend> open_cpu() {
   return std::make_shared<CpuBackend>(eigen_product<float>, eigen_product<double>);
 }
@@ -34,7 +32,7 @@ inline std::shared_ptr<Backend> open_cuda() {
 inline Device open_device(std::string_view name = "cpu") {
   if (name != "cpu" && name != "cuda")
     throw Error("there is no device {:?}; choose from cpu, cuda, or in a command ort", name);
-  return {name == "cpu" ? detail::open_cpu() : detail::open_cuda(), detail::builtin_operators()};
+  return {name == "cpu" ? detail::open_cpu() : detail::open_cuda(), detail::builtin_kernels()};
 }
 
 }  // namespace graft

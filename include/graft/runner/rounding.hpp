@@ -12,51 +12,6 @@ inline constexpr uint64_t rounding_draws = 8;
 /// Whether a difference is within what rounding did in those runs. One run is a noisy measure, hence the margin.
 inline bool is_explained(double error, double noise) { return error <= 4 * noise; }
 
-/// Operators that only move or choose elements give the same bits everywhere, and models rely on that.
-inline bool rounds(Node node) {
-  static const List<std::string_view> operators{"Add",
-                                                "Sub",
-                                                "Mul",
-                                                "Div",
-                                                "Sum",
-                                                "Mean",
-                                                "Pow",
-                                                "Sqrt",
-                                                "Reciprocal",
-                                                "Exp",
-                                                "Log",
-                                                "Erf",
-                                                "Tanh",
-                                                "Sigmoid",
-                                                "Softplus",
-                                                "Gelu",
-                                                "Sin",
-                                                "Cos",
-                                                "Atan",
-                                                "MatMul",
-                                                "Gemm",
-                                                "Einsum",
-                                                "Conv",
-                                                "ConvTranspose",
-                                                "Softmax",
-                                                "LogSoftmax",
-                                                "ReduceSum",
-                                                "ReduceMean",
-                                                "ReduceL2",
-                                                "ReduceSumSquare",
-                                                "CumSum",
-                                                "AveragePool",
-                                                "GlobalAveragePool",
-                                                "Attention",
-                                                "RotaryEmbedding",
-                                                "LSTM",
-                                                "GRU",
-                                                "RNN",
-                                                "DFT",
-                                                "STFT"};
-  return operators.contains(node->op) || node->op.ends_with("Normalization") || node->domain() == "com.microsoft";
-}
-
 /// Equal elements stay equal. A number whose last bits are zeros was most likely computed exactly, and stays; so does a
 /// mask's fill.
 template <class Bits>
@@ -74,7 +29,7 @@ void jitter(std::string& bytes, unsigned exact_bits, Bits huge, uint64_t units, 
 inline Array rounded_otherwise(Node node, const Array& result, uint64_t draw) {
   using enum ElementType;
   const ElementType type = result.type();
-  if (!is_float(type) || !rounds(node)) return result;
+  if (!is_float(type) || !has_trait(node, Trait::Rounds)) return result;
   std::string bytes(result.tensor().read().text());
   const uint64_t units = uint64_t{1} << (draw / 2);
   const uint64_t seed = kernels::Random::mix(kernels::Random::mix(draw + 1) + node->position());

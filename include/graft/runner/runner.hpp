@@ -2,6 +2,7 @@
 
 #include <graft/ir/recipes.hpp>
 #include <graft/runner/interpreter.hpp>
+#include <graft/schema/registry.hpp>
 #include <graft/tensor/named_tensors.hpp>
 
 namespace graft {

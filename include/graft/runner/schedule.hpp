@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include <graft/ir/model.hpp>
-#include <graft/schema/operators.hpp>
+#include <graft/schema/attributes.hpp>
 
 namespace graft::detail {
 
@@ -113,7 +113,7 @@ inline List<Node> reachable_nodes(const Model& model) {
 inline List<Node> random_nodes(const Model& model) {
   List<Node> nodes;
   for (Node node : reachable_nodes(model)) {
-    if (is_random(node)) nodes.push_back(node);
+    if (has_trait(node, Trait::Random)) nodes.push_back(node);
   }
   return nodes;
 }

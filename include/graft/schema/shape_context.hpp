@@ -1,25 +1,27 @@
 #pragma once
 
 #include <graft/ir/size_relations.hpp>
-#include <graft/schema/operators.hpp>
+#include <graft/schema/attributes.hpp>
 
-namespace graft::detail {
+namespace graft {
 
-/// What a shape rule works on. A rule fills in what it knows, types first, and stops by throwing Error (as
-/// `Value::shape()` does for an unknown rank); what it wrote until then stands.
+/// What a shape rule works on. It fills in what it knows, types first. An Error, as `Value::shape()` throws for an
+/// unknown rank, ends it, and what it has written until then stands.
 struct ShapeContext {
   Node node;
   List<Facts> outputs;
-  const SizeRelations* known = &relations_of(*node->graph());
+  const detail::SizeRelations* known = &detail::relations_of(*node->graph());
   /// What holds whenever the node runs without error: sizes that are equal, that broadcast, and that are not 0.
-  List<DimPair> equalities{};
-  List<DimPair> broadcasts{};
-  List<std::pair<Dim, NonZero>> nonzero{};
+  List<detail::DimPair> equalities{};
+  List<detail::DimPair> broadcasts{};
+  List<std::pair<Dim, detail::NonZero>> nonzero{};
 
   Value in(size_t index) const {
     if (!node->input(index)) throw Error("{} lacks its input {}", node->describe(), index);
     return node->input(index);
   }
+  Value in(std::string_view name) const { return in(input_index(node, name)); }
+  bool has(std::string_view name) const { return input_named(node, name) != nullptr; }
   Facts& out() { return outputs[0]; }
 
   /// Notes that the two are equal, and returns the simpler one.
@@ -29,7 +31,9 @@ struct ShapeContext {
     return !a.is_constant() && (b.is_constant() || b.text().size() < a.text().size()) ? b : a;
   }
 
+  /// NumPy's broadcasting. It notes what that implies about the sizes.
   Shape broadcast_shapes(Shape first, const Shape& second) {
+    using namespace detail;
     Shape result = first.size() < second.size() ? padded_to(first, second.size()) : std::move(first);
     for (size_t axis = result.size() - second.size(); axis < result.size(); ++axis) {
       const Dim& a = result[axis];
@@ -43,7 +47,19 @@ struct ShapeContext {
   }
 };
 
-using ShapeRule = void (*)(ShapeContext&);
+/// The shape rule of an operator whose result has the type and shape of its first input.
+inline void infer_like_input(ShapeContext& c) { c.out() = {c.in(0)->type(), c.in(0)->facts.shape}; }
+
+/// The shape of all inputs, broadcast against each other.
+inline void infer_broadcast(ShapeContext& c) {
+  if (c.node->find_attribute("broadcast")) throw Error("opsets before 7 broadcast differently");
+  Shape shape = c.in(0)->shape();
+  for (size_t index = 1; index < c.node->inputs().size(); ++index)
+    shape = c.broadcast_shapes(std::move(shape), c.in(index)->shape());
+  c.out().shape = std::move(shape);
+}
+
+namespace detail {
 
 inline Shape unknown_shape(size_t rank) {
   Shape shape;
@@ -85,4 +101,6 @@ inline List<uint8_t> marked_axes(const Ints& axes, size_t rank) {
   return marked;
 }
 
-}  // namespace graft::detail
+}  // namespace detail
+
+}  // namespace graft

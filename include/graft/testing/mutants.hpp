@@ -34,9 +34,9 @@ inline List<std::string> texts_for(Node node, std::string_view name) {
 inline List<std::string> mutable_attributes(Node node) {
   List<std::string> names;
   for (const Attribute& written : node->attributes) names.push_back(written.name);
-  for (const AttributeRow& row : rows_of(node->op).attributes) {
-    const bool current = &row == find_attribute_row(node->op, row.name, node->graph()->opset());
-    if (current && row.input < 0 && !names.contains(row.name)) names.push_back(row.name);
+  const OperatorSchema* schema = schema_of(node);
+  for (const AttributeSchema& known : schema ? schema->attributes : List<AttributeSchema>{}) {
+    if (known.default_value && !names.contains(known.name)) names.push_back(known.name);
   }
   const List<std::string> kept{"to", "dtype", "stash_type", "saturate", "training_mode", "momentum"};
   List<std::string> chosen;

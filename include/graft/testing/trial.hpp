@@ -27,11 +27,11 @@ inline List<Choice> choices_fired(const AnyRule& rule, Graph& graph, Value root,
     Staging staging(graph, found, options.target.highest_opset);
     try {
       Builder builder(staging, options.target, options.assumptions);
-      staging.finish(rule.rewrite(found, builder));
+      run_body(rule, found, builder, staging);
       taken = choices_taken(watcher.trail);
     } catch (const Declined&) {
       return true;
-    } catch (const std::exception&) {
+    } catch (const Error&) {
       return false;
     }
     return true;
@@ -61,7 +61,7 @@ class Trial {
       try {
         matched = matched || has_match();
         if (matched) apply(settings[index]);
-      } catch (const std::exception& error) {  // from a predicate, or a rule that never stops firing
+      } catch (const std::exception& error) {  // a bug, or a rule that never stops firing
         fail(settings[index], fmt::format("rewriting threw {:?}", error.what()));
       }
     }
@@ -105,8 +105,6 @@ class Trial {
     };
     const Report report = rewrite(model, {*rule_}, setting);
     for (const Report::Event& event : report.refused) {
-      // Only an Error is meant as a refusal.
-      if (event.reason.starts_with("the rule threw")) return fail(setting, event.reason);
       refused = true;
       if (!fired && obstacle.empty()) obstacle = "refused: " + event.reason;
     }

@@ -2,7 +2,7 @@
 // The rules with their patterns and targets, for the terminal and for the docs.
 
 #include <graft/pattern/outline.hpp>
-#include <graft/rewrite/rule.hpp>
+#include <graft/rewrite/stages.hpp>
 
 namespace graft {
 
@@ -14,6 +14,12 @@ inline List<std::string> targets_of(const AnyRule& rule, const List<Target>& tar
     if (rule.is_for(target)) names.push_back(target.name);
   }
   return names;
+}
+
+inline std::string stage_text(const AnyRule& rule) {
+  List<std::string> followed;
+  for (const std::string_view name : words_of(rule.follows)) followed.push_back(fmt::format("`{}`", name));
+  return fmt::format("{}{}{}", name_of(rule.stage), followed.empty() ? "" : ", after ", listed(followed, "and"));
 }
 
 /// Each line of the outline, broken at spaces.
@@ -45,11 +51,11 @@ inline std::string catalogue_text(const RuleSet& rules, const List<Target>& targ
 
 /// A table of the rules, and a block with their patterns.
 inline std::string catalogue_markdown(const RuleSet& rules, const List<Target>& targets = builtin_targets()) {
-  std::string table = "| Rule | What it does | Targets | Uses `--assume` |\n|---|---|---|---|\n";
+  std::string table = "| Rule | What it does | Stage | Targets | Uses `--assume` |\n|---|---|---|---|---|\n";
   std::string patterns;
   for (const AnyRule& rule : rules) {
     const List<std::string> names = detail::targets_of(rule, targets);
-    table += fmt::format("| `{}` | {} | {} | {} |\n", rule.name, rule.summary,
+    table += fmt::format("| `{}` | {} | {} | {} | {} |\n", rule.name, rule.summary, detail::stage_text(rule),
                          names.size() == targets.size() ? "all" : detail::comma_separated(names), rule.assumption);
     patterns += fmt::format("{}\n{}", rule.name, detail::outline_text(rule));
   }

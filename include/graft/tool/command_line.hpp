@@ -69,7 +69,9 @@ inline int Command::run(int argc, const char* const* argv, std::ostream& out, st
     for (const auto& extension : added) {
       if (const auto status = extension->run(out, err)) return *status;
     }
-    out << (markdown ? catalogue_markdown(rules, targets) : catalogue_text(rules, targets));
+    RuleSet listed = in_running_order(rules);
+    listed.append(cleanup::all());
+    out << (markdown ? catalogue_markdown(listed, targets) : catalogue_text(listed, targets));
     return 0;
   } catch (const std::bad_alloc&) {
     err << name << ": out of memory\n";

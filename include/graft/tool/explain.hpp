@@ -14,7 +14,9 @@ namespace graft {
 
 /// Optimizes a copy of the model, and tells what came of it. Throws if the options name a rule or node that is not
 /// there.
-inline Explanation explain(const Model& model, const RuleSet& rules, const ExplainOptions& options = {}) {
+inline Explanation explain(const Model& model, RuleSet rules, ExplainOptions options = {}) {
+  // The clean-up leaves no events, so a rule of it that is asked about runs as an ordinary one.
+  for (AnyRule& rule : std::exchange(options.cleanup, {})) (rule.name == options.rule ? rules : options.cleanup).push_back(std::move(rule));
   if (!options.rule.empty()) select_rules(rules, {options.rule}, {});
   const detail::Trace trace(model, rules, options);
   const detail::Focus focus(model, trace, rules, options);

@@ -45,7 +45,9 @@ struct ExplainCommand {
     if (changes.asks_for_search()) throw Error("explain runs no model, so it takes --fp16 without auto");
     ExplainOptions options{choice.target(), choice.assumptions(), choice.all_targets(), rule, node};
     const RuleSet rules = choice.rules();
-    if (!rule.empty()) choice.chosen_rule(rule);
+    options.cleanup = choice.cleanup();
+    options.continues_after_bugs = true;
+    if (!rule.empty() && !ranges::contains(options.cleanup, rule, &AnyRule::name)) choice.chosen_rule(rule);
     if (same_file(dot_path, report_path)) throw Error("--dot and --report name the same file");
     Model model = load(input);
     List<Job> jobs{{&model, {.float16 = changes.float16()}}};

@@ -65,7 +65,7 @@ class ScratchFolder {
   std::string path_;
 };
 
-inline bool takes_seed(Node node) { return is_random(node) && !node->is("Dropout"); }
+inline bool takes_seed(Node node) { return has_trait(node, Trait::Random) && !node->is("Dropout"); }
 
 /// Each random node without a seed gets that of its stream.
 inline Model seeded(const Model& model, const SessionOptions& options) {

@@ -40,7 +40,7 @@ class OptimizeCommand {
     changes_.settle(input_);
     const bool is_folder = std::filesystem::is_directory(input_);
     check_usage(is_folder);
-    const OptimizeOptions options{choice_.target(), choice_.assumptions(), changes_.float16()};
+    const OptimizeOptions options{.target = choice_.target(), .assumptions = choice_.assumptions(), .float16 = changes_.float16(), .cleanup = choice_.cleanup(), .continues_after_bugs = true};
     if (verify_ && check_.device.name == "ort" && options.target.name.starts_with("ort-cuda"))
       throw Error("--device ort uses the CPU provider, which lacks the operators of {}", options.target.name);
     const RuleSet rules = choice_.rules();
@@ -95,6 +95,7 @@ class OptimizeCommand {
     }
     if (json_) out << report_text();
     for (size_t index = 0; index < jobs.size(); ++index) {
+      if (json_) err << bug_lines(results[index].report);
       if (!json_) out << heading(jobs[index]) << summarize(results[index].report, program_);
       if (verify_) (json_ ? err << heading(jobs[index]) : out) << summarize(results[index].verification);
     }

@@ -35,6 +35,7 @@ inline Json report_json(const Report& report) {
   const auto assumption = [](const Report::Assumption& made) {
     return Json{{"name", made.name}, {"promise", made.promise}};
   };
+  const auto tally = [](const Report::Tally& fired) { return Json{{"rule", fired.rule}, {"count", fired.count}}; };
   return {{"nodes_before", report.nodes_before},
           {"nodes_after", report.nodes_after},
           {"fired", list(report.fired, "")},
@@ -43,7 +44,9 @@ inline Json report_json(const Report& report) {
           {"notes", list(report.notes, "text")},
           {"kept", list(report.kept, "reason")},
           {"assumptions", array_of(report.assumptions, assumption)},
-          {"needs", report.needs}};
+          {"needs", report.needs},
+{"cleaned", array_of(report.cleaned, tally)},
+{"bugs", list(report.bugs, "reason")}};
 }
 
 inline Json verification_json(const Verification& verification) {

@@ -3,6 +3,7 @@
 #include <graft/io/provenance_metadata.hpp>
 #include <graft/rewrite/report.hpp>
 #include <graft/rewrite/rule.hpp>
+#include <graft/support/words.hpp>
 
 namespace graft::detail {
 
@@ -25,9 +26,10 @@ inline size_t count_for(const AnyRule& rule, const RuleSet& rules, const Model& 
   if (rule.fused_ops.empty()) return report.count(rule.name);
   size_t fired = 0;
   for (const AnyRule& other : rules) fired += other.pattern == rule.pattern ? report.count(other.name) : 0;
+  const List<std::string_view> fused_ops = words_of(rule.fused_ops);
   size_t fused = 0;
   for (const Graph* graph : model.graphs()) {
-    for (Node node : graph->nodes()) fused += has_word(rule.fused_ops, node->op) ? 1U : 0U;
+    for (Node node : graph->nodes()) fused += fused_ops.contains(node->op) ? 1U : 0U;
   }
   return std::max(fired, fused);
 }

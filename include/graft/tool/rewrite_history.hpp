@@ -148,7 +148,7 @@ class RewriteHistory {
   }
 
   Node copy_node(Node node, const std::function<Value(Value)>& twin) {
-    if (!node->subgraphs().empty() || is_random(node)) throw Outdated();
+    if (!node->subgraphs().empty() || has_trait(node, Trait::Random)) throw Outdated();
     Values inputs;
     for (Value input : node->inputs()) inputs.push_back(input ? twin(input) : nullptr);
     Graph& graph = twin_of(*node->graph());
@@ -180,7 +180,7 @@ class RewriteHistory {
     };
     const auto stays = [&](Value other) {
       Node node = other->producer();
-      return !replaced.contains(node) || !node->subgraphs().empty() || is_random(node);
+      return !replaced.contains(node) || !node->subgraphs().empty() || has_trait(node, Trait::Random);
     };
     for (Node node : nodes_for({value}, stays)) {
       Node copy = copy_node(node, twin);

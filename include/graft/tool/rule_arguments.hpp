@@ -2,6 +2,10 @@
 // The flags that choose rules, which the commands that apply them share.
 
 #include <CLI/CLI.hpp>
+#include <range/v3/algorithm/contains.hpp>
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/filter.hpp>
+#include <range/v3/view/transform.hpp>
 
 #include <graft/optimize/optimize.hpp>
 
@@ -19,13 +23,12 @@ class RuleArguments {
       : rules_(&rules), targets_(&targets), target_(targets.at(0).name) {}
 
   void declare(CLI::App& app) {
-    List<std::string> names;
-    for (const Target& target : *targets_) names.push_back(target.name);
+    const auto names = *targets_ | ranges::views::transform(&Target::name) | ranges::to<List<std::string>>();
     app.add_option("--target", target_,
                    "Where it will run: " + comma_separated(names) + "; NAME@1.32 for that release on")
         ->capture_default_str();
     add_list(app, "--rules", only_, "Only these rules");
-    add_list(app, "--skip", skip_, "All rules but these");
+    add_list(app, "--skip", skip_, "All rules but these, which may be those of the clean-up");
     add_list(app, "--assume", assume_, "Promise this about the inputs: " + comma_separated(known_assumptions()));
   }
 
@@ -34,7 +37,13 @@ class RuleArguments {
   // Each of these throws on a name that is not known.
 
   Target target() const { return find_target(target_, *targets_); }
-  RuleSet rules() const { return select_rules(*rules_, {only_.begin(), only_.end()}, {skip_.begin(), skip_.end()}); }
+  RuleSet rules() const {
+    RuleSet with_cleanup = *rules_;
+    with_cleanup.append(cleanup::all());
+    select_rules(with_cleanup, {}, {skip_.begin(), skip_.end()});  // for its check of the names
+    return select_rules(*rules_, {only_.begin(), only_.end()}, skipped_among(*rules_));
+  }
+  RuleSet cleanup() const { return select_rules(cleanup::all(), {}, skipped_among(cleanup::all())); }
 
   List<std::string> assumptions() const {
     const List<std::string> known = known_assumptions();
@@ -47,17 +56,19 @@ class RuleArguments {
   /// For another flag that names a rule.
   AnyRule chosen_rule(const std::string& name) const {
     const AnyRule rule = select_rules(*rules_, {name}, {})[0];
-    for (const AnyRule& chosen : rules()) {
-      if (chosen.name == name) return rule;
-    }
-    throw Error("--rules or --skip leaves the rule {} out", name);
+    if (!ranges::contains(rules(), rule.name, &AnyRule::name)) throw Error("--rules or --skip leaves the rule {} out", name);
+    return rule;
   }
 
  private:
+  List<std::string> skipped_among(const RuleSet& rules) const {
+    const auto is_skipped = [&](std::string_view name) { return ranges::contains(skip_, name); };
+    return rules | ranges::views::transform(&AnyRule::name) | ranges::views::filter(is_skipped) | ranges::to<List<std::string>>();
+  }
+
   List<std::string> known_assumptions() const {
-    List<std::string> names;
-    for (const Report::Assumption& known : detail::known_assumptions(*rules_)) names.push_back(known.name);
-    return names;
+    const List<Report::Assumption> known = detail::known_assumptions(*rules_);
+    return known | ranges::views::transform(&Report::Assumption::name) | ranges::to<List<std::string>>();
   }
 
   const RuleSet* rules_;

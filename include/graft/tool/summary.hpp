@@ -14,6 +14,15 @@ inline List<List<const Report::Event*>> by_rule(const List<Report::Event>& event
   return groups.entries();
 }
 
+inline std::string bug_lines(const Report& report) {
+  std::string text;
+  for (const auto& events : by_rule(report.bugs)) {
+    text += fmt::format("bug in the rule {} at {}, which it left unchanged\n  {}: {}\n", events[0]->rule,
+                        counted(events.size(), "place"), events[0]->node, events[0]->reason);
+  }
+  return text;
+}
+
 }  // namespace detail
 
 /// A few lines for a terminal: what fired, the first refusal and notes of each rule, what the result assumes and needs,
@@ -23,6 +32,8 @@ inline std::string summarize(const Report& report, std::string_view program = "o
   std::string text = report.fired.empty() ? "no rule fired\n" : "";
   for (const auto& events : detail::by_rule(report.fired))
     text += fmt::format("{}: fired {}\n", events[0]->rule, events.size());
+  for (const auto& [rule, count] : report.cleaned)
+    text += fmt::format("{}{} {}{}", rule == report.cleaned[0].rule ? "clean-up: " : "", rule, count, rule == report.cleaned.back().rule ? "\n" : ", ");
   for (const auto& [verb, list] : {std::pair{"refused", &report.refused}, {"kept", &report.kept}}) {
     for (const auto& events : detail::by_rule(*list)) {
       text += fmt::format("{}: {} {}\n  {}: {}\n", events[0]->rule, verb, events.size(), events[0]->node,
@@ -45,7 +56,7 @@ inline std::string summarize(const Report& report, std::string_view program = "o
     text += fmt::format("{} stayed unfused at {}; `{} explain` says why\n", events[0]->rule,
                         detail::counted(events.size(), "place"), program);
   }
-  return text;
+  return text + detail::bug_lines(report);
 }
 
 }  // namespace graft

@@ -2,7 +2,7 @@
 
 #include <graft/optimize/optimize.hpp>
 #include <graft/rules/all.hpp>
-#include <graft/schema/operators.hpp>
+#include <graft/schema/attributes.hpp>
 
 #include "support/optimized.hpp"
 

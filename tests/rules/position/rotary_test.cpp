@@ -1,6 +1,6 @@
 #include <catch2/generators/catch_generators.hpp>
 
-#include <graft/schema/operators.hpp>
+#include <graft/schema/attributes.hpp>
 
 #include "support/optimized.hpp"
 

@@ -40,8 +40,10 @@ class Masks {
 
  private:
   static size_t bias_input(Node node) {
-    if (is_one_of(node, {"com.microsoft::MultiHeadAttention", "com.microsoft::Attention"})) return 5;
-    return node->is("com.microsoft::GroupQueryAttention") ? 10 : node->is("Attention") ? 3 : SIZE_MAX;
+    for (size_t index = 0; index < node->inputs().size(); ++index) {
+      if (role_of({node, index}) == Parameter::Role::AttentionBias) return index;
+    }
+    return SIZE_MAX;
   }
 
   Value takes(Node node, size_t index) {

@@ -27,15 +27,13 @@ struct Plan {
   /// Whether a float32 value will be made in float16.
   bool is_half(Value value) const {
     if (const Port* port = flow.port_out_of(value)) return is_half(port);
-    const Row* row = value->producer() ? find_row(value->producer()) : nullptr;
-    return row && row->has_output(value->output_index()) && is_half(value->producer());
+    return value->producer() && converts_output(value) && is_half(value->producer());
   }
 
   /// Whether a float32 input will be read in float16.
   bool is_half(const Use& use) const {
     if (const Port* port = flow.port_into(use)) return is_half(port);
-    const Row* row = find_row(use.node);
-    return row && row->has_input(use.index) && is_half(use.node);
+    return converts_input(use.node, use.index) && is_half(use.node);
   }
 };
 
@@ -68,11 +66,11 @@ inline bool reads_only(Node node, const std::unordered_set<Node>& nodes) {
 
 /// The inputs that are coordinates, sizes or indices, though they are floats.
 inline Values coordinates_of(Node node) {
-  if (is_one_of(node, {"Resize", "Upsample"})) return {node->inputs().begin() + 1, node->inputs().end()};
-  if (is_one_of(node, {"GridSample", "RoiAlign", "MaxRoiPool"})) return {node->input(1)};
-  if (node->is("OneHot")) return {node->input(0), node->input(1)};
-  if (node->is("DeformConv")) return {node->input(2)};
-  return node->is("NonMaxSuppression") ? Values{node->input(0)} : Values{};
+  Values coordinates;
+  for (size_t index = 0; index < node->inputs().size(); ++index) {
+    if (role_of({node, index}) == Parameter::Role::Coordinates) coordinates.push_back(node->input(index));
+  }
+  return coordinates;
 }
 
 /// Keeps the nodes that compute `values`, back to the layers or inputs that they come from.
@@ -163,7 +161,7 @@ inline void keep_upcast(Plan& plan) {
     bool has_weights = false;
     for (Value input : node->inputs()) {
       follows = follows || (is_float32(input) && upcast.contains(input->producer()));
-      has_weights = has_weights || (input && input->constant() && is_kind(node, Row::Kind::Mixes));
+      has_weights = has_weights || (input && input->constant() && use_of(node) == Float16Use::SumsProducts);
     }
     if (follows && !has_weights && is_float32(node->output())) upcast.insert(node);
   }
@@ -175,7 +173,7 @@ inline void keep_movement(Plan& plan) {
   constexpr size_t small_table = 4096;
   List<Node> candidates;
   for (Node node : plan.flow.nodes()) {
-    bool from_wide = is_kind(node, Row::Kind::Moves) && plan.is_half(node);
+    bool from_wide = use_of(node) == Float16Use::MovesData && plan.is_half(node);
     for (Value input : node->inputs()) {
       if (from_wide && is_float32(input))
         from_wide = input->constant() ? input->constant()->count() <= small_table : !plan.is_half(input);

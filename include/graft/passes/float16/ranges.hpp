@@ -151,8 +151,7 @@ class RangeGuard {
 
   /// A rough size of the node's results, where its other inputs are about 1.
   double estimate(Node node) {
-    using enum Row::Kind;
-    if (is_kind(node, Bounds) || is_kind(node, Normalizes) || is_one_of(node, {"Sin", "Cos", "Log"})) return 1;
+    if (use_of(node) == Float16Use::Saturates || use_of(node) == Float16Use::Normalizes || is_one_of(node, {"Sin", "Cos", "Log"})) return 1;
     List<double> sizes;
     double largest = 0;
     for (size_t index = 0; index < node->inputs().size(); ++index) {
@@ -194,7 +193,7 @@ class RangeGuard {
     for (Value input : node->inputs())
       reads_one = reads_one || (is_float32(input) && statistics_.contains(input->producer()));
     const bool goes_on =
-        reads_one && reads_only(node, statistics_) && !is_layer(node) && !is_kind(node, Row::Kind::Bounds);
+        reads_one && reads_only(node, statistics_) && !is_layer(node) && use_of(node) != Float16Use::Saturates;
     if (starts || goes_on || starts_a_statistic(node)) statistics_.insert(node);
     if (statistics_.contains(node) || (reads_one && is_one_of(node, {"Mul", "Div"}))) plan_->kept.insert(node);
   }

@@ -78,7 +78,7 @@ inline Arrays unpack(Call& call) {
   });
 }
 
-inline void add_bit_packing(Operators& all) {
+inline void add_bit_packing(KernelTable& all) {
   all["Pack"] = pack;
   all["Unpack"] = unpack;
 }

@@ -82,7 +82,7 @@ inline Arrays split_to_sequence(Call& call) {
   return {Array::sequence(parts)};
 }
 
-inline void add_sequences(Operators& all) {
+inline void add_sequences(KernelTable& all) {
   all["SequenceEmpty"] = [](Call& call) {
     call.ignore({"dtype"});
     return Arrays{Array::sequence({})};
@@ -114,7 +114,7 @@ inline void add_sequences(Operators& all) {
   };
 }
 
-inline void add_control(Operators& all) {
+inline void add_control(KernelTable& all) {
   all["If"] = [](Call& call) {
     call.ignore({"then_branch", "else_branch"});
     return call.run_graph(call.graph(call[0].only<int64_t>() != 0 ? "then_branch" : "else_branch"), {});

@@ -98,7 +98,7 @@ inline Arrays non_max_suppression(Call& call) {
   return {Array::of(call.backend, selected).reshaped({std::ssize(selected) / 3, 3})};
 }
 
-inline void add_detection(Operators& all) {
+inline void add_detection(KernelTable& all) {
   all["RoiAlign"] = widening(roi_align);
   all["NonMaxSuppression"] = non_max_suppression;
 }

@@ -81,7 +81,7 @@ inline Array gated(const Array& gate, const Array& linear) {
   return gate * linear;
 }
 
-inline void add_activations(Operators& all) {
+inline void add_activations(KernelTable& all) {
   using enum ScalarOp;
   const auto add = [&](const char* op, Array (*function)(const Array&, Call&)) {
     all[op] = widening([function](Call& call) { return Arrays{function(call[0], call)}; });
@@ -121,7 +121,7 @@ inline void add_activations(Operators& all) {
   });
 }
 
-inline void add_elementwise(Operators& all) {
+inline void add_elementwise(KernelTable& all) {
   for (size_t index = 0; index < scalar_op_names.size(); ++index) {
     const std::string name(scalar_op_names[index]);
     if (first_opset(name) > 0)
@@ -142,7 +142,7 @@ inline void add_elementwise(Operators& all) {
   all["Clip"] = clip;
   all["IsInf"] = is_inf;
   all["Dropout"] = dropout;
-  const Operator convert = [](Call& call) {
+  const OperatorKernel convert = [](Call& call) {
     call.ignore({"saturate", "round_mode"});  // they concern 8-bit floats
     return Arrays{cast(call[0], call.type("to", call.optional(1).type()))};
   };

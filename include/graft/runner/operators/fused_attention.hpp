@@ -48,13 +48,13 @@ inline Array multi_head(TiledAttention a, const Array& mask, const Array& bias, 
 
 inline Arrays multi_head_attention(Call& call) {
   const int64_t heads = call.integer("num_heads");
-  const bool packed = !call.optional(2);
-  const Array holder = !packed ? Array() : call.optional(1) ? call[1] : call[0];
-  const size_t first_packed = !packed ? 3 : call.optional(1) ? 1 : 0;
+  const bool packed = !call.optional("value");
+  const Array holder = !packed ? Array() : call.optional("key") ? call["key"] : call["query"];
+  const size_t first_packed = !packed ? 3 : call.optional("key") ? 1 : 0;
   if (packed) {
     require_shape(holder, {holder.dim(0), holder.dim(1), heads, 3 - static_cast<int64_t>(first_packed), holder.dim(-1)},
                   "the packed input");
-    require(!call.optional(6) && !call.wants(1) && (first_packed == 0 || !call.optional(3)),
+    require(!call.optional("past_key") && !call.wants(1) && (first_packed == 0 || !call.optional("bias")),
             "the packed forms take no cache, and packed KV no bias");
   }
   Arrays parts;
@@ -67,39 +67,39 @@ inline Arrays multi_head_attention(Call& call) {
                           : split_heads(call[i], heads));
     const int64_t width = part.dim(1) * part.dim(3);
     // Keys and values that come head by head have had their bias.
-    if (call.optional(3) && !is_split)
-      part = part + slice(call[3], 0, bias_start, width).reshaped({heads, 1, part.dim(3)});
+    if (call.optional("bias") && !is_split)
+      part = part + slice(call["bias"], 0, bias_start, width).reshaped({heads, 1, part.dim(3)});
     bias_start += width;
   }
-  if (call.optional(3)) require_shape(call[3], {bias_start}, "bias");
-  if (!packed && call[1].rank() == 4) require_shape(call[2], call[1].shape(), "a value that comes head by head");
+  if (call.optional("bias")) require_shape(call["bias"], {bias_start}, "bias");
+  if (!packed && call["key"].rank() == 4) require_shape(call["value"], call["key"].shape(), "a value that comes head by head");
   TiledAttention a{parts[0], parts[1], parts[2]};
-  if (call.optional(6) || call.optional(7)) {
+  if (call.optional("past_key") || call.optional("past_value")) {
     require(call.wants(1) && call.wants(2), "without the present outputs, providers ignore the past");
-    require_shape(call[7], call[6].shape(), "the past value");
-    a.starts = {call[6].dim(2)};
-    a.key = concat({call[6], a.key}, 2);
-    a.value = concat({call[7], a.value}, 2);
+    require_shape(call["past_value"], call["past_key"].shape(), "the past value");
+    a.starts = {call["past_key"].dim(2)};
+    a.key = concat({call["past_key"], a.key}, 2);
+    a.value = concat({call["past_value"], a.value}, 2);
   }
-  return {multi_head(a, call.optional(4), call.optional(5), call), a.key, a.value};
+  return {multi_head(a, call.optional("key_padding_mask"), call.optional("attention_bias"), call), a.key, a.value};
 }
 
 /// Self attention with its projection.
 inline Arrays projected_attention(Call& call) {
   require(!call.flag("do_rotary") && !call.flag("past_present_share_buffer"),
           "do_rotary and a shared buffer are not supported");
-  const Array projected = biased(matmul(call[0], call[1]), call[2]);
+  const Array projected = biased(matmul(call["input"], call["weights"]), call["bias"]);
   const Ints widths = call.ints("qkv_hidden_sizes", Ints(3, projected.dim(-1) / 3));
   require(widths.size() == 3, "qkv_hidden_sizes does not have three sizes");
   Arrays parts = split_into(projected, -1, widths);
   for (Array& part : parts) part = split_heads(part, call.integer("num_heads"));
   TiledAttention a{parts[0], parts[1], parts[2]};
-  if (const Array& past = call.optional(4)) {
+  if (const Array& past = call.optional("past")) {
     a.starts = {past.dim(3)};
     a.key = concat({entry(past, 0, 0), a.key}, 2);
     a.value = concat({entry(past, 0, 1), a.value}, 2);
   }
-  return {multi_head(a, call.optional(3), call.optional(5), call),
+  return {multi_head(a, call.optional("mask_index"), call.optional("attention_bias"), call),
           call.wants(1) ? stack({a.key, a.value}, 0) : Array()};
 }
 
@@ -111,14 +111,14 @@ struct CacheSlots {
   Ints starts;
 
   CacheSlots(Call& call, int64_t batch, int64_t queries)
-      : total(call[6].only<int64_t>()), is_first_prompt(total == queries) {
-    for (const size_t input : {5U, 6U}) require_type(call[input], ElementType::Int32);
-    lengths = (cast(call[5], ElementType::Int64).reshaped({batch}) + 1).values<int64_t>();
-    const Ints fresh = call.optional(16) ? call[16].reshaped({batch}).values<int64_t>() : Ints{};
+      : total(call["total_sequence_length"].only<int64_t>()), is_first_prompt(total == queries) {
+    for (const char* input : {"seqlens_k", "total_sequence_length"}) require_type(call[input], ElementType::Int32);
+    lengths = (cast(call["seqlens_k"], ElementType::Int64).reshaped({batch}) + 1).values<int64_t>();
+    const Ints fresh = call.optional("query_seqlens") ? call["query_seqlens"].reshaped({batch}).values<int64_t>() : Ints{};
     require(is_first_prompt || queries == 1 || batch == 1 || !fresh.empty(),
             "a chunked prefill must have one row, not {}", batch);
-    require(fresh.empty() || call.optional(3), "query_seqlens needs a past");
-    const int64_t capacity = call.optional(3) ? call[3].dim(2) : 0;
+    require(fresh.empty() || call.optional("past_key"), "query_seqlens needs a past");
+    const int64_t capacity = call.optional("past_key") ? call["past_key"].dim(2) : 0;
     for (const int64_t length : lengths) {
       const int64_t start = starts.push_back(!fresh.empty()    ? length - fresh[starts.size()]
                                              : is_first_prompt ? 0
@@ -158,43 +158,43 @@ inline Arrays group_query_attention(Call& call) {
   const int64_t key_heads = call.integer("kv_num_heads");
   require(count_of({heads, key_heads}) > 0, "it has no heads");
   Arrays parts =
-      call.optional(1) || call.optional(2)
-          ? Arrays{split_heads(call[0], heads), split_heads(call[1], key_heads), split_heads(call[2], key_heads)}
-          : split_into(split_heads(call[0], heads + 2 * key_heads), 1, {heads, key_heads, key_heads});
+      call.optional("key") || call.optional("value")
+          ? Arrays{split_heads(call["query"], heads), split_heads(call["key"], key_heads), split_heads(call["value"], key_heads)}
+          : split_into(split_heads(call["query"], heads + 2 * key_heads), 1, {heads, key_heads, key_heads});
   const int64_t queries = parts[0].dim(2);
   for (size_t i = 1; i < 3; ++i) require_shape(parts[i], with_size(parts[0].shape(), 1, key_heads), "a key or value");
   const CacheSlots slots(call, parts[0].dim(0), queries);
   require(call.flag("causal", true), "causal = 0 is not supported");
   const double epsilon = call.real("qk_norm_epsilon", 1e-6);
-  for (size_t i = 0; i < 2 && call.optional(14); ++i) {
+  for (size_t i = 0; i < 2 && call.optional("q_norm_weight"); ++i) {
     const Array mean_square = reduce(ScalarOp::Add, parts[i] * parts[i], {3}) / static_cast<double>(parts[i].dim(3));
     const double own_epsilon = call.real(i == 0 ? "q_norm_epsilon" : "k_norm_epsilon", epsilon);
-    parts[i] = parts[i] / apply(ScalarOp::Sqrt, mean_square + own_epsilon) * call[14 + i];
+    parts[i] = parts[i] / apply(ScalarOp::Sqrt, mean_square + own_epsilon) * call[i == 0 ? "q_norm_weight" : "k_norm_weight"];
   }
   const bool interleaved = call.flag("rotary_interleaved");
-  const Arrays rotary{call.optional(7), call.optional(8), call.optional(9)};
+  const Arrays rotary{call.optional("cos_cache"), call.optional("sin_cache"), call.optional("position_ids")};
   if (call.flag("do_rotary")) {
     const Array positions = slots.positions(rotary[2], queries, call.backend);
     for (size_t i = 0; i < 2; ++i)
-      parts[i] = rotate(parts[i], rows_at(call[7], positions), rows_at(call[8], positions), interleaved);
+      parts[i] = rotate(parts[i], rows_at(call["cos_cache"], positions), rows_at(call["sin_cache"], positions), interleaved);
   }
-  const Array keys = slots.present(call.optional(3), parts[1]);
-  const Array values = slots.present(call.optional(4), parts[2]);
+  const Array keys = slots.present(call.optional("past_key"), parts[1]);
+  const Array values = slots.present(call.optional("past_value"), parts[2]);
   TiledAttention a{parts[0], slice(keys, 2, 0, slots.total), slice(values, 2, 0, slots.total), call.real("scale", 0),
                    call.real("softcap", 0)};
-  a.bias = exact_bias(call.optional(10), a);
+  a.bias = exact_bias(call.optional("attention_bias"), a);
   a.causal = true;
   a.window = call.integer("local_window_size", -1);
   a.starts = slots.starts;
   a.lengths = slots.lengths;
-  a.sinks = call.optional(11);
+  a.sinks = call.optional("head_sink");
   if (call.flag("smooth_softmax") && !a.sinks) a.sinks = filled(call.backend, keys.type(), {heads}, 0);
   a.gives_zeros = !a.bias;
   require(!call.flag("qk_output"), "qk_output is not supported");
   return {merge_heads(a.run()), keys, values};
 }
 
-inline void add_fused_attention(Operators& all) {
+inline void add_fused_attention(KernelTable& all) {
   all["com.microsoft::MultiHeadAttention"] = widening(multi_head_attention);
   all["com.microsoft::Attention"] = widening(projected_attention);
   all["com.microsoft::GroupQueryAttention"] = widening(group_query_attention);

@@ -147,7 +147,7 @@ inline Array reverse_rows(const Array& x, const Array& lengths, int64_t batch, i
   return take_elements(x, expand(where(places < ends, ends - places - 1, places), x.shape()), time);
 }
 
-inline void add_indexing(Operators& all) {
+inline void add_indexing(KernelTable& all) {
   all["Gather"] = gather;
   all["GatherElements"] = [](Call& call) { return Arrays{take_elements(call[0], call[1], call.integer("axis"))}; };
   all["GatherND"] = [](Call& call) {

@@ -23,7 +23,7 @@ inline Array negative_log_likelihood(const Array& log_probabilities, Call& call)
   return reduction == "none" ? losses : reduction == "sum" ? sum(losses) : sum(losses) / sum(weights);
 }
 
-inline void add_losses(Operators& all) {
+inline void add_losses(KernelTable& all) {
   all["NegativeLogLikelihoodLoss"] =
       widening([](Call& call) { return Arrays{negative_log_likelihood(call[0], call)}; });
   all["SoftmaxCrossEntropyLoss"] = widening([](Call& call) {

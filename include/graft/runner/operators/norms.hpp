@@ -129,7 +129,7 @@ inline Arrays local_response_norm(Call& call) {
   return {x / map(ScalarOp::Pow, {base, call.real("beta")})};
 }
 
-inline void add_norms(Operators& all) {
+inline void add_norms(KernelTable& all) {
   all["LayerNormalization"] = layer_norm;
   for (const char* op : {"RMSNormalization", "SimplifiedLayerNormalization"}) all[op] = rms_norm;
   all["BatchNormalization"] = widening_mixed(batch_norm);

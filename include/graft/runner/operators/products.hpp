@@ -148,7 +148,7 @@ inline Arrays einsum(Call& call) {
   return {cast(result.arranged(output, sizes), call[0].type())};
 }
 
-inline void add_products(Operators& all) {
+inline void add_products(KernelTable& all) {
   all["MatMul"] = [](Call& call) { return Arrays{mat_mul(call[0], call[1])}; };
   all["Gemm"] = widening(gemm);
   all["GroupedMatMul"] = widening(grouped_matmul);

@@ -115,7 +115,7 @@ inline Arrays gather_block_quantized(Call& call) {
   return {cast(centered * spread(scales), scales.type()).reshaped(call[1].shape() + Ints{width})};
 }
 
-inline void add_quantized(Operators& all) {
+inline void add_quantized(KernelTable& all) {
   all["QuantizeLinear"] = [](Call& call) { return quantize(call, true); };
   all["DequantizeLinear"] = [](Call& call) { return quantize(call, false); };
   all["DynamicQuantizeLinear"] = dynamic_quantize;

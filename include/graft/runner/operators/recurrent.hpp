@@ -106,7 +106,7 @@ inline Arrays recurrent(Call& call, int64_t gates) {
   return outputs;
 }
 
-inline void add_recurrent(Operators& all) {
+inline void add_recurrent(KernelTable& all) {
   all["RNN"] = widening([](Call& call) { return recurrent(call, 1); });
   all["GRU"] = widening([](Call& call) { return recurrent(call, 3); });
   all["LSTM"] = widening([](Call& call) { return recurrent(call, 4); });

@@ -77,7 +77,7 @@ inline Arrays log_cumulative_sum_exp(Call& call) {
 }
 
 /// Before opset 13, Softmax and its kin take all axes from `axis` on as one.
-inline Operator along_axis(Array (*function)(const Array&, int64_t axis)) {
+inline OperatorKernel along_axis(Array (*function)(const Array&, int64_t axis)) {
   return [function](Call& call) {
     const int64_t axis = call.integer("axis");
     if (call.opset() >= 13) return Arrays{function(call[0], axis)};
@@ -89,7 +89,7 @@ inline Array hardmax(const Array& x, int64_t axis) {
   return cast(equal(best_places(x, axis, 1, true), along(iota(x.backend(), x.dim(axis)), x, axis)), x.type());
 }
 
-inline void add_reductions(Operators& all) {
+inline void add_reductions(KernelTable& all) {
   const auto add = [&](const char* op, Reduction reduction) {
     all[op] = [reduction](Call& call) { return reduce_with(reduction, call); };
   };

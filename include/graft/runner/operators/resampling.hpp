@@ -203,7 +203,7 @@ inline Arrays affine_grid(Call& call) {
   return {grid.reshaped(Ints{size[0]} + points + Ints{ones.rank()})};
 }
 
-inline void add_resampling(Operators& all) {
+inline void add_resampling(KernelTable& all) {
   for (const char* op : {"Resize", "Upsample"}) all[op] = [](Call& call) { return Arrays{Resize(call).run(call)}; };
   all["GridSample"] = widening_mixed(grid_sample);
   all["AffineGrid"] = widening(affine_grid);

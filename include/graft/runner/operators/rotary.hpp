@@ -43,9 +43,9 @@ inline Array positions_from(const Array& starts, int64_t count) {
 
 inline Arrays rotary_embedding(Call& call, bool is_standard) {
   const Array& x = call[0];
-  Array cos = call[is_standard ? 1 : 2];
-  Array sin = call[is_standard ? 2 : 3];
-  Array positions = is_standard ? call.optional(3) : call[1];
+  Array cos = call["cos_cache"];
+  Array sin = call["sin_cache"];
+  Array positions = call.optional("position_ids");
   int64_t count = call.integer("num_heads", 0);
   const int64_t partial = call.integer("rotary_embedding_dim", 0);
   if (!is_standard) {
@@ -62,7 +62,7 @@ inline Arrays rotary_embedding(Call& call, bool is_standard) {
   return {x.rank() == 4 ? turned : merge_heads(turned)};
 }
 
-inline void add_rotary(Operators& all) {
+inline void add_rotary(KernelTable& all) {
   all["RotaryEmbedding"] = widening([](Call& call) { return rotary_embedding(call, true); });
   all["com.microsoft::RotaryEmbedding"] = widening([](Call& call) { return rotary_embedding(call, false); });
 }

@@ -221,7 +221,7 @@ inline Arrays center_crop_pad(Call& call) {
   return {x};
 }
 
-inline void add_shapes(Operators& all) {
+inline void add_shapes(KernelTable& all) {
   all["Constant"] = constant;
   all["ConstantOfShape"] = constant_of_shape;
   all["Range"] = range;

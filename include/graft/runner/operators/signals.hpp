@@ -64,7 +64,7 @@ inline Arrays stft(Call& call) {
 }
 
 /// `a - b · cos(t) + c · cos(2t)` over one period.
-inline Operator cosine_window(double a, double b, double c) {
+inline OperatorKernel cosine_window(double a, double b, double c) {
   return [=](Call& call) {
     const auto size = call[0].only<int64_t>();
     const double step = 2 * std::numbers::pi / static_cast<double>(call.flag("periodic") ? size : size - 1);
@@ -74,7 +74,7 @@ inline Operator cosine_window(double a, double b, double c) {
   };
 }
 
-inline void add_signals(Operators& all) {
+inline void add_signals(KernelTable& all) {
   all["DFT"] = widening(dft);
   all["STFT"] = widening(stft);
   all["HannWindow"] = cosine_window(0.5, 0.5, 0);

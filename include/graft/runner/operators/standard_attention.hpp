@@ -38,7 +38,7 @@ inline void add_window(TiledAttention& a, int64_t left, int64_t right) {
 
 inline Arrays standard_attention(Call& call) {
   call.ignore({"softmax_precision", "q_num_heads", "kv_num_heads"});
-  const bool merged = call[0].rank() == 3;
+  const bool merged = call["Q"].rank() == 3;
   const auto heads = [&](size_t input, const char* count) {
     return merged ? split_heads(call[input], call.integer(count)) : call[input];
   };
@@ -50,17 +50,17 @@ inline Arrays standard_attention(Call& call) {
   a.softcap = call.real("softcap");
   a.causal = call.flag("is_causal");
   a.gives_zeros = true;
-  if (call.optional(4) || call.optional(5)) {
-    a.starts = {call[4].dim(2)};
-    a.key = concat({call[4], a.key}, 2);
-    a.value = concat({call[5], a.value}, 2);
+  if (call.optional("past_key") || call.optional("past_value")) {
+    a.starts = {call["past_key"].dim(2)};
+    a.key = concat({call["past_key"], a.key}, 2);
+    a.value = concat({call["past_value"], a.value}, 2);
   }
-  if (call.optional(6)) {
-    require(!call.optional(4), "nonpad_kv_seqlen cannot stand beside a past");
-    a.lengths = call[6].values<int64_t>();
-    a.starts = (call[6] - static_cast<double>(a.query.dim(2))).values<int64_t>();
+  if (call.optional("nonpad_kv_seqlen")) {
+    require(!call.optional("past_key"), "nonpad_kv_seqlen cannot stand beside a past");
+    a.lengths = call["nonpad_kv_seqlen"].values<int64_t>();
+    a.starts = (call["nonpad_kv_seqlen"] - static_cast<double>(a.query.dim(2))).values<int64_t>();
   }
-  if (const Array& mask = call.optional(3)) {
+  if (const Array& mask = call.optional("attn_mask")) {
     const Array hidden = filled(call.backend, a.query.type(), {}, -HUGE_VAL);
     a.bias = mask.type() == ElementType::Bool ? where(mask, 0, hidden) : cast(mask, hidden.type());
     if (call.opset() >= 24 && mask.dim(-1) < a.key.dim(2))
@@ -72,14 +72,14 @@ inline Arrays standard_attention(Call& call) {
   return {merged ? merge_heads(result) : result, a.key, a.value, call.wants(3) ? logits_output(a, mode) : Array()};
 }
 
-inline void add_standard_attention(Operators& all) {
+inline void add_standard_attention(KernelTable& all) {
   all["Attention"] = [](Call& call) {
-    require_type(call[1], call[0].type());
-    const ElementType value_type = call[2].type();
-    if (const Array mask = call.optional(3);
+    require_type(call["K"], call["Q"].type());
+    const ElementType value_type = call["V"].type();
+    if (const Array mask = call.optional("attn_mask");
         mask.type() == ElementType::Float16 || mask.type() == ElementType::Float32) {
       const double lowest = mask.type() == ElementType::Float16 ? -65504 : std::numeric_limits<float>::lowest();
-      call.inputs()[3] = where(equal(mask, lowest), -HUGE_VAL, mask);
+      call.inputs()[input_index(call.node, "attn_mask")] = where(equal(mask, lowest), -HUGE_VAL, mask);
     }
     Arrays outputs = widening_mixed(standard_attention)(call);
     outputs[2] = cast(outputs[2], value_type);

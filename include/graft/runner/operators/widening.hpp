@@ -7,7 +7,7 @@
 namespace graft::detail::operators {
 
 /// The operator sees its float inputs in their working type. Its float outputs get the type of input 0.
-inline Operator widening(Operator op, bool mixed_types = false) {
+inline OperatorKernel widening(OperatorKernel op, bool mixed_types = false) {
   return [op = std::move(op), mixed_types](Call& call) {
     const ElementType type = call[0].type();
     require(is_float(type), "it does not take {}", name_of(type));
@@ -23,7 +23,7 @@ inline Operator widening(Operator op, bool mixed_types = false) {
 }
 
 /// The same, for an operator whose parameters may be of another float type than its data.
-inline Operator widening_mixed(Operator op) { return widening(std::move(op), true); }
+inline OperatorKernel widening_mixed(OperatorKernel op) { return widening(std::move(op), true); }
 
 inline Array apply(ScalarOp op, const Array& x) { return map(op, {x}); }
 

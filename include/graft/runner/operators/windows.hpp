@@ -190,7 +190,7 @@ inline Arrays lp_pool(Call& call, bool global) {
   return {map(ScalarOp::Pow, {sums, 1 / order})};
 }
 
-inline void add_windows(Operators& all) {
+inline void add_windows(KernelTable& all) {
   using Kind = kernels::Pool::Kind;
   all["Conv"] =
       widening([](Call& call) { return Arrays{biased(convolve(call, call[0], call[1]), call.optional(2), 1)}; });

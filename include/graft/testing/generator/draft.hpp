@@ -150,7 +150,7 @@ class Draft {
     Node node = graph_.add_node(std::move(op), inputs, std::move(attributes), outputs);
     check_arity(node);
     const ShapeContext context = apply_shape_rule(node);
-    if (!context.equalities.empty() || (find_shape_rule(node->op) && !context.outputs[0].shape))
+    if (!context.equalities.empty() || (has_shape_rule(node) && !context.outputs[0].shape))
       throw Error("the inputs of {} do not fit", node->op);
     if (context.outputs[0].shape.value_or(Shape{}).contains(0)) throw Error("the result of {} is empty", node->op);
     for (size_t index = 0; index < outputs; ++index)

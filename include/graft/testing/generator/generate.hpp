@@ -22,7 +22,8 @@ inline List<ElementType> types_for(const List<const Term*>& terms) {
   using enum ElementType;
   List<ElementType> types{Float32, Float32, Float32, Float32, Float16};
   for (const Term* term : terms) {
-    if (term->is_node() && !takes_integers(term->name)) return types;
+    const OperatorSchema* schema = term->is_node() ? find_schema(term->name) : nullptr;
+    if (term->is_node() && !(schema && schema->is(Trait::TakesIntegers))) return types;
   }
   types.push_back(Int32);
   return types;

@@ -42,8 +42,9 @@ class Site {
         loop_(loop),
         grower_(&grower) {
     if (term.kind == Term::Kind::Parent) {
-      const OperatorRow* row = find_operator(op, draft.opset());
-      const int64_t index = term.low >= 0 ? term.low : random.between(0, row ? std::max(row->least_inputs - 1, 0) : 0);
+      const OperatorSchema* schema = find_schema(op, draft.opset());
+      const size_t needed = schema ? std::max<size_t>(schema->least_inputs(), 1) : 1;
+      const int64_t index = term.low >= 0 ? term.low : random.between(0, static_cast<int64_t>(needed) - 1);
       terms_ = List<const Term*>(static_cast<size_t>(index), &any_rest);
       terms_.append({term.parts[0]->kind == Term::Kind::Any && term.low < 0 ? &any_rest : term.parts[0], &any_rest});
       return;
@@ -121,15 +122,16 @@ class Site {
   /// Makes the inputs that the generator left open like the first, and then the node.
   Node finish() {
     place_attributes();
-    const OperatorRow* row = find_operator(op, draft.opset());
-    const size_t needed = row ? static_cast<size_t>(row->least_inputs) : 1;
+    const OperatorSchema* schema = find_schema(op, draft.opset());
+    const size_t needed = schema ? schema->least_inputs() : 1;
     for (size_t index = 0; index < std::max(terms_.size(), needed); ++index) {
       const bool listed = term_at(index) && term_at(index)->matches_value();
-      if ((index < inputs_.size() && inputs_[index]) || (!listed && index >= needed)) continue;
+      const bool is_required = index < needed && !(schema && schema->inputs[index].is_optional);
+      if ((index < inputs_.size() && inputs_[index]) || (!listed && !is_required)) continue;
       input(index, {inputs_.empty() || !inputs_[0] ? wish.shape : inputs_[0]->shape(), type},
             [](Value) { return true; });
     }
-    if (row) outputs = std::max(outputs, static_cast<size_t>(row->least_outputs));
+    if (schema) outputs = std::max(outputs, schema->least_outputs());
     return draft.add_node(std::string(op), inputs_, attributes_, outputs, {wish.type, wish.shape});
   }
 
@@ -151,8 +153,8 @@ class Site {
   /// `Attr<"alpha", 1>` matches a float.
   Attribute written(const Term& attr) const {
     const Attribute attribute = build_attribute(attr);
-    const AttributeRow* row = find_attribute_row(op, attr.name, draft.opset());
-    const bool real = row && (row->kind == Attribute::Kind::Float || (op == "Clip" && row->input >= 0));
+    const AttributeSchema* known = find_attribute_schema(op, attr.name, draft.opset());
+    const bool real = known && (known->kind == Attribute::Kind::Float || (op == "Clip" && known->input));
     return real && attribute.ints.size() == 1 ? Attribute(attribute.name, static_cast<double>(attribute.ints[0]))
                                               : attribute;
   }
@@ -168,13 +170,13 @@ class Site {
         for (int64_t& axis : attribute.ints)
           axis += axis < 0 ? std::ssize(first->shape()) : -std::ssize(first->shape());
       }
-      const AttributeRow* row = find_attribute_row(op, attribute.name, draft.opset());
-      if (!row || row->input < 0) {
-        const bool is_default = row && attribute_is(attribute, default_attribute(*row));
+      const AttributeSchema* known = find_attribute_schema(op, attribute.name, draft.opset());
+      if (!known || !known->input) {
+        const bool is_default = known && known->default_value && attribute_is(attribute, *known->default_value);
         if (!is_default || random.chance(0.5)) kept.push_back(attribute);
         continue;
       }
-      const auto slot = static_cast<size_t>(row->input);
+      const size_t slot = *known->input;
       Value value = draft.constant(attribute_as_input(op, attribute, first));
       inputs_.resize(std::max(inputs_.size(), slot + 1));
       if (has(slot, 1)) {

@@ -23,6 +23,7 @@ struct Residual : Op<"Add", Biased, Shaped<Var<"skip">, "B S C">> {};
 ///                   └─ second half ── Gelu ──┘
 struct BiasSplitGelu : Rule<"bias-split-gelu", detail::biases::Gated> {
   static constexpr std::string_view summary = "Fuses a GEGLU and its bias";
+  static constexpr Stage stage = Stage::Pack;
   static constexpr std::string_view needs = "BiasSplitGelu";
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
@@ -39,6 +40,8 @@ struct BiasSplitGelu : Rule<"bias-split-gelu", detail::biases::Gated> {
 ///   x ── Add(bias) ── Add(skip)   =>   x, skip ── BiasAdd
 struct BiasAdd : Rule<"bias-add", detail::biases::Residual> {
   static constexpr std::string_view summary = "Fuses a layer's bias and the residual after it";
+  static constexpr Stage stage = Stage::Pack;
+  static constexpr std::string_view follows = "skip-norm";
   static constexpr std::string_view needs = "BiasAdd";
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {

@@ -1,7 +1,8 @@
 #pragma once
 // GELU and its approximations.
 
-#include <graft/core.hpp>
+#include <graft/rules/lower/choose.hpp>
+#include <graft/rules/lower/gelu.hpp>
 #include <numbers>
 
 namespace graft::rules {
@@ -86,17 +87,16 @@ struct Quick : Op<"Mul", Var<"x">, Op<"Sigmoid", Scaled<"alpha", Var<"x">>>> {};
 ///   x · (1 + erf(x / √2)) / 2   =>   Gelu          x · (1 + tanh(√(2/π) · (x + 0.044715 x³))) / 2   =>   FastGelu
 struct Gelu : Rule<"gelu", detail::gelu::Spelled> {
   static constexpr std::string_view summary = "Fuses GELU, in its exact or its tanh form";
+  static constexpr Stage stage = Stage::Recognize;
+  static constexpr std::string_view description = GeluActivation::name;
   static constexpr std::string_view needs = "Gelu or Gelu-20";
   static constexpr bool precedes_float16 = true;
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
-    Value x = m.value<"x">();
-    const bool exact = m.node<"gate">()->is("Erf");
-    const bool standard = b.target().runs("Gelu-20");
-    const std::string own = exact ? "Gelu" : "FastGelu";
-    b.require_target(standard ? "Gelu-20" : own, x->type());
-    Value result =
-        standard ? b.op("Gelu", {x}, {{"approximate", exact ? "none" : "tanh"}}) : b.op("com.microsoft::" + own, {x});
+    using namespace detail::gelu;
+    const auto lowering = choose_lowering<GeluActivation>(b.target(), {{"Gelu-20", {"Gelu", as_standard_gelu}}, {"Gelu", {"com.microsoft::Gelu", as_onnx_runtime_gelu}}});
+    GeluActivation gelu{m.value<"x">(), m.node<"gate">()->is("Erf")};
+    Value result = lowering.write(gelu, b);
     return b.scale(result, 2 * m.factor<"factor">() * m.factor<"gate">());
   }
 };
@@ -104,11 +104,13 @@ struct Gelu : Rule<"gelu", detail::gelu::Spelled> {
 ///   x ── Add(bias) ── Gelu   =>   x ── BiasGelu, or FastGelu with its bias
 struct BiasGelu : Rule<"bias-gelu", detail::gelu::Fused> {
   static constexpr std::string_view summary = "Fuses a layer's bias into its GELU";
+  static constexpr Stage stage = Stage::Pack;
+  static constexpr std::string_view follows = "bias-split-gelu";
   static constexpr std::string_view needs = "BiasGelu";
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     Node gelu = m.root()->producer();
-    if (m.value<"x">()->dim(-1) != m.dim<"C">()) Builder::decline();
+    if (m.value<"x">()->rank() == 0 || m.value<"x">()->dim(-1) != m.dim<"C">()) Builder::decline();
     b.require_unshared(m.value<"sum">(), "the sum");
     const bool exact =
         gelu->is("Gelu") ? required_attribute(gelu, "approximate").as_string() == "none" : gelu->op_type() == "Gelu";
@@ -121,6 +123,8 @@ struct BiasGelu : Rule<"bias-gelu", detail::gelu::Fused> {
 ///   x · sigmoid(alpha · x)   =>   QuickGelu. With an alpha of 1 it is SiLU.
 struct QuickGelu : Rule<"quick-gelu", detail::gelu::Quick> {
   static constexpr std::string_view summary = "Fuses QuickGELU and SiLU";
+  static constexpr Stage stage = Stage::Fuse;
+  static constexpr std::string_view follows = "group-norm";
   static constexpr std::string_view needs = "QuickGelu";
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {

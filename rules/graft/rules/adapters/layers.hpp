@@ -3,7 +3,7 @@
 
 #include <graft/ir/recipes.hpp>
 #include <graft/rules/adapters/module_names.hpp>
-#include <graft/schema/operators.hpp>
+#include <graft/schema/attributes.hpp>
 
 namespace graft::rules::detail::adapters {
 

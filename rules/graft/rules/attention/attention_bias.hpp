@@ -18,6 +18,8 @@ struct Projection : Op<"Add", Shaped<Var<"x">, "_ _ C">, Shaped<Const<"bias">, "
 ///   V ── Add(bias) ─┘
 struct AttentionBias : Rule<"attention-bias", detail::biases::Attention> {
   static constexpr std::string_view summary = "Moves the biases of the projections into MultiHeadAttention";
+  static constexpr Stage stage = Stage::Pack;
+  static constexpr std::string_view follows = "pack-kv";
   static constexpr std::string_view needs = "MultiHeadAttention/bias";
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
@@ -45,9 +47,8 @@ struct AttentionBias : Rule<"attention-bias", detail::biases::Attention> {
     if (sources.empty()) Builder::decline();
     b.require_target(needs, m.root()->type());
     for (PackedSlice& slice : slices) slice.period = offset;
-    inputs.resize(std::max<size_t>(inputs.size(), 4));
-    inputs[3] = b.weight(concatenated(parts, 0), sources, slices);
-    return b.redo_root(inputs);
+    Value biases = b.weight(concatenated(parts, 0), sources, slices);
+    return b.redo_root({{"query", inputs[0]}, {"key", inputs[1]}, {"value", inputs[2]}, {"bias", biases}});
   }
 };
 

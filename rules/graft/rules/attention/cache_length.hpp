@@ -1,6 +1,6 @@
 #pragma once
 
-#include <graft/rules/attention/gqa.hpp>
+#include <graft/rules/attention/right_padding.hpp>
 
 namespace graft::rules {
 
@@ -21,6 +21,7 @@ inline bool is_given(const Dim& size, const Graph& graph) {
 struct CacheLength : Rule<"cache-length", detail::attention::PastLength> {
   static constexpr std::string_view summary =
       "Reads the past's length from the mask, so that the cache can be one buffer";
+  static constexpr Stage stage = Stage::Pack;
   static constexpr std::string_view needs = "GroupQueryAttention";
   static constexpr std::string_view assumption = detail::attention::right_padding;
   static constexpr std::string_view promise = detail::attention::right_padding_promise;
@@ -32,8 +33,8 @@ struct CacheLength : Rule<"cache-length", detail::attention::PastLength> {
       if (use.node->is("Cast")) uses.append(use.node->output()->uses());
     }
     for (const Use& use : uses) {
-      if (!use.node->is("com.microsoft::GroupQueryAttention") || (use.index != 3 && use.index != 4)) continue;
-      Value total = use.node->input(6);
+      if (!use.node->is("com.microsoft::GroupQueryAttention") || role_of(use) != Parameter::Role::Past) continue;
+      Value total = input_named(use.node, "total_sequence_length");
       if (!total || !total->facts.elements || m.root()->facts.elements != Shape{past->dim(2)}) continue;
       const Dim tokens = use.node->input(0)->dim(1);
       if (!detail::attention::is_given(tokens, past->graph()->root()))

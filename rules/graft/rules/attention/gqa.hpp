@@ -1,7 +1,7 @@
 #pragma once
 
-#include <graft/rules/attention/attention.hpp>
-#include <graft/rules/attention/gqa_operator.hpp>
+#include <graft/rules/attention/read_attention.hpp>
+#include <graft/rules/lower/group_query_attention.hpp>
 
 namespace graft::rules {
 
@@ -14,7 +14,7 @@ struct OwnProjection
     : Repeat<Either<ReshapeStep, Op<"Transpose", Inner>>, Either<Op<"MatMul", Any, Any>, Op<"Add", Any, Const<>>>> {};
 
 /// A quick look that spares a UNet's blocks a second reading: several queries, no mask, and fresh values for each head.
-inline bool is_no_decoder(const Match<Pattern>& m) {
+inline bool is_no_decoder(const Match<AttentionPattern>& m) {
   Value v = m.maybe<"v">();
   for (Value step : m.values<"chain">()) {
     if (step->producer()->is("Add") || step->producer()->is("Sub") || step->producer()->is("Where")) return false;
@@ -57,8 +57,9 @@ inline void settle_mask(Sdpa& a, Builder& b) {
 ///   Q ── rotary ───────────────────────┐                               Q, K, V ─┐
 ///   K ── rotary ── Concat ── repeat ── attention with a causal mask  =>  past ── GroupQueryAttention ── present
 ///   V ──────────── Concat ── repeat ───┘                               lengths ─┘
-struct Gqa : Rule<"gqa", detail::attention::Pattern> {
+struct Gqa : Rule<"gqa", AttentionPattern> {
   static constexpr std::string_view summary = "Fuses a decoder's attention and its cache into GroupQueryAttention";
+  static constexpr Stage stage = Stage::Fuse;
   static constexpr std::string_view needs = "GroupQueryAttention";
   static constexpr std::string_view assumption = detail::attention::right_padding;
   static constexpr std::string_view promise = detail::attention::right_padding_promise;

@@ -78,7 +78,7 @@ struct Keys {
   }
 
   /// Returns the operator's first output. Its outputs 1 and 2 take the place of the presents.
-  Value emit(const char* op, const Values& inputs, size_t outputs, Attributes attributes, const Sdpa& a,
+  Value emit(const char* op, const NamedInputs& inputs, size_t outputs, Attributes attributes, const Sdpa& a,
              Builder& b) const {
     // The operators read a scale of 0 as "the default", and tiled kernels assume that it keeps the largest logit
     // largest.

@@ -23,16 +23,17 @@ struct GqaPattern : Either<Grouped<Cut, Cut, Cut>, Grouped<Projection<"q">, Proj
 ///      └─ Linear ─┘
 struct PackGqa : Rule<"pack-gqa", detail::packing::GqaPattern> {
   static constexpr std::string_view summary = "Gives GroupQueryAttention one packed projection";
+  static constexpr Stage stage = Stage::Pack;
   static constexpr std::string_view needs = "GroupQueryAttention/packed-qkv";
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     using namespace detail::packing;
-    Values inputs = m.root()->producer()->inputs();
-    const Values qkv{inputs[0], std::exchange(inputs[1], nullptr), std::exchange(inputs[2], nullptr)};
+    const Values& inputs = m.root()->producer()->inputs();
+    const Values qkv{inputs[0], inputs[1], inputs[2]};
     b.require_target(needs, qkv[0]->type());
-    inputs[0] = m.maybe<"packed">();
-    if (inputs[0]) {
-      b.require(is_cut_into(inputs[0], qkv), "{:?} is not query, key and value in that order", inputs[0]->name);
+    Value packed = m.maybe<"packed">();
+    if (packed) {
+      b.require(is_cut_into(packed, qkv), "{:?} is not query, key and value in that order", packed->name);
     } else {
       const List<Part> parts{{m.values<"q">(), b}, {m.values<"k">(), b}, {m.values<"v">(), b}};
       Shape shape{qkv[0]->dim(0), qkv[0]->dim(1), 0};
@@ -40,9 +41,9 @@ struct PackGqa : Rule<"pack-gqa", detail::packing::GqaPattern> {
         b.require(qkv[i]->dim(2) == parts[i].layer.out_features(), "the projections differ in shape");
         shape[2] = shape[2] + qkv[i]->dim(2);
       }
-      inputs[0] = b.cast(joint_layer(m.maybe<"x">(), parts, 1, shape, 2, b), qkv[0]->type());
+      packed = b.cast(joint_layer(m.maybe<"x">(), parts, 1, shape, 2, b), qkv[0]->type());
     }
-    return b.redo_root(inputs);
+    return b.redo_root({{"query", packed}, {"key", nullptr}, {"value", nullptr}});
   }
 };
 

@@ -50,6 +50,7 @@ inline Value pack(Node attention, Value x, const List<Values>& chains, std::stri
 ///      └─ Linear ─┘
 struct PackQkv : Rule<"pack-qkv", detail::packing::SelfAttention> {
   static constexpr std::string_view summary = "Makes the three projections of self attention one MatMul";
+  static constexpr Stage stage = Stage::Pack;
   static constexpr std::string_view needs = "MultiHeadAttention/packed-qkv";
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
@@ -63,6 +64,8 @@ struct PackQkv : Rule<"pack-qkv", detail::packing::SelfAttention> {
 ///      └─ Linear ─┘
 struct PackKv : Rule<"pack-kv", detail::packing::CrossAttention> {
   static constexpr std::string_view summary = "Makes the key and value projections of cross attention one MatMul";
+  static constexpr Stage stage = Stage::Pack;
+  static constexpr std::string_view follows = "pack-qkv";
   static constexpr std::string_view needs = "MultiHeadAttention/packed-kv";
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {

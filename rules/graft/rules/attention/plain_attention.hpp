@@ -1,6 +1,6 @@
 #pragma once
 
-#include <graft/rules/attention/attention.hpp>
+#include <graft/rules/attention/read_attention.hpp>
 
 namespace graft::rules {
 
@@ -24,8 +24,10 @@ inline bool is_plain(Value root, const Sdpa& a, Builder& b) {
 ///   V ──────────────────────────────────────── MatMul
 ///
 /// Each operand is `[batch, heads, length, size]`, and no Reshape, Cast, scale or guard stands between the products.
-struct PlainAttention : Rule<"plain-attention", detail::attention::Pattern> {
+struct PlainAttention : Rule<"plain-attention", AttentionPattern> {
   static constexpr std::string_view summary = "Writes attention in the plain form that TensorRT fuses";
+  static constexpr Stage stage = Stage::Fuse;
+  static constexpr std::string_view follows = "attention";
   static constexpr std::string_view needs = "Attention/plain";
   static constexpr bool is_essential = true;
 

@@ -19,7 +19,7 @@ inline Value split_input(Node node, size_t input, Builder& b) {
 /// The keys (1) or values (2) after their past, with each head repeated for its queries.
 inline Value attended(Node node, size_t part, int64_t heads, Builder& b) {
   Value x = split_input(node, part, b);
-  if (Value past = node->input(3 + part)) x = b.op("Concat", {past, x}, {{"axis", 2}});
+  if (Value past = input_named(node, part == 1 ? "past_key" : "past_value")) x = b.op("Concat", {past, x}, {{"axis", 2}});
   if (node->output(part)) b.replace(node->output(part), x);
   const Shape& s = x->shape();
   x = b.expand(b.reshape(x, {s[0], s[1], 1, s[2], s[3]}), {s[0], s[1], divide(heads, s[1]), s[2], s[3]});
@@ -50,7 +50,7 @@ inline void settle_hidden_rows(Sdpa& a, Builder& b) {
 }
 
 inline Sdpa read_standard(Node node, Builder& b) {
-  b.require(!node->input(6), "runtimes differ in what nonpad_kv_seqlen means");
+  b.require(!input_named(node, "nonpad_kv_seqlen"), "runtimes differ in what nonpad_kv_seqlen means");
   b.require(!node->output(3) || node->output(3)->uses().empty(), "its logits or probabilities must be kept");
   if (int_attribute(node, "left_window_size", -1) != -1 || int_attribute(node, "right_window_size", -1) != -1)
     Builder::keep("it has a window");
@@ -69,7 +69,7 @@ inline Sdpa read_standard(Node node, Builder& b) {
   a.precision = common_float(a.query->type(), a.value->type());
 
   const bool causal = int_attribute(node, "is_causal", 0) != 0;
-  Value mask = node->input(3);
+  Value mask = input_named(node, "attn_mask");
   b.require(a.softcap == 0 || (!mask && !causal), "runtimes differ in whether its soft cap or its mask comes first");
   Value shown = b.scalar(a.precision, 0);
   if (mask) {

@@ -1,5 +1,5 @@
 #pragma once
-// Scaled dot-product attention: the one description that rules fill in, and that each operator is emitted from.
+// Scaled dot-product attention: the one description that `read_attention` fills in, and that each operator is written from.
 
 #include <graft/analysis/mask.hpp>
 #include <graft/core.hpp>
@@ -7,7 +7,10 @@
 namespace graft::rules {
 
 /// `softmax(cap(scale · query × keyᵀ) + bias) × value`, for each of `batch` by `heads` matrices.
+/// A Lowering returns `[batch, queries, heads · value size]`. If it leaves the bias out, it sets that to null.
 struct Sdpa {
+  static constexpr std::string_view name = "attention";
+
   Dim batch;
   int64_t heads = 1;
   Dim queries;
@@ -40,8 +43,6 @@ struct Sdpa {
   Shape logits() const { return {batch, heads, queries, keys()}; }
 };
 
-namespace detail::attention {
-
 /// `[batch, length, heads · size]`, from a shape that broadcasts to `[batch, heads, length, size]`.
 inline Value merge_heads(Value x, int64_t heads, const Dim& length, const Sdpa& a, Builder& b) {
   const Dim& size = x->dim(3);
@@ -50,10 +51,23 @@ inline Value merge_heads(Value x, int64_t heads, const Dim& length, const Sdpa& 
   return b.cast(b.expand(tokens, {a.batch, length, size * heads}), a.precision);
 }
 
-/// No fused operator broadcasts the last two axes.
+/// The bias in the logits' type, as `[batch or 1, heads or 1, queries, keys]`; or null.
 inline Value full_bias(const Sdpa& a, Builder& b) {
   return a.bias ? b.expand(b.cast(a.bias, a.precision), {a.bias->dim(0), a.bias->dim(1), a.queries, a.keys()})
                 : nullptr;
+}
+
+/// Drops a bias that is all zeros, or that a causal flag can say. Returns that flag. Runtimes differ in where its
+/// diagonal lies, unless there is a new key for each query.
+inline bool take_causal_flag(Sdpa& a, bool has_key_for_each_query) {
+  const bool flag = a.mask.causal && a.queries != 1;
+  if (a.mask.rest == MaskMeaning::Rest::Nothing && a.mask.window == 0 && (!flag || has_key_for_each_query))
+    a.bias = nullptr;
+  return flag && !a.bias;
+}
+
+inline void require_no_soft_cap(const Sdpa& a, const Builder& b) {
+  b.require(a.softcap == 0, "the logits have a soft cap{}, for which only GroupQueryAttention is exact", a.bias ? " and a mask" : "");
 }
 
 inline Value row_maxima(Value bias, Builder& b) { return b.op("ReduceMax", {bias}, {{"axes", Ints{3}}}); }
@@ -72,7 +86,5 @@ inline Value as_result(Value fused, const Sdpa& a, Builder& b) {
   }
   return b.reshape(b.transpose(b.reshape(result, split), a.result_order), a.result->shape());
 }
-
-}  // namespace detail::attention
 
 }  // namespace graft::rules

@@ -87,6 +87,7 @@ inline Value emit_between(Node node, Builder& b) {
 /// It starts at the Transposes that GroupNorm needs, and moves them on until they meet and cancel.
 struct NhwcConv : Rule<"nhwc-conv", detail::images::Pattern> {
   static constexpr std::string_view summary = "Keeps channels last through convolutions and what lies between them";
+  static constexpr Stage stage = Stage::Layout;
   static constexpr std::string_view needs = "NhwcConv";
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {

@@ -53,6 +53,7 @@ inline Change read_conv_branch(const Match<ConvSum>& m, const Builder& b) {
 ///       └── Conv(down) ── 1×1(up) ── scale ──┘      =>
 struct MergeConvLora : Rule<"lora-merge-conv", detail::lora::ConvSum> {
   static constexpr std::string_view summary = "Merges a constant LoRA branch into its convolution";
+  static constexpr Stage stage = Stage::Weights;
   static constexpr bool precedes_float16 = true;
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {

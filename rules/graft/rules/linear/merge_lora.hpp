@@ -89,7 +89,7 @@ inline Value with_other_terms(Value sum, const LinearLayer& up, const Match<Patt
   for (const auto& [bias, factor] : {std::pair{up.bias, up.beta}, std::pair{m.maybe<"bias">(), 1.0}}) {
     if (!bias || m.value<"up">() == m.root()) continue;
     const Dim width = up.out_features();
-    b.require(m.value<"branch">()->dim(-1) == width && bias->shape() == Shape{width}, "{:?} is not a plain bias",
+    b.require(m.value<"branch">()->rank() > 0 && m.value<"branch">()->dim(-1) == width && bias->shape() == Shape{width}, "{:?} is not a plain bias",
               bias->name);
     sum = b.op("Add", {sum, b.cast(b.scale(bias, factor * m.factor<"outer">()), sum->type())});
   }
@@ -103,6 +103,7 @@ inline Value with_other_terms(Value sum, const LinearLayer& up, const Match<Patt
 ///       └── Linear(down) ── Linear(up) ── scale ──┘      =>
 struct MergeLora : Rule<"lora-merge", detail::lora::Pattern> {
   static constexpr std::string_view summary = "Merges a constant LoRA branch into its base weight";
+  static constexpr Stage stage = Stage::Weights;
   static constexpr bool precedes_float16 = true;
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {

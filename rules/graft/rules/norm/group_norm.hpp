@@ -57,16 +57,17 @@ struct Skip : Op<"com.microsoft::GroupNorm",
 ///   x ── Reshape ── InstanceNormalization ── Reshape ── gamma, beta ── SiLU   =>   Transpose ── GroupNorm ── Transpose
 struct GroupNorm : Rule<"group-norm", detail::images::Activated> {
   static constexpr std::string_view summary = "Fuses a GroupNorm and its SiLU, with channels last";
+  static constexpr Stage stage = Stage::Fuse;
   static constexpr std::string_view needs = "GroupNorm";
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     using namespace detail::images;
     Node norm = m.node<"norm">();
     const Shape& shape = m.root()->shape();
+    b.require(shape.size() == 3 || shape.size() == 4, norm, "its result has {} axes, not 3 or 4", shape.size());
     const int64_t groups =
         m.maybe<"groups">() ? norm->input(0)->dim(1).constant().value_or(0) : int_attribute(norm, "num_groups", 0);
     const int64_t channels = m.root()->dim(1).constant().value_or(0);
-    b.require(shape.size() == 3 || shape.size() == 4, norm, "its result has {} axes, not 3 or 4", shape.size());
     b.require(groups > 0 && channels > 0 && channels % groups == 0 && norm->input(0)->dim(0) == shape[0], norm,
               "its groups are not provably runs of one sample's channels");
     for (Node node : m.nodes()) {
@@ -102,6 +103,8 @@ struct GroupNorm : Rule<"group-norm", detail::images::Activated> {
 ///                   └──────────────                                  └── the sum
 struct SkipGroupNorm : Rule<"skip-group-norm", detail::images::Skip> {
   static constexpr std::string_view summary = "Fuses a residual or a time embedding into the GroupNorm that reads it";
+  static constexpr Stage stage = Stage::Layout;
+  static constexpr std::string_view follows = "nhwc-conv";
   static constexpr std::string_view needs = "SkipGroupNorm";
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {

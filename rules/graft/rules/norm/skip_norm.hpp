@@ -35,6 +35,7 @@ inline void absorb_bias(Values& inputs) {
 ///                   └─────────                                           └── the sum
 struct SkipNorm : Rule<"skip-norm", detail::norms::Skip> {
   static constexpr std::string_view summary = "Fuses a residual sum into the normalisation that reads it";
+  static constexpr Stage stage = Stage::Pack;
   static constexpr std::string_view needs = "SkipLayerNormalization";
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {

@@ -22,6 +22,7 @@ struct Lookup : Op<"Gather", Shaped<Const<"table">, "_ _">,
 ///   0, 1, 2, ... ── Slice ── Gather(table)   =>   table ── Slice
 struct PositionTable : Rule<"position-table", detail::positions::Lookup> {
   static constexpr std::string_view summary = "Slices a table of position embeddings in place of looking its rows up";
+  static constexpr Stage stage = Stage::Weights;
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     Value table = m.value<"table">();

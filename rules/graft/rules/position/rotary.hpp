@@ -1,209 +1,25 @@
 #pragma once
 
-#include <graft/analysis/elements.hpp>
-#include <graft/core.hpp>
+#include <graft/rules/lower/choose.hpp>
+#include <graft/rules/lower/rotary_embedding.hpp>
+#include <graft/rules/position/read_rotation.hpp>
 
 namespace graft::rules {
 
-namespace detail::rotary {
-
-struct LaneMove
-    : Either<ReshapeStep, Op<"Neg", Inner>, Op<"Slice", Inner, Rest<>>, Op<"Split", Inner, Rest<>>,
-             Op<"Split", Inner, Rest<>, Output<1>>, Op<"Gather", Inner, Const<>>, Op<"Concat", Inner, Rest<>>> {};
-
-template <Name table>
-struct Product : Each<"products", Op<"Mul", Repeat<LaneMove, Var<"x">, 0, 8>, Var<table>>> {};
-
-struct Sum : Either<Op<"Add", Product<"cos">, Product<"sin">>, Op<"Sub", Product<"cos">, Product<"sin">>> {};
-
-/// The result has as many elements as `x`, or may have if no table broadcasts it.
-inline bool mixes_lanes_in_place(const Captures& found) {
-  bool mixes = false;
-  for (Node node : found.nodes()) mixes = mixes || node->is("Concat") || node->is("Gather");
-  const Shape& before = found.value("x")->shape();
-  const Shape& after = found.root()->shape();
-  bool may_fit = before.size() == after.size();
-  for (size_t axis = 0; may_fit && axis < before.size(); ++axis)
-    may_fit = after[axis] == before[axis] ||
-              (!after[axis].is_constant() && broadcast(after[axis], before[axis]) == after[axis]);
-  return mixes && found.values("products")[0]->rank() >= 3 && (may_fit || product(before) == product(after));
-}
-
-/// Only the outline: two products of one value's lanes. The rule works out where each lane goes.
-struct Spelled : Where<Repeat<Either<ReshapeStep, Op<"Concat", Inner, Rest<>>>, Sum, 0, 4>, mixes_lanes_in_place,
-                       "the lanes of one value, swapped in place"> {};
-
-struct Pattern : Either<Spelled, Op<"RotaryEmbedding", Rest<>>> {};
-
-/// Turns the first `2 · pairs` lanes of `x` in pairs. The tables have its leading axes, or ones, and then `pairs`.
-struct Rotation {
-  Value x;
-  Value cos;
-  Value sin;
-  bool interleaved;
-};
-
-/// Sums and products are multiplied out, so that equal formulas compare equal however they are grouped.
-inline Dim polynomial(const Element& element) {
-  const std::string_view op = element.op();
-  if (op == "Neg") return 0 - polynomial(element.operands[0]);
-  if (op != "Add" && op != "Sub" && op != "Mul") return element.as_integer().value_or(Dim::named(element.text()));
-  const Dim a = polynomial(element.operands[0]);
-  const Dim b = polynomial(element.operands[1]);
-  return op == "Mul" ? a * b : a + b * (op == "Add" ? 1 : -1);
-}
-
-/// `result` has the elements of the rotation in their order, in any shape. So has `source` those of `r.x`, unless it is
-/// broadcast to that.
-inline bool computes(Value result, Value source, const Rotation& r, Builder& b) {
-  const Shape leading = sub_shape(r.x->shape(), 0, r.x->rank() - 1);
-  const Dim pairs = r.cos->dim(-1);
-  Value cos = b.expand(r.cos, joined(leading, {pairs}));
-  Value sin = b.expand(r.sin, joined(leading, {pairs}));
-  Value turned = b.reshape(result, r.x->shape());
-  const bool is_widened = product(source->shape()) != product(r.x->shape());
-  const auto of_source = [&](const Place& place) { return Element{.place = {source, {place.offset()}}}; };
-  Elements elements;
-  elements.given = [&](const Place& place) {
-    return place.value == source ? std::optional(of_source(place)) : std::nullopt;
-  };
-  return elements.all([&] {
-    const Shape token = elements.index_within(leading);
-    const auto at = [&](Value value, const Dim& lane) {
-      const Place place{value, joined(token, {lane})};
-      return polynomial(value == r.x && !is_widened ? of_source(place) : elements.at(place));
-    };
-    if (const Dim rest = r.x->dim(-1) - pairs * 2; rest != 0) {
-      const Dim lane = pairs * 2 + elements.index_below(rest);
-      if (at(turned, lane) != at(r.x, lane)) return false;
-    }
-    const Dim pair = elements.index_below(pairs);
-    const Dim first = r.interleaved ? pair * 2 : pair;
-    const Dim second = first + (r.interleaved ? 1 : pairs);
-    const Shape in{at(r.x, first), at(r.x, second), at(cos, pair), at(sin, pair)};
-    return at(turned, first) == in[0] * in[2] - in[1] * in[3] && at(turned, second) == in[1] * in[2] + in[0] * in[3];
-  });
-}
-
-/// A table may have an entry for each lane or for each pair, and the lanes may lie on two axes, as pairs.
-inline Rotation read_spelled(const Match<Spelled>& m, Builder& b) {
-  Value source = m.value<"x">();
-  const Values products = m.values<"products">();
-  const bool as_pairs = products[0]->rank() > 3 && products[0]->dim(-1) == 1;
-  Shape leading = sub_shape(products[0]->shape(), 0, products[0]->rank() - (as_pairs ? 2 : 1));
-  Value x = source;
-  if (product(source->shape()) != product(m.root()->shape())) {
-    b.require(!as_pairs && source->rank() == products[0]->rank() && source->rank() == m.root()->rank(),
-              "its tables may broadcast {} to {}", to_string(source->shape()), to_string(m.root()->shape()));
-    leading = sub_shape(m.root()->shape(), 0, leading.size());
-    x = b.expand(source, joined(leading, {source->dim(-1)}));
-  }
-  const int64_t lanes = divide(product(x->shape()), product(leading)).constant().value_or(0);
-  const auto flattened = [&](Value table, size_t rank) {
-    const Shape shape = padded_to(table->shape(), rank);
-    return b.reshape(table, joined(sub_shape(shape, 0, leading.size()), {product(sub_shape(shape, leading.size()))}));
-  };
-  Value cos = flattened(m.value<"cos">(), products[0]->rank());
-  Value sin = flattened(m.value<"sin">(), products[1]->rank());
-  // The proof takes the tables to broadcast to `leading`, and anything would follow if they did not.
-  for (size_t axis = 0; axis < leading.size(); ++axis) {
-    const Dim whole = broadcast(broadcast(cos->shape()[axis], sin->shape()[axis]), leading[axis]);
-    b.require(b.simplest(whole) == leading[axis], "its two products differ in shape");
-  }
-  const int64_t width = cos->dim(-1) == sin->dim(-1) ? cos->dim(-1).constant().value_or(0) : 0;
-  for (Value signed_sin : {sin, b.op("Neg", {sin})}) {  // some models turn the other way
-    for (const auto& [pairs, interleaved] :
-         {std::pair{width / 2, false}, {width / 2, true}, {width, false}, {width, true}}) {
-      if (pairs == 0 || pairs > lanes / 2 || product(leading) * lanes != product(x->shape())) continue;
-      const auto half = [&](Value table) {
-        return b.slice(table, -1, interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1);
-      };
-      const Rotation r{b.reshape(x, joined(leading, {lanes})), half(cos), half(signed_sin), interleaved};
-      if (computes(m.root(), source, r, b)) return r;
-    }
-  }
-  b.refuse("it does not turn pairs of lanes, each by one angle");
-}
-
-inline Rotation read_standard(Node node, Builder& b) {
-  Value x = node->input(0);
-  const int64_t heads = int_attribute(node, "num_heads", 0);
-  const int64_t heads_axis = x->rank() == 4 ? 1 : 2;
-  if (x->rank() == 3) x = b.reshape(x, {x->dim(0), x->dim(1), heads, divide(x->dim(2), heads)});
-  const int64_t partial = int_attribute(node, "rotary_embedding_dim", 0);
-  const auto table = [&](Value stored) {
-    b.require(stored->dim(-1) * 2 == (partial > 0 ? partial : x->dim(3)),
-              "its tables are not half as wide as it turns");
-    Value rows = node->input(3) ? b.op("Gather", {stored, node->input(3)}) : stored;
-    return b.op("Unsqueeze", {rows}, {{"axes", Ints{heads_axis}}});
-  };
-  return {x, table(node->input(1)), table(node->input(2)), int_attribute(node, "interleaved", 0) != 0};
-}
-
-/// The operator takes `[batch, length, heads · size]`, so the views around it cancel against those of attention.
-inline Value emit(Rotation r, Builder& b) {
-  const Shape shape = r.x->shape();
-  // The operators need not be told the number of heads if they turn all lanes.
-  const bool turns_all = r.cos->dim(-1) * 2 == shape.back();
-  const auto is_heads = [&](int64_t axis) {
-    return r.cos->dim(axis) == 1 && r.sin->dim(axis) == 1 &&
-           (r.x->dim(axis).is_constant() || (turns_all && shape.size() == 4));
-  };
-  const bool heads_last = is_heads(-2) && (r.x->dim(-2) != 1 || !is_heads(-3));
-  const bool heads_first = !heads_last && is_heads(-3);
-  b.require(shape.size() == 3 || (shape.size() == 4 && (heads_first || heads_last)),
-            "its heads differ in their angles");
-  const Ints order = heads_first ? Ints{0, 2, 1, 3} : all_axes(4);
-  for (Value* part : {&r.x, &r.cos, &r.sin}) {
-    Shape own = (*part)->shape();
-    if (!heads_first && !heads_last) own.insert(own.end() - 1, 1);
-    *part = b.transpose(b.reshape(*part, padded_to(own, 4)), order);
-  }
-  const Shape split = r.x->shape();
-  const Dim pairs = r.cos->dim(3);
-  const bool standard = b.target().runs("RotaryEmbedding-23");
-  b.require_target(standard ? "RotaryEmbedding-23" : "RotaryEmbedding", r.x->type());
-  const Dim rows = !standard && r.cos->dim(0) == 1 && r.sin->dim(0) == 1 ? 1 : split[0];
-  // ONNX Runtime wants a row of the tables for each token of one sequence, even in an empty batch.
-  const bool is_one_sequence = !standard && rows != 1 && b.may_be_zero(rows);
-  const Shape tokens = is_one_sequence ? Shape{1, rows * split[1]} : Shape{split[0], split[1]};
-  const int64_t heads = split[2].constant().value_or(0);
-  const Ints layout = heads > 0 ? all_axes(3) : Ints{0, 2, 1, 3};
-  const Shape lanes = heads > 0 ? Shape{split[2] * split[3]} : sub_shape(split, 2);
-  Values inputs{b.transpose(b.reshape(r.x, joined(tokens, lanes)), layout)};
-  // Each token gets a row of its own, so any position gives the same answer, even one that no stored table has.
-  if (!standard)
-    inputs.push_back(rows == 1 || is_one_sequence ? b.sizes({0}) : b.range(0, rows * split[1], {rows, split[1]}));
-  for (Value table : {r.cos, r.sin}) {
-    const Shape flat = standard ? Shape{rows, split[1], pairs} : Shape{rows * split[1], pairs};
-    inputs.push_back(b.reshape(b.expand(table, {rows, split[1], 1, pairs}), flat));
-  }
-  Attributes attributes{{"interleaved", r.interleaved}};
-  if (heads > 0)
-    attributes.append({{"num_heads", heads}, {"rotary_embedding_dim", (pairs * 2).constant().value_or(0)}});
-  Value result = b.op(standard ? "RotaryEmbedding" : "com.microsoft::RotaryEmbedding", inputs, attributes);
-  return b.transpose(b.reshape(b.transpose(result, layout), split), order);
-}
-
-}  // namespace detail::rotary
-
 ///   x ─┬──────────────────────── Mul(cos) ─┐
 ///      └─ swap and negate lanes ── Mul(sin) ── Add   =>   x ── RotaryEmbedding
-struct Rotary : Rule<"rotary", detail::rotary::Pattern> {
+struct Rotary : Rule<"rotary", RotaryPattern> {
   static constexpr std::string_view summary = "Fuses a rotary position embedding into RotaryEmbedding";
+  static constexpr Stage stage = Stage::Recognize;
+  static constexpr std::string_view description = Rotation::name;
   static constexpr std::string_view needs = "RotaryEmbedding or RotaryEmbedding-23";
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     using namespace detail::rotary;
-    Node root = m.root()->producer();
-    if (root->is("RotaryEmbedding") && b.target().runs("RotaryEmbedding-23")) Builder::decline();
-    for (Node reader : b.target().runs("GroupQueryAttention/outer-rotary") ? List<Node>{} : readers_of(m.root())) {
-      b.require(!reader->op.ends_with("com.microsoft::GroupQueryAttention") || b.target().is_standard, reader,
-                "ONNX Runtime's optimizer would move the rotation into it, and drop its positions");
-    }
-    const Rotation rotation =
-        root->is("RotaryEmbedding") ? read_standard(root, b) : read_spelled(Match<Spelled>(m.captures()), b);
-    return b.reshape(emit(rotation, b), m.root()->shape());
+    const auto lowering = choose_lowering<Rotation>(b.target(), {{"RotaryEmbedding-23", {"RotaryEmbedding", as_standard_rotary}},
+        {"RotaryEmbedding", {"com.microsoft::RotaryEmbedding", as_onnx_runtime_rotary}}});
+    if (m.root()->producer()->is(lowering.op)) Builder::decline();
+    return replace_rotation(m, lowering.write, b);
   }
 };
 

@@ -1,8 +1,8 @@
 #pragma once
 // The wiring of GroupQueryAttention: lengths, what is left of the mask, and what the target cannot take.
 
-#include <graft/rules/attention/empty_guard.hpp>
-#include <graft/rules/attention/gqa_rotary.hpp>
+#include <graft/rules/lower/empty_guard.hpp>
+#include <graft/rules/lower/gqa_rotary.hpp>
 #include <graft/rules/attention/keys.hpp>
 
 namespace graft::rules::detail::attention {
@@ -72,21 +72,20 @@ inline Value emit_gqa(Sdpa a, const Keys& keys, Builder& b) {
   const bool uneven = takes_lengths && b.uses("GroupQueryAttention/uneven-rows", a.precision);
   Value last = b.expand(b.op("Sub", {uneven ? count_real_tokens(a, 0, b) : longest, b.scalar(int32, 1)}), {a.batch});
 
-  Values inputs{merge_heads(a.query, a.heads, a.queries, a, b)};
-  inputs.append(keys.merged(a, b));
-  inputs.append({keys.key.past, keys.value.past, last, longest, nullptr, nullptr, nullptr, full_bias(a, b)});
+  Value query = merge_heads(a.query, a.heads, a.queries, a, b);
+  const Values fresh_entries = keys.merged(a, b);
+  NamedInputs inputs{{"query", query}, {"key", fresh_entries[0]}, {"value", fresh_entries[1]}, {"past_key", keys.key.past}, {"past_value", keys.value.past}, {"seqlens_k", last}, {"total_sequence_length", longest}, {"attention_bias", full_bias(a, b)}};
   if (has_chunk_lengths) {
     Value fresh = uneven ? count_real_tokens(a, total - a.queries, b) : b.cast(b.sizes({a.queries}), int32);
-    inputs.resize(16);
-    inputs.push_back(b.expand(fresh, {a.batch}));
+    inputs["query_seqlens"] = b.expand(fresh, {a.batch});
   }
   Attributes attributes{{"num_heads", a.heads}, {"kv_num_heads", keys.heads}};
   if (a.mask.window > 0) attributes.push_back({"local_window_size", a.mask.window});
   rotate_inside(inputs, attributes, a, total, !a.bias, b);
   // ONNX Runtime's CUDA optimizer would move the rotation inside whatever its positions. Any node on the values stops
   // it.
-  if (match<Rotated>(inputs[0]) && !b.target().runs("GroupQueryAttention/outer-rotary"))
-    inputs[2] = b.op("Max", {inputs[2], inputs[2]});
+  if (match<Rotated>(inputs["query"]) && !b.target().runs("GroupQueryAttention/outer-rotary"))
+    inputs["value"] = b.op("Max", {fresh_entries[1], fresh_entries[1]});
 
   if (keys.is_cached() && takes_lengths && !uneven)
     b.note(fmt::format("on {}, a step with a past must have no padding in any row", b.target().name));

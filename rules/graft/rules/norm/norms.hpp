@@ -1,7 +1,8 @@
 #pragma once
 // Normalisations over the last axis.
 
-#include <graft/core.hpp>
+#include <graft/rules/lower/choose.hpp>
+#include <graft/rules/lower/normalizations.hpp>
 
 namespace graft::rules {
 
@@ -54,7 +55,8 @@ struct SpelledRms : Where<Gained<Source>, are_per_lane, "the shape of its input"
 struct Rms : Either<SpelledRms, Op<"RMSNormalization", Var<"x">, Var<"gamma">, Attr<"axis", -1>>> {};
 
 /// The operator has float32 statistics whatever its type, so Casts that only guard them can go.
-inline Value emit(const Captures& found, const std::string& op, const std::string& form, double epsilon, Builder& b) {
+template <class Description>
+Value fuse(const Captures& found, double epsilon, const Lowering<Description>& lowering, Builder& b) {
   Value x = found.value("x");
   Value gamma = found.value("gamma");
   const ElementType type = common_float(x->type(), found.root()->type());
@@ -63,19 +65,18 @@ inline Value emit(const Captures& found, const std::string& op, const std::strin
                   (cast->producer()->input(0) != x && can_represent(cast->type(), found.root()->type())),
               cast->producer(), "it rounds to {}", name_of(cast->type()));
   }
-  b.require_target(form, type);
   b.require(epsilon >= 0, "epsilon is {}", epsilon);
   const Shape lanes{x->dim(-1)};
-  b.require(!b.may_be_zero(lanes[0]), "its last axis may be empty, which {} refuses", op);
-  b.require(op != "SimplifiedLayerNormalization" || !b.is_in_function(), "ONNX Runtime crashes on {} in a function",
-            op);
+  b.require(!b.may_be_zero(lanes[0]), "its last axis may be empty, which {} refuses", lowering.op);
   // A norm of each head goes before the Transpose that splits them, which can then cancel against attention's.
   const bool per_head = x->rank() == 4 && match<Op<"Transpose", Any, Attr<"perm", 0, 2, 1, 3>>>(x);
   const Ints order = per_head ? Ints{0, 2, 1, 3} : all_axes(x->rank());
-  Values inputs{b.cast(b.transpose(x, order), type),
-                gamma ? b.cast(b.reshape(gamma, lanes), type) : b.expand(b.scalar(type, 1), lanes)};
-  if (Value beta = found.value("beta")) inputs.push_back(b.cast(b.reshape(beta, lanes), type));
-  return b.transpose(b.cast(b.op(op, inputs, {{"axis", -1}, {"epsilon", epsilon}}), found.root()->type()), order);
+  Description norm;
+  norm.x = b.cast(b.transpose(x, order), type);
+  norm.gamma = gamma ? b.cast(b.reshape(gamma, lanes), type) : b.expand(b.scalar(type, 1), lanes);
+  if (Value beta = found.value("beta")) norm.beta = b.cast(b.reshape(beta, lanes), type);
+  norm.epsilon = epsilon;
+  return b.transpose(b.cast(lowering.write(norm, b), found.root()->type()), order);
 }
 
 inline double epsilon_of(const Captures& found) {
@@ -87,29 +88,35 @@ inline double epsilon_of(const Captures& found) {
 ///   (x - mean(x)) / sqrt(mean((x - mean(x))²) + epsilon) · gamma + beta   =>   LayerNormalization
 struct LayerNorm : Rule<"layer-norm", detail::norms::Layer> {
   static constexpr std::string_view summary = "Fuses a spelled-out LayerNorm";
+  static constexpr Stage stage = Stage::Recognize;
+  static constexpr std::string_view description = LayerNormalization::name;
   static constexpr bool precedes_float16 = true;
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     using namespace detail::norms;
-    return emit(m.captures(), "LayerNormalization", "LayerNormalization-17", epsilon_of(m.captures()), b);
+    const auto lowering = choose_lowering<LayerNormalization>(b.target(), {{"LayerNormalization-17", {"LayerNormalization", as_standard_layer_norm}}});
+    return fuse(m.captures(), epsilon_of(m.captures()), lowering, b);
   }
 };
 
 ///   x / sqrt(mean(x²) + epsilon) · gamma   =>   RMSNormalization, or ONNX Runtime's SimplifiedLayerNormalization
 struct RmsNorm : Rule<"rms-norm", detail::norms::Rms> {
   static constexpr std::string_view summary = "Fuses an RMSNorm";
+  static constexpr Stage stage = Stage::Recognize;
+  static constexpr std::string_view follows = "layer-norm";
+  static constexpr std::string_view description = RmsNormalization::name;
   static constexpr std::string_view needs = "SimplifiedLayerNormalization or RMSNormalization-23";
   static constexpr bool precedes_float16 = true;
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     using namespace detail::norms;
     Node root = m.root()->producer();
-    const bool standard = b.target().runs("RMSNormalization-23");
+    const auto lowering = choose_lowering<RmsNormalization>(b.target(), {{"RMSNormalization-23", {"RMSNormalization", as_standard_rms_norm}},
+        {"SimplifiedLayerNormalization", {"SimplifiedLayerNormalization", as_simplified_layer_norm}}});
     const bool fused = root->is("RMSNormalization");
-    if (fused && (standard || !are_per_lane(m.captures()))) Builder::decline();
+    if (root->is(lowering.op) || (fused && !are_per_lane(m.captures()))) Builder::decline();
     const double epsilon = fused ? required_attribute(root, "epsilon").as_float() : epsilon_of(m.captures());
-    const std::string op = standard ? "RMSNormalization" : "SimplifiedLayerNormalization";
-    return emit(m.captures(), op, standard ? op + "-23" : op, epsilon, b);
+    return fuse(m.captures(), epsilon, lowering, b);
   }
 };
 

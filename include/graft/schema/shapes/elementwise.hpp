@@ -5,8 +5,6 @@
 
 namespace graft::detail {
 
-inline void infer_like_input(ShapeContext& c) { c.out() = {c.in(0)->type(), c.in(0)->facts.shape}; }
-
 inline void infer_identity(ShapeContext& c) { c.out() = c.in(0)->facts; }
 
 inline void infer_test(ShapeContext& c) { c.out() = {ElementType::Bool, c.in(0)->facts.shape}; }
@@ -22,6 +20,10 @@ inline void infer_cast(ShapeContext& c) {
   c.out().shape = c.in(0)->facts.shape;
   c.out().type = c.node->is("CastLike") ? c.in(1)->type() : static_cast<ElementType>(int_attribute(c.node, "to", 0));
   c.out().elements = c.in(0)->facts.elements;  // dropped later if they do not fit
+}
+
+inline void infer_cast_of_bits(ShapeContext& c) {
+  c.out() = {static_cast<ElementType>(int_attribute(c.node, "to", 0)), c.in(0)->facts.shape};
 }
 
 /// 1 or 0 where the bounds decide whether `a >= b`.
@@ -62,16 +64,8 @@ inline List<Shape> aligned_elements(ShapeContext& c) {
   return operands;
 }
 
-inline void broadcast_inputs(ShapeContext& c) {
-  if (c.node->find_attribute("broadcast")) throw Error("opsets before 7 broadcast differently");
-  Shape shape = c.in(0)->shape();
-  for (size_t index = 1; index < c.node->inputs().size(); ++index)
-    shape = c.broadcast_shapes(std::move(shape), c.in(index)->shape());
-  c.out().shape = std::move(shape);
-}
-
 inline void combine_inputs(ShapeContext& c) {
-  broadcast_inputs(c);
+  infer_broadcast(c);
   const List<Shape> operands = aligned_elements(c);
   if (operands.empty()) return;
   Shape result = operands[0];
@@ -101,7 +95,7 @@ inline void infer_negation(ShapeContext& c) {
 
 inline void infer_where(ShapeContext& c) {
   c.out().type = c.in(1)->type() == ElementType::Unknown ? c.in(2)->type() : c.in(1)->type();
-  broadcast_inputs(c);
+  infer_broadcast(c);
   const List<Shape> operands = aligned_elements(c);
   if (operands.empty()) return;
   Shape& result = c.out().elements.emplace();

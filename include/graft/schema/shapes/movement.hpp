@@ -252,7 +252,8 @@ inline Dim clamp_bound(const Dim& bound, const Dim& size, int64_t low, int64_t h
   return bound.constant() ? larger(size + bound, low) : Dim::unknown_integer();
 }
 
-inline List<SliceRange> slice_ranges(const ShapeContext& c) {
+inline List<SliceRange> slice_ranges(Node slice) {
+  const ShapeContext c{slice, {}};
   const Shape& shape = c.in(0)->shape();
   const Shape starts = operand_elements(c, 1, "starts");
   const Shape ends = operand_elements(c, 2, "ends");
@@ -286,7 +287,7 @@ inline void infer_slice(ShapeContext& c) {
   Shape& shape = c.out().shape.emplace(c.in(0)->rank());
   List<SliceRange> ranges;
   try {
-    ranges = slice_ranges(c);
+    ranges = slice_ranges(c.node);
   } catch (const Error&) {
     shape = unknown_shape(shape.size());
     return;
@@ -330,7 +331,7 @@ inline void infer_pad(ShapeContext& c) {
   Shape shape = c.in(0)->shape();
   c.out().shape = unknown_shape(shape.size());
   const Shape pads = operand_elements(c, 1, "pads");
-  const Ints axes = c.node->input(3) ? attribute_from_input("axes", c.in(3)).as_ints() : all_axes(shape.size());
+  const Ints axes = c.has("axes") ? attribute_from_input("axes", c.in("axes")).as_ints() : all_axes(shape.size());
   if (pads.size() != 2 * axes.size()) return;
   for (size_t i = 0; i < axes.size(); ++i) {
     Dim& size = shape[normal_axis(axes[i], shape.size())];
@@ -397,7 +398,20 @@ inline void infer_one_hot(ShapeContext& c) {
   c.out().shape = std::move(shape);
 }
 
-inline void infer_random(ShapeContext& c) {
+inline void infer_compress(ShapeContext& c) {
+  const auto axis = attribute(c.node, "axis");
+  Shape shape = axis ? c.in(0)->shape() : Shape(1);
+  shape[axis ? normal_axis(axis->as_int(), shape.size()) : 0] = Dim::unknown();
+  c.out().shape = std::move(shape);
+}
+
+inline void infer_window(ShapeContext& c) {
+  c.out().type = static_cast<ElementType>(required_attribute(c.node, "output_datatype").as_int());
+  c.out().shape = Shape{product(sizes_of(c.in("size")))};
+}
+
+/// The attributes `shape` and `dtype` override those of the input.
+inline void infer_typed_like_input(ShapeContext& c) {
   if (c.node->input(0)) c.out() = {c.in(0)->type(), c.in(0)->facts.shape};
   if (const auto shape = attribute(c.node, "shape")) c.out().shape = to_shape(shape->as_ints());
   if (const auto type = attribute(c.node, "dtype")) c.out().type = static_cast<ElementType>(type->as_int());

@@ -39,16 +39,16 @@ inline Value by_position(Value table, Value rows, const Sdpa& a, const Dim& tota
   return tabulate(formulas[0], table->type(), {position, total}, {lane, table->dim(1)}, b);
 }
 
-/// Where that is exact, takes the rotation off inputs 0 and 1, and sets inputs 7 and 8 and the attributes for it.
-inline void rotate_inside(Values& inputs, Attributes& attributes, const Sdpa& a, const Dim& total, bool trusted,
+/// Where that is exact, takes the rotation off query and key, and gives the operator its tables and attributes.
+inline void rotate_inside(NamedInputs& inputs, Attributes& attributes, const Sdpa& a, const Dim& total, bool trusted,
                           Builder& b) {
-  const auto q = match<Rotated>(inputs[0]);
-  const auto k = match<Rotated>(inputs[1]);
+  const auto q = match<Rotated>(inputs["query"]);
+  const auto k = match<Rotated>(inputs["key"]);
   if (!q || !k || q->values<"tables">() != k->values<"tables">()) return;
   const Values tables = q->values<"tables">();  // the row of each token, cos, sin
   const Dim width = tables[1]->dim(1) * 2;
-  const int64_t interleaved = int_attribute(inputs[0]->producer(), "interleaved", 0);
-  for (Node node : {inputs[0]->producer(), inputs[1]->producer()}) {
+  const int64_t interleaved = int_attribute(inputs["query"]->producer(), "interleaved", 0);
+  for (Node node : {inputs["query"]->producer(), inputs["key"]->producer()}) {
     const int64_t partial = int_attribute(node, "rotary_embedding_dim", 0);
     const bool same_heads = a.head_size() * int_attribute(node, "num_heads", 0) == node->input(0)->dim(2);
     if (partial == 0 ? width != a.head_size() : width != partial || !same_heads) return;
@@ -60,10 +60,10 @@ inline void rotate_inside(Values& inputs, Attributes& attributes, const Sdpa& a,
   Value cos = by_position(tables[1], tables[0], a, total, trusted, b);
   Value sin = cos ? by_position(tables[2], tables[0], a, total, trusted, b) : nullptr;
   if (!sin) return;
-  inputs[0] = q->value<"x">();
-  inputs[1] = k->value<"x">();
-  inputs[7] = cos;
-  inputs[8] = sin;
+  inputs["query"] = q->value<"x">();
+  inputs["key"] = k->value<"x">();
+  inputs["cos_cache"] = cos;
+  inputs["sin_cache"] = sin;
   attributes.append({{"do_rotary", 1}, {"rotary_interleaved", interleaved}});
 }
 

@@ -22,10 +22,12 @@ inline void infer_bias_split_gelu(ShapeContext& c) {
   if (c.in(0)->rank() == 3) c.out().shape = Shape{c.in(0)->dim(0), c.in(0)->dim(1), divide(c.in(0)->dim(2), 2)};
 }
 
-/// Outputs 1 and 2 are inputs `past` and `past + 1` at another length.
-inline void extend_cache(ShapeContext& c, size_t past, const Dim& length) {
+inline Dim past_length(ShapeContext& c) { return c.unify(c.in("past_key")->dim(2), c.in("past_value")->dim(2)); }
+
+/// Outputs 1 and 2 are the past key and value at another length.
+inline void extend_cache(ShapeContext& c, const Dim& length) {
   for (size_t part = 0; part < 2 && part + 1 < c.outputs.size(); ++part) {
-    Value old = c.in(past + part);
+    Value old = c.in(part == 0 ? "past_key" : "past_value");
     c.outputs[part + 1] = {old->type(), Shape{old->dim(0), old->dim(1), length, old->dim(3)}};
     c.unify(old->dim(0), c.in(0)->dim(0));
   }
@@ -38,7 +40,7 @@ inline void infer_multi_head_attention(ShapeContext& c) {
   const Dim width =
       values->rank() == 3 ? values->dim(-1) : values->dim(-1) * required_attribute(c.node, "num_heads").as_int();
   c.out().shape = Shape{c.in(0)->dim(0), c.in(0)->dim(1), width};
-  if (c.node->input(6)) extend_cache(c, 6, c.unify(c.in(6)->dim(2), c.in(7)->dim(2)) + c.in(1)->dim(1));
+  if (c.has("past_key")) extend_cache(c, past_length(c) + c.in("key")->dim(1));
 }
 
 /// Self attention with its projection.
@@ -59,12 +61,12 @@ inline void infer_group_query_attention(ShapeContext& c) {
   for (Facts& output : c.outputs) output.type = c.in(0)->type();
   const int64_t heads = required_attribute(c.node, "num_heads").as_int();
   const Dim kv_heads = required_attribute(c.node, "kv_num_heads").as_int();
-  const Dim width = c.node->input(1) ? c.in(0)->dim(2) : divide(c.in(0)->dim(2), kv_heads * 2 + heads) * heads;
+  const Dim width = c.has("key") ? c.in(0)->dim(2) : divide(c.in(0)->dim(2), kv_heads * 2 + heads) * heads;
   c.out().shape = Shape{c.in(0)->dim(0), c.in(0)->dim(1), width};
-  const Shape total = sizes_of(c.in(6));
+  const Shape total = sizes_of(c.in("total_sequence_length"));
   if (total.size() != 1) return;
   // A past with room to spare keeps its length.
-  if (c.node->input(3)) return extend_cache(c, 3, larger(c.in(3)->dim(2), total[0]));
+  if (c.has("past_key")) return extend_cache(c, larger(c.in("past_key")->dim(2), total[0]));
   for (size_t part = 1; part < 3 && part < c.outputs.size(); ++part)
     c.outputs[part].shape = Shape{c.in(0)->dim(0), kv_heads, total[0], divide(width, heads)};
 }
@@ -83,7 +85,7 @@ inline void infer_attention(ShapeContext& c) {
   const Dim length = c.unify(c.in(1)->dim(-2), c.in(2)->dim(-2));
   // ONNX Runtime refuses an empty batch and no queries.
   for (const Dim& size : {c.in(0)->dim(0), c.in(0)->dim(-2)}) c.nonzero.push_back({size, NonZero::Usually});
-  if (c.node->input(4)) extend_cache(c, 4, c.unify(c.in(4)->dim(2), c.in(5)->dim(2)) + length);
+  if (c.has("past_key")) extend_cache(c, past_length(c) + length);
 }
 
 /// Bytes hold several entries of the last axis.
@@ -104,7 +106,7 @@ inline void infer_mat_mul_n_bits(ShapeContext& c) {
 
 inline void infer_rotary(ShapeContext& c) {
   infer_like_input(c);
-  Value rows = c.node->input(3) ? c.in(3) : c.in(1);
+  Value rows = c.in(c.has("position_ids") ? "position_ids" : "cos_cache");
   c.broadcast_shapes({c.in(0)->dim(0), c.in(0)->dim(-2)}, {rows->dim(0), rows->dim(1)});
 }
 

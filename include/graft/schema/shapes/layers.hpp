@@ -31,7 +31,7 @@ inline void infer_fused_mat_mul(ShapeContext& c) {
   multiply_shapes(c, operand(0, "transA"), operand(1, "transB"));
 }
 
-inline void infer_quantized_mat_mul(ShapeContext& c) { multiply_shapes(c, c.in(0)->shape(), c.in(3)->shape()); }
+inline void infer_quantized_mat_mul(ShapeContext& c) { multiply_shapes(c, c.in("a")->shape(), c.in("b")->shape()); }
 
 inline void infer_integer_mat_mul(ShapeContext& c) {
   c.out().type = c.node->is("MatMulInteger") ? ElementType::Int32 : c.in(2)->type();
@@ -67,6 +67,15 @@ inline void infer_recurrence(ShapeContext& c) {
 inline void infer_grid_sample(ShapeContext& c) {
   c.out().shape = joined({c.unify(c.in(0)->dim(0), c.in(1)->dim(0)), c.in(0)->dim(1)},
                          sub_shape(c.in(1)->shape(), 1, c.in(1)->rank() - 1));
+}
+
+inline void infer_affine_grid(ShapeContext& c) {
+  const Shape image = sizes_of(c.in("size"));
+  if (image.size() > 2) c.out().shape = joined(joined({image[0]}, sub_shape(image, 2)), {std::ssize(image) - 2});
+}
+
+inline void infer_short_time_transform(ShapeContext& c) {
+  c.out().shape = Shape{c.in("signal")->dim(0), Dim::unknown(), Dim::unknown(), 2};
 }
 
 inline void infer_roi_align(ShapeContext& c) {
@@ -195,13 +204,13 @@ inline void infer_resize(ShapeContext& c) {
   const Shape& input = c.in(0)->shape();
   Shape& shape = c.out().shape.emplace(unknown_shape(input.size()));
   if (c.node->find_attribute("axes")) return;
-  if (Value sizes = c.node->input(3); sizes && sizes->dim(0) == std::ssize(input)) {
+  if (Value sizes = c.node->is("Resize") ? input_named(c.node, "sizes") : nullptr; sizes && sizes->dim(0) == std::ssize(input)) {
     const auto policy = attribute(c.node, "keep_aspect_ratio_policy");
     if (!policy || policy->as_string() == "stretch") shape = sizes_of(sizes);
     return;
   }
   const auto mode = attribute(c.node, "coordinate_transformation_mode");
-  const Tensor* scales = c.in(c.node->inputs().size() > 2 ? 2 : 1)->constant();
+  const Tensor* scales = c.in("scales")->constant();
   if (!scales || !scales->is_readable() || scales->count() != input.size() ||
       (mode && mode->as_string() == "tf_crop_and_resize"))
     return;

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <graft/targets/ort_common.hpp>
+
+namespace graft::detail {
+
+inline Target ort_cpu() {
+  using enum ElementType;
+  const List<ElementType> floats{Float32, Float16};
+  const List<ElementType> all{Float32, Float16, BFloat16};
+  return ort_target("ort-cpu",
+                    {{"MultiHeadAttention/bias", floats},
+                     {"MultiHeadAttention/folded", floats},
+                     {"MultiHeadAttention/folded-past", floats},
+                     {"GroupQueryAttention/outer-rotary", floats},
+                     {"GroupQueryAttention/bias", floats},
+                     {"GroupQueryAttention/softcap", floats},
+                     {"GroupQueryAttention/uneven-rows", floats},
+                     {"SkipSimplifiedLayerNormalization/bias", floats}},
+                    {{"MultiHeadAttention/empty", floats},
+                     {"GroupQueryAttention/chunks", floats},
+                     {"Attention/zeros", all},
+                     {"LayerNormalization-17", all},
+                     {"SimplifiedLayerNormalization", all},
+                     {"SkipLayerNormalization", all},
+                     {"SkipSimplifiedLayerNormalization", all}});
+}
+
+}  // namespace graft::detail

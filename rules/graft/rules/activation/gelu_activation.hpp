@@ -1,0 +1,16 @@
+#pragma once
+
+#include <graft/core.hpp>
+
+namespace graft::rules {
+
+/// A Lowering returns the type and shape of `x`.
+struct GeluActivation {
+  static constexpr std::string_view name = "gelu";
+
+  Value x;
+  /// By erf, and not by the tanh approximation.
+  bool is_exact;
+};
+
+}  // namespace graft::rules

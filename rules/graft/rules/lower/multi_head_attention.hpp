@@ -1,0 +1,33 @@
+#pragma once
+// Sdpa as ONNX Runtime's MultiHeadAttention.
+
+#include <graft/rules/attention/keys.hpp>
+#include <graft/rules/lower/empty_guard.hpp>
+#include <graft/rules/lower/group_folding.hpp>
+
+namespace graft::rules::detail::attention {
+
+inline Value as_multi_head_attention(Sdpa& a, Builder& b) {
+  using Kernel = EmptyGuard::Kernel;
+  require_no_soft_cap(a, b);
+  b.require_target("MultiHeadAttention", a.precision, a.head_size());
+  // Without a past, repeating the keys costs no more than folding.
+  Keys keys(a, a.keys() != a.queries && b.target().runs("MultiHeadAttention/folded"), b);
+  const bool folds = keys.heads != a.heads;
+  const bool same_sizes = a.value->dim(3) == a.head_size();  // else it takes neither a past nor keys head by head
+  const bool takes_past = same_sizes && (!folds || b.target().runs("MultiHeadAttention/folded-past"));
+  if (takes_past && !EmptyGuard(a, Kernel::Plain, b).is_needed()) keys.split_off_past(a, b);
+  Attributes attributes{{"num_heads", keys.heads}};
+  const bool is_causal = take_causal_flag(a, !folds && (keys.is_cached() || a.keys() == a.queries));
+  if (is_causal) attributes.push_back({"unidirectional", 1});
+
+  const GroupFolding folding(a, keys.heads);
+  const EmptyGuard guard(a, a.bias || keys.is_cached() ? Kernel::Plain : Kernel::Tiled, b);
+  const Values kv = same_sizes && keys.are_held_by_head() ? keys.by_head(a, b) : keys.merged(a, b);
+  const Values in = guard.widened({folding.query(b), kv[0], kv[1], folding.bias(b)}, b);
+  const NamedInputs inputs{{"query", in[0]}, {"key", in[1]}, {"value", in[2]}, {"attention_bias", in[3]}, {"past_key", keys.key.past}, {"past_value", keys.value.past}};
+  Value result = keys.emit("com.microsoft::MultiHeadAttention", inputs, 1, attributes, a, b);
+  return folding.unfolded(guard.narrowed(result, folding.result_shape(), b), b);
+}
+
+}  // namespace graft::rules::detail::attention

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <graft/rules/norm/group_norm.hpp>
+#include <graft/rules/norm/norms.hpp>
+#include <graft/rules/norm/skip_norm.hpp>
+
+namespace graft::rules {
+
+inline RuleSet norm_rules() { return rule_set<LayerNorm, RmsNorm, GroupNorm, SkipNorm, SkipGroupNorm>(); }
+
+}  // namespace graft::rules
