@@ -1,5 +1,12 @@
 #include <catch2/catch_test_macros.hpp>
+#include <memory>
 #include <random>
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/filter.hpp>
+#include <range/v3/view/iota.hpp>
+#include <range/v3/view/istream.hpp>
+#include <range/v3/view/transform.hpp>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -38,6 +45,31 @@ TEST_CASE("a List behaves as a std::vector under random edits") {
     REQUIRE(std::vector(list.begin(), list.end()) == expected);
   }
   CHECK_THROWS_AS(list.at(list.size()), std::out_of_range);
+}
+
+TEST_CASE("ranges::to collects a sized, an unsized or a single-pass range into a List") {
+  using graft::List;
+  namespace views = ranges::views;
+  const auto text = [](int number) { return std::string(20, '.') + std::to_string(number); };
+  const auto is_odd = [](int number) { return number % 2 != 0; };
+  CHECK((views::iota(1, 3) | views::transform(text) | ranges::to<List>()) == List<std::string>{text(1), text(2)});
+  CHECK((views::iota(0, 6) | views::filter(is_odd) | ranges::to<List<int64_t>>()) == List<int64_t>{1, 3, 5});
+  CHECK((views::iota(0, 1) | views::filter(is_odd) | ranges::to<List>()).empty());
+
+  auto odd_texts = views::iota(0, 200) | views::filter(is_odd) | views::transform(text);
+  const auto many = odd_texts | ranges::to<List>();
+  CHECK(ranges::to_vector(many) == ranges::to_vector(odd_texts));
+
+  std::istringstream stream("4 5 6");
+  CHECK((ranges::istream<int>(stream) | ranges::to<List>()) == List<int>{4, 5, 6});
+}
+
+TEST_CASE("a List destroys the elements that it has collected when the next one throws") {
+  const auto shared = std::make_shared<int>();
+  const auto copy = [&](int index) { return index < 3 ? std::shared_ptr(shared) : throw std::runtime_error("no"); };
+  CHECK_THROWS_AS(ranges::views::iota(0, 5) | ranges::views::transform(copy) | ranges::to<graft::List>(),
+                  std::runtime_error);
+  CHECK(shared.use_count() == 1);
 }
 
 TEST_CASE("a SmallList keeps its elements as it outgrows its storage, and its copies are their own") {

@@ -31,12 +31,18 @@ class List {
     while (size_ < count) push_back(value);
   }
   List(std::initializer_list<T> values) : List(values.begin(), values.end()) {}
+  /// Takes any input iterators, in one pass, so `ranges::to<List>()` works. It delegates so that the destructor runs if
+  /// an element throws.
   template <class Iterator>
     requires requires(Iterator iterator) { *iterator; }
-  List(Iterator first, Iterator last) {
+  List(Iterator first, Iterator last) : List() {
     if (first == last) return;
-    reserve(static_cast<size_t>(last - first));
-    for (; first != last; ++first) ::new (static_cast<void*>(data_ + size_++)) T(*first);
+    constexpr bool is_sized = requires { last - first; };
+    if constexpr (is_sized) reserve(static_cast<size_t>(last - first));
+    for (; first != last; ++first, ++size_) {
+      if constexpr (!is_sized) make_room(size_ + 1);
+      ::new (static_cast<void*>(data_ + size_)) T(*first);
+    }
   }
   List(const List& other) : List(other.begin(), other.end()) {}
   List(List&& other) noexcept { swap(other); }
