@@ -10,6 +10,8 @@ set(graft_source_CLI11 cli11=2.7.2 include include https://github.com/CLIUtils/C
     46eef3101da70852ec7af026e09d485ccee81813331c8c6052d39344443b83da)
 set(graft_source_nlohmann_json nlohmann_json=3.12.0 include include https://github.com/nlohmann/json/archive/v3.12.0.tar.gz
     4b92eb0c06d10683f7447ce9406cb97cd4b453be18d7279320f7b2f025c10187)
+set(graft_source_range-v3 range-v3=0.12.0 include include https://github.com/ericniebler/range-v3/archive/refs/tags/0.12.0.tar.gz
+    015adb2300a98edfceaf0725beec3337f542af4915cec4d0b89fa0886f4ba9cb)
 
 function(graft_fetch package target conda_package conda_headers archive_headers url hash)
   string(MAKE_C_IDENTIFIER "${conda_package}" folder)

@@ -85,7 +85,7 @@ def consume(route: str, *definitions: str) -> None:
     expect(len(commands) == 1, f"the consumer compiles our sources: {commands}")
     expect(not re.search(r" -(W|O|march|DGRAFT)", commands[0]), f"the consumer got our flags: {commands[0]}")
     expect("Total Tests: 0" in run("ctest", "--test-dir", build, "-N"), "the consumer got our tests")
-    packages = set(re.findall(r"^(\w+)_DIR:PATH", (build / "CMakeCache.txt").read_text(), re.MULTILINE))
+    packages = set(re.findall(r"^([\w-]+)_DIR:PATH", (build / "CMakeCache.txt").read_text(), re.MULTILINE))
     expect(packages <= {"graft", "fmt", "FETCHCONTENT_BASE"}, f"the consumer looked for {packages}")
     run("cmake", "--install", build, "--prefix", build / "installed")
     expect(not (build / "installed").exists(), "the consumer installs our files")
