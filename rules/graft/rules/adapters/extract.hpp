@@ -1,6 +1,9 @@
 #pragma once
 // From the unmerged branches of an export to an adapter.
 
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/map.hpp>
+
 #include <graft/io/output_folder.hpp>
 #include <graft/io/safetensors.hpp>
 #include <graft/passes/canonicalize.hpp>
@@ -78,7 +81,7 @@ inline Extraction extract_adapter(Model& model) {
   const Report report = rewrite(model, takers, {.clean_up = canonicalize, .check = keep});
 
   Extraction result;
-  for (const auto& [module, layer] : layers) result.adapter.layers.push_back(layer);
+  result.adapter.layers = layers | ranges::views::values | ranges::to<List>();
   std::map<std::string, std::string> left;
   for (const Layer& layer : layers_of(model)) {
     if (layer.node->provenance.scope.ends_with(".base_layer") && !layers.contains(layer.names[0]))

@@ -1,6 +1,9 @@
 #pragma once
 // The layers of a model that an adapter can change, whether it is a plain export or fused.
 
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/filter.hpp>
+
 #include <graft/ir/recipes.hpp>
 #include <graft/rules/adapters/module_names.hpp>
 #include <graft/schema/operators.hpp>
@@ -100,10 +103,10 @@ inline void add_names(Layer& layer, const std::string& scope, std::string weight
 /// Equal packed weights are stored once, with the slices of all their readers.
 inline List<PackedSlice> own_slices(const Layer& layer) {
   const List<PackedSlice>& all = layer.source->provenance.slices;
-  List<PackedSlice> own;
-  for (const PackedSlice& slice : all) {
-    if (slice.scope.starts_with(layer.node->provenance.scope + '.')) own.push_back(slice);
-  }
+  const auto is_own = [&](const PackedSlice& slice) {
+    return slice.scope.starts_with(layer.node->provenance.scope + '.');
+  };
+  const auto own = all | ranges::views::filter(is_own) | ranges::to<List>();
   return own.empty() ? all : own;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <range/v3/algorithm/none_of.hpp>
 
 #include <graft/io/safetensors.hpp>
 #include <graft/ir/dim.hpp>
@@ -83,7 +84,6 @@ inline void read_layers(const Safetensors& file, const nlohmann::ordered_json& s
     is_from_peft = is_from_peft || name.starts_with("base_model.");
     has_flat_magnitudes = has_flat_magnitudes || (key.role == Key::Role::DoraScale && tensor.rank() == 1);
   }
-  bool has_factors = false;
   for (auto& [key, entry] : entries) {
     AdapterLayer& layer = entry.layer;
     check_factors(layer);
@@ -95,10 +95,10 @@ inline void read_layers(const Safetensors& file, const nlohmann::ordered_json& s
                                 layer.magnitude.shape()[0] == 1 && layer.magnitude.shape()[1] == layer.down.shape()[1];
     if (is_from_peft && !config.has_alpha() && !entry.alpha && adapter.notes.empty())
       adapter.notes.push_back("no adapter_config.json gives its alpha, so that is taken to be its rank");
-    has_factors = has_factors || layer.rank() > 0;
     adapter.layers.push_back(layer);
   }
-  if (!has_factors) throw Error("it has no LoRA factors");
+  if (ranges::none_of(adapter.layers, [](const AdapterLayer& layer) { return layer.rank() > 0; }))
+    throw Error("it has no LoRA factors");
 }
 
 }  // namespace detail::adapters

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <range/v3/algorithm/any_of.hpp>
+#include <range/v3/view/zip.hpp>
+
 #include <graft/io/model_folder.hpp>
 #include <graft/passes/dead_code.hpp>
 #include <graft/rules/adapters/factors.hpp>
@@ -75,7 +78,7 @@ inline Tensor merged_weight(const List<Update>& updates) {
   const int64_t outputs = layer.all_outputs();
   const int64_t inputs = layer.fan_in();
   const bool is_dora =
-      std::ranges::any_of(updates, [](const Update& update) { return update.change->magnitude.has_bytes(); });
+      ranges::any_of(updates, [](const Update& update) { return update.change->magnitude.has_bytes(); });
   Tensor sum = base_weight(updates).reshaped(layer.outputs_first ? Ints{outputs, inputs} : Ints{inputs, outputs});
   if (is_dora) sum = converted(sum, ElementType::Float32);
   const Tensor left = Factors::of(updates, layer.outputs_first ? Outputs : Inputs, sum.shape()[0], false);
@@ -151,8 +154,8 @@ inline List<AdapterReport> merge_adapters(ModelFolder& folder, const List<Adapte
   for (const auto& [path, model] : folder.components)
     components.push_back(component_of(model, path.parent_path().filename().string()));
   const List<AdapterReport> reports = place_all(components, true, adapters, options);
-  for (size_t index = 0; index < components.size(); ++index)
-    merge_updates(folder.components[index].model, components[index].updates);
+  for (auto&& [file, component] : ranges::views::zip(folder.components, components))
+    merge_updates(file.model, component.updates);
   return reports;
 }
 

@@ -4,6 +4,10 @@
 #include <fmt/ranges.h>
 
 #include <filesystem>
+#include <range/v3/algorithm/contains.hpp>
+#include <range/v3/algorithm/none_of.hpp>
+#include <range/v3/view/enumerate.hpp>
+#include <range/v3/view/take.hpp>
 
 #include <graft/rules/adapters/layer_index.hpp>
 #include <graft/support/nearest_name.hpp>
@@ -51,7 +55,7 @@ struct Component {
   List<Update> updates{};
 };
 
-inline bool is_part(std::string_view name) { return std::ranges::find(pipeline_parts, name) != pipeline_parts.end(); }
+inline bool is_part(std::string_view name) { return ranges::contains(pipeline_parts, name); }
 
 class Placer {
  public:
@@ -77,7 +81,7 @@ class Placer {
 
     AdapterReport report{adapter.path, adapter.layers.size(), 0, {}, {}, adapter.notes};
     for (const auto& [part, layers] : parts) {
-      for (size_t index = 0; index < layers.size(); ++index) settle(adapter, *layers[index], index, attempts, report);
+      for (auto&& [index, layer] : ranges::views::enumerate(layers)) settle(adapter, *layer, index, attempts, report);
     }
     if (report.applied == 0) report.missing.append(std::exchange(report.foreign, {}));
     if (!report.missing.empty() && (!options_.allow_missing || report.applied == 0)) throw_missing(report);
@@ -108,7 +112,7 @@ class Placer {
     Attempt result{&component, part};
     // Once any layer is in the model itself, none goes to a module beside it, such as a ControlNet.
     const bool inside =
-        std::ranges::none_of(layers, [&](const AdapterLayer* layer) { return component.index->has_directly(*layer); });
+        ranges::none_of(layers, [&](const AdapterLayer* layer) { return component.index->has_directly(*layer); });
     for (const AdapterLayer* layer : layers) {
       const Lookup& found = result.found.push_back(
           layer->other_key.empty()
@@ -170,10 +174,10 @@ class Placer {
   [[noreturn]] void throw_missing(const AdapterReport& report) const {
     constexpr size_t shown = 5;
     std::string text;
-    for (size_t index = 0; index < std::min(shown, report.missing.size()); ++index)
-      text += fmt::format("\n  {:?}: {}", report.missing[index].layer, report.missing[index].reason);
+    for (const AdapterReport::Omission& omission : report.missing | ranges::views::take(shown))
+      text += fmt::format("\n  {:?}: {}", omission.layer, omission.reason);
     if (report.missing.size() > shown) text += fmt::format("\n  and {} more", report.missing.size() - shown);
-    if (std::ranges::none_of(*components_, [](const Component& component) { return component.index->has_names(); }))
+    if (ranges::none_of(*components_, &LayerIndex::has_names, &Component::index))
       text += "\nThe model has no named layer that could take an adapter.";
     throw Error("{} of the {} layers of {:?} have no one place{}:{}", report.missing.size(), report.layers, report.path,
                 report.applied > 0 ? "; --allow-missing leaves them out" : "", text);

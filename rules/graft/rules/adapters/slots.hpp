@@ -2,6 +2,8 @@
 // Adapters that are chosen at run time. A slot is two inputs, `MODULE.lora_A.weight` of shape [inputs, rank] and
 // `MODULE.lora_B.weight` of shape [rank, outputs], whose defaults have rank 0.
 
+#include <range/v3/algorithm/find.hpp>
+
 #include <graft/rules/adapters/merge.hpp>
 #include <graft/tensor/named_tensors.hpp>
 
@@ -13,7 +15,7 @@ inline constexpr std::string_view down_suffix = ".lora_A.weight";
 inline constexpr std::string_view up_suffix = ".lora_B.weight";
 
 inline Value input_named(const Graph& graph, const std::string& name) {
-  const Value* found = std::ranges::find(graph.inputs(), name, [](Value input) { return input->name; });
+  const Value* found = ranges::find(graph.inputs(), name, &ValueData::name);
   return found == graph.inputs().end() ? nullptr : *found;
 }
 

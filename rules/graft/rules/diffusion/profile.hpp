@@ -1,6 +1,12 @@
 #pragma once
 // The smallest, usual and largest shape of each input of a diffusion model, as TensorRT needs them to build an engine.
 
+#include <range/v3/algorithm/any_of.hpp>
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/filter.hpp>
+#include <range/v3/view/transform.hpp>
+#include <range/v3/view/zip.hpp>
+
 #include <graft/ir/copy.hpp>
 #include <graft/passes/fix_dimensions.hpp>
 
@@ -59,16 +65,20 @@ inline void check(const ProfileOptions& o) {
   if (o.tokens < 1 || o.tokens > INT32_MAX) throw Error("a prompt cannot have {} tokens", o.tokens);
 }
 
+inline Values required_inputs(const Model& model) {
+  return model.graph().inputs() | ranges::views::filter([](Value input) { return !input->tensor; }) |
+         ranges::to<List>();
+}
+
 /// The nodes that read an input, perhaps cast, scaled, or one of a stack.
 inline List<Use> first_readers(Value input) {
   List<Use> uses = input->uses();
   for (size_t next = 0; next < uses.size(); ++next) {
     Node node = uses[next].node;
-    bool passes = node->is("Cast") || ((node->is("Gather") || node->is("Squeeze")) && uses[next].index == 0);
-    for (size_t index = 0; index < node->inputs().size() && !node->is_exit(); ++index)
-      passes = passes ||
-               (node->inputs().size() == 2 && node->input(index) && node->input(index)->scalar() && !node->is("Conv"));
-    if (passes && node->output()) uses.append(node->output()->uses());
+    const bool selects = (node->is("Gather") || node->is("Squeeze")) && uses[next].index == 0;
+    const bool scales = !node->is_exit() && !node->is("Conv") && node->inputs().size() == 2 &&
+                        ranges::any_of(node->inputs(), [](Value operand) { return operand && operand->scalar(); });
+    if ((node->is("Cast") || selects || scales) && node->output()) uses.append(node->output()->uses());
   }
   return uses;
 }
@@ -88,10 +98,7 @@ inline int64_t features_of(Value input) {
 class Sizer {
  public:
   Sizer(const Model& model, const ProfileOptions& options, const Call& call, bool is_usual)
-      : model_(copy_of(model)), options_(&options), call_(call), is_usual_(is_usual) {
-    for (Value input : model_.graph().inputs()) {
-      if (!input->tensor) inputs_.push_back(input);
-    }
+      : model_(copy_of(model)), options_(&options), call_(call), is_usual_(is_usual), inputs_(required_inputs(model_)) {
     bool has_picture = false;
     bool has_more = false;
     for (Value input : inputs_) {
@@ -103,18 +110,15 @@ class Sizer {
   }
 
   List<Ints> run() {
-    List<Shape> shapes;
-    for (Value input : inputs_) shapes.push_back(by_role(input));
-    for (size_t index = 0; index < inputs_.size(); ++index)
-      model_.graph().edit(inputs_[index]).declared.shape = shapes[index];
+    const auto shapes =
+        inputs_ | ranges::views::transform([&](Value input) { return by_role(input); }) | ranges::to<List>();
+    for (auto&& [input, shape] : ranges::views::zip(inputs_, shapes)) model_.graph().edit(input).declared.shape = shape;
     try {
       settle_sizes(model_);
     } catch (const Error& error) {
       throw Error("for a batch of {} at {} by {} pixels, {}", call_.batch, call_.height, call_.width, error.what());
     }
-    List<Ints> sizes;
-    for (Value input : inputs_) sizes.push_back(completed(input));
-    return sizes;
+    return inputs_ | ranges::views::transform(completed) | ranges::to<List>();
   }
 
  private:
@@ -153,10 +157,7 @@ class Sizer {
   }
 
   bool is_batch(const Dim& size) const {
-    for (Value input : inputs_) {
-      if (input->rank() > 1 && input->dim(0) == size) return true;
-    }
-    return false;
+    return ranges::any_of(inputs_, [&](Value input) { return input->rank() > 1 && input->dim(0) == size; });
   }
 
   static Ints completed(Value input) {
@@ -201,10 +202,9 @@ inline List<InputProfile> input_profiles(const Model& original, const ProfileOpt
   const List<Ints> least = sizes_at(options.min_batch, options.min_size);
   const List<Ints> most = sizes_at(options.max_batch, options.max_size);
   List<InputProfile> profiles;
-  for (Value input : model.graph().inputs()) {
-    const size_t index = profiles.size();
-    if (!input->tensor) profiles.push_back({input->name, least[index], usual[index], most[index]});
-  }
+  const Values inputs = required_inputs(model);
+  for (auto&& [input, min, opt, max] : ranges::views::zip(inputs, least, usual, most))
+    profiles.push_back({input->name, min, opt, max});
   return profiles;
 }
 
