@@ -2,6 +2,7 @@
 // The flags that change what a model takes, gives and computes in. `optimize` and `explain` share them.
 
 #include <filesystem>
+#include <range/v3/view/zip.hpp>
 #include <sstream>
 
 #include <graft/passes/fix_dimensions.hpp>
@@ -76,8 +77,8 @@ class ModelArguments {
       const auto has_it = [&](const Model& model) { return names_of_input_sizes(model.graph()).contains(size.name); };
       for (const size_t index : takers(jobs, has_it, "a dimension", size.name)) shares[index].push_back(size);
     }
-    for (size_t index = 0; index < jobs.size(); ++index) {
-      if (!shares[index].empty()) fix_dimensions(*jobs[index].model, shares[index]);
+    for (auto&& [job, own] : ranges::views::zip(jobs, shares)) {
+      if (!own.empty()) fix_dimensions(*job.model, own);
     }
     share(jobs, &Float16Options::float32_nodes, "a node", has_node);
     share(jobs, &Float16Options::float32_io, "an input or output",
@@ -112,9 +113,8 @@ class ModelArguments {
       for (const size_t index : takers(jobs, [&](const Model& model) { return has(model, name); }, what, name))
         shares[index].push_back(name);
     }
-    for (size_t index = 0; Job& job : jobs) {
-      if (job.options.float16) (*job.options.float16).*list = shares[index];
-      ++index;
+    for (auto&& [job, own] : ranges::views::zip(jobs, shares)) {
+      if (job.options.float16) (*job.options.float16).*list = own;
     }
   }
 

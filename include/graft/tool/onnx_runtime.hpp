@@ -2,6 +2,8 @@
 // The user's own ONNX Runtime as a device's runtime.
 
 #include <climits>
+#include <range/v3/algorithm/any_of.hpp>
+#include <range/v3/view/enumerate.hpp>
 #include <sstream>
 
 #include <graft/io/save.hpp>
@@ -71,11 +73,11 @@ inline bool takes_seed(Node node) { return is_random(node) && !node->is("Dropout
 inline Model seeded(const Model& model, const SessionOptions& options) {
   Model copy = copy_of(model);
   const List<Node> nodes = random_nodes(copy);
-  for (size_t index = 0; index < nodes.size(); ++index) {
-    if (!takes_seed(nodes[index]) || nodes[index]->find_attribute("seed")) continue;
+  for (auto&& [index, node] : ranges::views::enumerate(nodes)) {
+    if (!takes_seed(node) || node->find_attribute("seed")) continue;
     const uint64_t stream = options.streams.empty() ? index : options.streams[index];
     const uint64_t seed = kernels::Random::mix(kernels::Random::mix(options.seed) + stream) % (1U << 24U);
-    copy.graph().edit(nodes[index]).attributes.push_back({"seed", static_cast<double>(seed)});
+    copy.graph().edit(node).attributes.push_back({"seed", static_cast<double>(seed)});
   }
   return copy;
 }
@@ -85,8 +87,7 @@ class ModelSession {
  public:
   ModelSession(const Model& model, SessionOptions session, OnnxRuntimeOptions runtime)
       : model_(&model), session_(std::move(session)), runtime_(std::move(runtime)) {
-    const List<Node> random = random_nodes(model);
-    is_random_ = std::any_of(random.begin(), random.end(), takes_seed);
+    is_random_ = ranges::any_of(random_nodes(model), takes_seed);
     if (is_random_ && has_own_file()) start(model.source_files[0]);  // only to see that it loads
     worker_ = start();
   }

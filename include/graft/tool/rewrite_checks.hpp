@@ -1,6 +1,8 @@
 #pragma once
 
 #include <map>
+#include <range/v3/algorithm/contains.hpp>
+#include <range/v3/algorithm/count_if.hpp>
 
 #include <graft/optimize/optimize.hpp>
 #include <graft/tool/rewrite_history.hpp>
@@ -59,9 +61,7 @@ class RewriteChecks {
     }
   }
 
-  size_t checked() const {
-    return static_cast<size_t>(std::count_if(rewrites_.begin(), rewrites_.end(), std::mem_fn(&Rewrite::is_reached)));
-  }
+  size_t checked() const { return static_cast<size_t>(ranges::count_if(rewrites_, &Rewrite::is_reached)); }
 
   /// Of the first rewrite that is wrong; empty if none is.
   std::string failure() {
@@ -94,9 +94,7 @@ class RewriteChecks {
   };
 
   static bool is_called(const Model& model, const Graph& root) {
-    if (&root == &model.graph()) return true;
-    const List<Node> nodes = reachable_nodes(model);
-    return std::any_of(nodes.begin(), nodes.end(), [&](Node node) { return node->callee == &root; });
+    return &root == &model.graph() || ranges::contains(reachable_nodes(model), &root, &NodeData::callee);
   }
 
   RewriteHistory& start_history(const Model& model) {

@@ -3,6 +3,7 @@
 
 #include <CLI/CLI.hpp>
 #include <ostream>
+#include <range/v3/view/zip.hpp>
 
 #include <graft/io/model_folder.hpp>
 #include <graft/io/tensor_folder.hpp>
@@ -93,10 +94,9 @@ struct RunCommand {
     const InputFolder given = read_inputs(loaded, inputs);
     const List<Tensor> results = runner.run(given.feed);
     bar.clear();
-    for (size_t index = 0; const std::string& file : write_outputs(loaded, results, outputs, given)) {
-      const Tensor& result = results[index++];
+    const List<std::string> files = write_outputs(loaded, results, outputs, given);
+    for (auto&& [file, result] : ranges::views::zip(files, results))
       out << fmt::format("{:?}: {} {}\n", file, name_of(result.type()), shape_text(result.shape()));
-    }
     return 0;
   }
 };
@@ -162,8 +162,8 @@ struct VerifyCommand {
     const List<VerifyOptions> options = options_for(folder);
     Json components = Json::array();
     bool passed = true;
-    for (const ModelFolder::Component& component : folder.components) {
-      const Verification verification = verify_component(component, where, options[components.size()]);
+    for (auto&& [component, own_options] : ranges::views::zip(folder.components, options)) {
+      const Verification verification = verify_component(component, where, own_options);
       passed = passed && verification.passed();
       components.push_back({{"path", component.path.generic_string()}});
       components.back().update(verification_json(verification));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <range/v3/algorithm/none_of.hpp>
+
 #include <graft/io/save.hpp>
 
 namespace graft::detail {
@@ -35,7 +37,7 @@ class SideFile {
   static bool is_text(const ByteSource& file) {
     const std::string_view start = file.bytes.text().substr(0, 4096);
     const bool is_utf16 = start.starts_with("\xFF\xFE");  // as PowerShell redirects
-    return is_utf16 || std::none_of(start.begin(), start.end(), [](char letter) {
+    return is_utf16 || ranges::none_of(start, [](char letter) {
              return static_cast<unsigned char>(letter) < ' ' && letter != '\t' && letter != '\n' && letter != '\r';
            });
   }

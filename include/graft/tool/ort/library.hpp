@@ -4,6 +4,8 @@
 
 #include <dlfcn.h>
 
+#include <range/v3/view/zip.hpp>
+
 #include <graft/runner/device.hpp>
 
 namespace graft::detail::ort {
@@ -66,7 +68,7 @@ class LoadedModel {
           output_names.data(), output_names.size(), results.data());
     for (void* result : results) owners.push_back(owning(result));
     List<Tensor> tensors;
-    for (void* result : results) tensors.push_back(to_tensor(result, outputs[tensors.size()]));
+    for (auto&& [result, name] : ranges::views::zip(results, outputs)) tensors.push_back(to_tensor(result, name));
     return tensors;
   }
 
