@@ -1,6 +1,12 @@
 #pragma once
 // Checks a rule on graphs that are generated from its own pattern.
 
+#include <range/v3/algorithm/count_if.hpp>
+#include <range/v3/algorithm/min.hpp>
+#include <range/v3/algorithm/min_element.hpp>
+#include <range/v3/view/filter.hpp>
+#include <range/v3/view/indices.hpp>
+
 #include <graft/match/near_miss.hpp>
 #include <graft/passes/canonicalize.hpp>
 #include <graft/runner/open_device.hpp>
@@ -60,12 +66,10 @@ class RuleChecker {
     const bool needs_graphs =
         result_.generated.compared < options_->graphs && index < attempts_for_graph * options_->graphs;
     if (options_->graphs == 0 || (needs_graphs && index % 2 == 0)) return {};
-    size_t best = SIZE_MAX;
-    for (size_t i = 0; i < choices_.size(); ++i) {
-      const bool open = !covered_.contains(choices_[i]) && aims_[i] < attempts_for_choice;
-      if (open && (best == SIZE_MAX || aims_[i] < aims_[best])) best = i;
-    }
-    if (best == SIZE_MAX) return {};
+    const auto is_open = [&](size_t i) { return !covered_.contains(choices_[i]) && aims_[i] < attempts_for_choice; };
+    auto open = ranges::views::indices(choices_.size()) | ranges::views::filter(is_open);
+    if (open.empty()) return {};
+    const size_t best = ranges::min(open, {}, [&](size_t i) { return aims_[i]; });
     ++aims_[best];
     return choices_[best];
   }
@@ -106,11 +110,7 @@ class RuleChecker {
   void check_mutants(const Subject& subject, size_t count, Random& random) {
     List<Mutation> mutations = random.shuffled(mutations_of(subject.model));
     for (; count > 0 && !mutations.empty() && !stopped(); --count) {
-      const Mutation* best = mutations.begin();
-      for (const Mutation& mutation : mutations) {
-        const size_t fewest = changes_[best->key];
-        if (changes_[mutation.key] < fewest) best = &mutation;
-      }
+      const Mutation* best = ranges::min_element(mutations, {}, [&](const Mutation& one) { return changes_[one.key]; });
       ++changes_[best->key];
       Mutant mutant = mutated(subject.model, *best, random);
       const std::string origin = fmt::format("a mutant of {}, in which {}", subject.origin, mutant.change);
@@ -141,10 +141,9 @@ class RuleChecker {
   }
 
   bool has_room(std::string_view kind) const {
-    constexpr size_t most_of_a_kind = 3;
-    size_t count = 0;
-    for (const std::string& line : result_.obstacles) count += line.starts_with(kind) ? 1U : 0U;
-    return count < most_of_a_kind;
+    constexpr int most_of_a_kind = 3;
+    const auto is_of_kind = [&](const std::string& line) { return line.starts_with(kind); };
+    return ranges::count_if(result_.obstacles, is_of_kind) < most_of_a_kind;
   }
   void note(const std::string& obstacle) {
     if (has_room(obstacle.substr(0, obstacle.find(':'))) && !result_.obstacles.contains(obstacle))

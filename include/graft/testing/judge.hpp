@@ -1,6 +1,8 @@
 #pragma once
 // Whether a rewritten graph gives the answers of its original.
 
+#include <range/v3/algorithm/any_of.hpp>
+
 #include <graft/ir/copy.hpp>
 #include <graft/ir/recipes.hpp>
 #include <graft/runner/verify.hpp>
@@ -32,12 +34,11 @@ inline Model widened(const Model& model) {
 inline bool is_ill_conditioned(const Model& original, const Device& device, VerifyOptions options, double tolerance) {
   options.tolerance = tolerance / 2;
   try {
-    for (const Verification::Output& output : verify(original, widened(original), device, options).outputs) {
-      if (output.difference.error > tolerance / 2) return true;
-    }
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): without that evidence, the difference counts
+    return ranges::any_of(verify(original, widened(original), device, options).outputs,
+                          [&](const Verification::Output& output) { return output.difference.error > tolerance / 2; });
+  } catch (const Error&) {
+    return false;  // without that evidence, the difference counts
   }
-  return false;
 }
 
 struct Judgement {
@@ -54,8 +55,8 @@ inline Judgement judge(const Model& original, const Model& rewritten, const Devi
   std::string problem;
   try {
     const Verification verification = verify(original, rewritten, device, options);
-    const bool is_noisy = std::any_of(verification.outputs.begin(), verification.outputs.end(),
-                                      [](const Verification::Output& output) { return output.noise > 0; });
+    const bool is_noisy =
+        ranges::any_of(verification.outputs, [](const Verification::Output& output) { return output.noise > 0; });
     if (verification.passed() && !is_noisy) return {Agree, {}};
     if (verification.passed() ||
         (!verification.outputs.empty() && is_ill_conditioned(original, device, options, verification.tolerance)))

@@ -1,6 +1,9 @@
 #pragma once
 // How to generate the fused operators of attention.
 
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/transform.hpp>
+
 #include <graft/testing/generator/site.hpp>
 
 namespace graft::detail {
@@ -64,8 +67,7 @@ struct AttentionSizes {
 
 /// Runtimes differ on a query that sees no key, so each sees the first.
 inline Value key_mask(Site& s, const Shape& shape, ElementType type) {
-  Ints sizes;
-  for (const Dim& size : shape) sizes.push_back(number_of(size));
+  const auto sizes = shape | ranges::views::transform(number_of) | ranges::to<Ints>();
   Ints shown(count_elements(sizes).value_or(0));
   for (int64_t index = 0; int64_t& entry : shown) entry = index++ % sizes.back() == 0 || s.random.chance(0.6) ? 1 : 0;
   return s.draft.constant(Tensor::of(type, sizes, shown));

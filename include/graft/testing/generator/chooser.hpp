@@ -1,5 +1,9 @@
 #pragma once
 
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/filter.hpp>
+#include <range/v3/view/indices.hpp>
+
 #include <graft/testing/choices.hpp>
 #include <graft/testing/random.hpp>
 
@@ -27,10 +31,8 @@ class Chooser {
       while (count < term.low + 3 && random.chance(term.high == 1 ? 0.5 : richness)) ++count;
       return std::min(count, term.high);
     }
-    List<size_t> ways;
-    for (size_t part = 0; part < term.parts.size(); ++part) {
-      if (leads_there(part)) ways.push_back(part);
-    }
+    const auto ways =
+        ranges::views::indices(term.parts.size()) | ranges::views::filter(leads_there) | ranges::to<List>();
     return static_cast<int64_t>(ways.empty() ? random.below(term.parts.size()) : random.pick(ways));
   }
 

@@ -2,6 +2,8 @@
 // Graphs from a pattern's table. Wishes for shapes and types go from the root towards the leaves, and each operator
 // adapts to what comes back. What does not fit is tried again; whether the result matches is for the matcher to say.
 
+#include <range/v3/algorithm/all_of.hpp>
+
 #include <graft/match/node_tests.hpp>
 #include <graft/testing/generator/chooser.hpp>
 #include <graft/testing/generator/extract.hpp>
@@ -224,10 +226,9 @@ class Generator final : Grower {
 
   static bool has_named_leaves(const Term& term) {
     if (term.kind == Kind::Var) return true;
-    bool named =
-        term.kind != Kind::Any && term.kind != Kind::Factor && (term.kind != Kind::Const || !term.name.empty());
-    for (const Term* part : term.parts) named = named && has_named_leaves(*part);
-    return named;
+    if (term.kind == Kind::Any || term.kind == Kind::Factor || (term.kind == Kind::Const && term.name.empty()))
+      return false;
+    return ranges::all_of(term.parts, [](const Term* part) { return has_named_leaves(*part); });
   }
 
   const Chooser* chooser_;

@@ -1,6 +1,8 @@
 #pragma once
 // Sizes for the letters of shape strings, and the nodes that a View stands for.
 
+#include <range/v3/algorithm/find.hpp>
+
 #include <graft/pattern/text.hpp>
 #include <graft/testing/generator/draft.hpp>
 
@@ -40,7 +42,7 @@ class Letters {
     Shape moved;
     Shape stretched;
     for (const std::string_view letter : letters_of(movement.result)) {
-      const auto axis = std::find(before.begin(), before.end(), letter) - before.begin();
+      const auto axis = ranges::find(before, letter) - before.begin();
       if (axis < std::ssize(before)) order.push_back(axis);
       moved.push_back(axis < std::ssize(before) ? *find(letter) : 1);
       stretched.push_back(*find(letter));

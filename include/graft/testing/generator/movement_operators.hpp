@@ -1,6 +1,8 @@
 #pragma once
 // How to generate operators that move or select elements.
 
+#include <range/v3/algorithm/find.hpp>
+
 #include <graft/testing/generator/site.hpp>
 
 namespace graft::detail {
@@ -64,7 +66,7 @@ inline void make_squeeze(Site& s) {
     if (marked[axis] != 0) shape.insert(shape.begin() + axis, 1);
   }
   Value x = s.input(0, {shape, s.type}, [](Value value) { return value->shape().contains(1); });
-  const auto first_one = std::find(x->shape().begin(), x->shape().end(), Dim(1)) - x->shape().begin();
+  const auto first_one = ranges::find(x->shape(), Dim(1)) - x->shape().begin();
   for (const int64_t axis : s.set({"axes", x->shape() == shape ? own : Ints{first_one}}).ints) {
     if (x->dim(axis) != 1) throw Error("Squeeze needs an axis of size 1");
   }
@@ -72,7 +74,7 @@ inline void make_squeeze(Site& s) {
 
 inline void make_unsqueeze(Site& s) {
   Shape shape = s.wish.shape;
-  auto axis = std::find(shape.begin(), shape.end(), Dim(1)) - shape.begin();
+  auto axis = ranges::find(shape, Dim(1)) - shape.begin();
   if (axis < std::ssize(shape)) {
     shape.erase(shape.begin() + axis);
   } else {
