@@ -8,29 +8,29 @@ namespace graft::rules {
 struct AdapterLayer {
   /// The component of a pipeline, as `unet` or `text_encoder_2`; empty if the keys do not say.
   std::string part;
-  /// The module, with dots or, from kohya, underscores.
+  /// The module path, separated by dots or, in kohya files, by underscores.
   std::string name;
-  /// `[rank, inputs...]` and `[outputs, rank, 1...]`, as PyTorch has them.
+  /// `[rank, inputs...]` and `[outputs, rank, 1...]`, in PyTorch's layout.
   Tensor down{};
   Tensor up{};
-  /// Alpha over the rank, or over its root.
+  /// `alpha / rank`, or `alpha / sqrt(rank)` for rsLoRA.
   double scale = 1;
-  /// DoRA's length for each output's row of the sum, or for each input's column.
+  /// DoRA's magnitude vector: the target norm of each output row of the sum, or of each input column.
   Tensor magnitude{};
   bool magnitude_per_input = false;
-  /// A whole weight that takes the place of the model's first.
+  /// A full weight that replaces the model's before the product is added.
   Tensor weight{};
-  /// A key of this module that is neither of those, such as a bias.
+  /// A key of this module that is none of the above, such as a bias.
   std::string other_key{};
 
   int64_t rank() const { return down.has_bytes() ? down.shape()[0] : 0; }
 };
 
 struct Adapter {
-  /// The file, for messages.
+  /// The file's path, for messages.
   std::string path;
   List<AdapterLayer> layers{};
-  /// What the user multiplies it by.
+  /// The user's multiplier for the whole adapter.
   double scale = 1;
   List<std::string> notes{};
 };

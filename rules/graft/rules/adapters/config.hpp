@@ -9,9 +9,9 @@ namespace graft::rules::detail::adapters {
 
 class Config {
  public:
-  /// In a diffusers header, each key has its component in front. A file that gives no alpha means PEFT's default.
+  /// In a diffusers header, each key is prefixed with its component. A config without an alpha means PEFT's default.
   Config(const nlohmann::ordered_json& json, const std::string& part) {
-    if (json.contains("peft_type")) take("peft_type", json["peft_type"]);  // another kind has other keys
+    if (json.contains("peft_type")) take("peft_type", json["peft_type"]);  // first: other kinds have unknown keys
     for (const auto& [key, value] : json.items()) {
       const bool is_own = key.starts_with(part + '.');
       if (!is_own && key.find('.') != std::string::npos) continue;
@@ -22,7 +22,7 @@ class Config {
 
   bool has_alpha() const { return alpha_.has_value(); }
 
-  /// The rank is that of the tensors, so `r` and `rank_pattern` need no reading.
+  /// The rank comes from the tensors, so `r` and `rank_pattern` are ignored.
   double scale(const std::string& module, double rank, std::optional<double> own_alpha) const {
     for (const Pattern& pattern : patterns_) {
       if (!own_alpha && pattern.matches(module)) own_alpha = pattern.alpha;
@@ -31,7 +31,7 @@ class Config {
   }
 
  private:
-  /// A regular expression for a module's name, or for its last components.
+  /// An `alpha_pattern` entry: a regular expression for a module path, or for its last components.
   struct Pattern {
     std::string text;
     double alpha = 0;
@@ -46,7 +46,7 @@ class Config {
     }
   };
   static constexpr double default_alpha = 8;
-  static constexpr size_t longest = 1000;  // std::regex recurses
+  static constexpr size_t longest = 1000;  // std::regex recurses, and could overflow the stack
 
   static double number(const std::string& key, const nlohmann::ordered_json& value) {
     if (!value.is_number()) throw Error("its {:?} is {}, not a number", key, value.dump(-1, ' ', true));
@@ -67,7 +67,7 @@ class Config {
     }
   }
 
-  /// PEFT reads some of these names without regard to case.
+  /// Throws unless this `init_lora_weights` leaves the base model unchanged. PEFT ignores the case of some names.
   static void require_unchanged_base(std::string method) {
     for (char& letter : method) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
     if (List<std::string_view>{"true", "false", "gaussian", "eva", "orthogonal", "mica", "nora"}.contains(method))

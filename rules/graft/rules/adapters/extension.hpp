@@ -59,7 +59,7 @@ class Lora final : public Extension {
   }
 
  private:
-  /// A path may have a colon of its own.
+  /// Parses `FILE[:SCALE]`. The path itself may contain a colon.
   static Adapter load_scaled(const std::string& word) {
     const size_t colon = word.rfind(':');
     if (colon == std::string::npos || std::filesystem::exists(word)) return load_adapter(word);
@@ -117,9 +117,9 @@ class Lora final : public Extension {
       if (!detail::adapters::drop_prefix(layer.name, prefix_))
         throw Error("the module {:?} does not start with {:?}", layer.name, prefix_);
     }
-    // The adapter goes first: the base may replace the only model that has it.
+    // Save the adapter first: the base may overwrite the only model that contains it.
     if (!base_.empty())
-      check_output(model, base_, {.overwrite = overwrite_});  // a bad path shows before anything is written
+      check_output(model, base_, {.overwrite = overwrite_});  // fail on a bad path before anything is written
     const Interruption interruption(bar);
     save_adapter(adapter, output_, {model.source_files, overwrite_});
     if (!base_.empty()) about_files_ = summarize(save(model, base_, saving(interruption, {})));

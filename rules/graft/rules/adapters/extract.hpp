@@ -1,5 +1,5 @@
 #pragma once
-// From the unmerged branches of an export to an adapter.
+// Extracts an adapter from the unmerged LoRA branches of an exported model.
 
 #include <range/v3/range/conversion.hpp>
 #include <range/v3/view/map.hpp>
@@ -14,7 +14,7 @@
 namespace graft::rules {
 
 struct Extraction {
-  /// With the scale of each branch in its up factor, so alpha is the rank.
+  /// Each branch's scale is folded into its up factor, so alpha equals the rank.
   Adapter adapter;
   /// The branches that stay in the model, with the reason.
   List<AdapterReport::Omission> left;
@@ -47,7 +47,7 @@ inline Value drop_conv_branch(const Match<lora::ConvSum>& m, Builder& b, Branch&
   return m.values<"base">()[0];
 }
 
-/// Branches on one layer become one of their joint rank.
+/// Several branches on one layer are concatenated along the rank axis.
 inline void add_branch(const lora::Change& change, AdapterLayer& layer) {
   List<double> scaled = change.up.values<double>();
   for (double& number : scaled) number *= change.scale;
@@ -59,7 +59,7 @@ inline void add_branch(const lora::Change& change, AdapterLayer& layer) {
 
 }  // namespace detail::adapters
 
-/// Takes the LoRA branches of linear and convolution layers out of the model, which is cleaned up too.
+/// Removes the LoRA branches of linear and convolution layers from the model, and canonicalises it.
 inline Extraction extract_adapter(Model& model) {
   using namespace detail::adapters;
   Branch found;
@@ -71,7 +71,7 @@ inline Extraction extract_adapter(Model& model) {
     return Values{drop_conv_branch(Match<MergeConvLora::Pattern>(all), b, found)};
   };
   std::map<std::string, AdapterLayer> layers;
-  // A module that runs in several branches is in the adapter once.
+  // A module that appears in several subgraphs goes into the adapter only once.
   std::map<std::string, const Graph*> homes;
   const auto keep = [&](const Proposal& proposal) {
     const Graph* graph = proposal.old_values[0]->graph();
@@ -88,7 +88,7 @@ inline Extraction extract_adapter(Model& model) {
       left.try_emplace(layer.names[0], "its branch is no plain LoRA");
   }
   for (const Report::Event& refusal : report.refused) {
-    // Its scope may be wider than the layer, where layers share a node.
+    // Where layers share a node, the refusal's scope may be a parent of the layer's module.
     bool is_listed = false;
     for (auto& [module, reason] : left) {
       if (!(module + '.').starts_with(module_of(refusal.scope) + '.')) continue;
@@ -101,8 +101,8 @@ inline Extraction extract_adapter(Model& model) {
   return result;
 }
 
-/// As PEFT saves one: a folder with `adapter_config.json`, or for a path that ends in `.safetensors` only the tensors,
-/// with that configuration in the header. It takes plain LoRA layers with a scale of 1.
+/// Saves in PEFT's format: a folder with `adapter_config.json` or, if the path ends in `.safetensors`, one file with
+/// that configuration in its header. Only plain LoRA layers with a scale of 1 are accepted.
 inline void save_adapter(const Adapter& adapter, const std::filesystem::path& path, const OutputOptions& options = {}) {
   using Json = nlohmann::ordered_json;
   const int64_t rank = adapter.layers.at(0).rank();

@@ -1,11 +1,11 @@
 #pragma once
-// The updates of one weight as a single product of two matrices, computed when they are read.
+// Combines all updates of one weight into a single product of two lazily computed matrices.
 
 #include <graft/rules/adapters/placement.hpp>
 
 namespace graft::rules::detail::adapters {
 
-/// Throws on a number that is not finite, so that a broken adapter does not become a broken model.
+/// Throws on NaN or infinity, so that a broken adapter does not become a broken model.
 inline List<float> finite_numbers(const Tensor& tensor, const std::string& what) {
   List<float> numbers(tensor.count());
   const Bytes bytes = converted(tensor, ElementType::Float32).read();
@@ -20,8 +20,8 @@ inline std::string describe(const Update& update) {
   return fmt::format("the layer {:?} of {:?}", update.change->name, update.adapter->path);
 }
 
-/// `[size, rank]`, or with `rank_first` the transpose. `Side::Inputs` stacks the down factors, and `Side::Outputs` the
-/// scaled up factors, each with its rows at the places of its layer's outputs.
+/// One of the two matrices: `[size, rank]`, or its transpose with `rank_first`. `Side::Inputs` stacks the down factors.
+/// `Side::Outputs` stacks the scaled up factors, each scattered to its layer's outputs within the weight.
 class Factors {
  public:
   enum class Side : uint8_t { Inputs, Outputs };
@@ -42,7 +42,7 @@ class Factors {
   }
 
  private:
-  /// It owns what it needs, as it outlives the adapters' lists.
+  /// One update's factor. It owns its data, because the recipe outlives the adapters.
   struct Piece {
     Tensor tensor;
     std::string what;

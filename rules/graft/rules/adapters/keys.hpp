@@ -46,7 +46,7 @@ inline std::string take_part(std::string& key) {
   return {};
 }
 
-/// Throws for the tensor of an adapter that is no LoRA or DoRA.
+/// Throws if the key belongs to an adapter that is neither LoRA nor DoRA.
 inline void refuse_other_kinds(const std::string& key) {
   for (const auto& [mark, kind] : {std::pair{".hada_", "LoHa"},
                                    {".lokr_", "LoKr"},
@@ -70,7 +70,7 @@ inline void refuse_other_kinds(const std::string& key) {
   }
 }
 
-/// Attention processors held the factors of their layers, as `attn1.processor.to_q_lora`.
+/// Maps a legacy diffusers attention-processor key, such as `attn1.processor.to_q_lora`, to its layer's module.
 inline std::string from_processor(std::string module) {
   if (const size_t place = module.rfind(".processor."); place != std::string::npos) module.erase(place, 10);
   const bool is_clip = module.find("self_attn.to_") != std::string::npos;
@@ -85,7 +85,7 @@ inline Key parse_key(std::string text) {
   refuse_other_kinds(text);
   Key key{take_part(text), {}};
   const bool is_alpha = drop_suffix(text, ".alpha");
-  // What follows a mark is `.weight`, or the name that PEFT knew the adapter by, or both.
+  // A mark is followed by `.weight`, by PEFT's adapter name, or by both.
   for (const auto& [mark, role] : {std::pair{".lora_A", Down},
                                    {".lora_B", Up},
                                    {".lora_embedding_A", Down},

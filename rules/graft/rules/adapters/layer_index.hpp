@@ -1,5 +1,5 @@
 #pragma once
-// Finds the layer of one model that an adapter's layer is for: by name, and confirmed by shape.
+// Finds the model layer that an adapter layer targets: looked up by name, and confirmed by shape.
 
 #include <map>
 
@@ -9,9 +9,9 @@
 namespace graft::rules::detail::adapters {
 
 struct Lookup {
-  /// More than one where a module runs in several branches, or several times.
+  /// More than one if the module appears in several subgraphs, or is called several times.
   List<const Layer*> places{};
-  /// Why there is no place, though the name is known.
+  /// Why `places` is empty although the name was found.
   std::string problem{};
   bool is_blocked = false;
   bool is_ambiguous = false;
@@ -19,7 +19,7 @@ struct Lookup {
 
 inline bool has_shape_of(const Layer& layer, int64_t outputs, const Tensor& inputs_after_first) {
   const Ints given(inputs_after_first.shape().begin() + 1, inputs_after_first.shape().end());
-  // A 1×1 convolution and a linear layer stand for each other.
+  // A 1×1 convolution and a linear layer are interchangeable.
   const bool is_flat = given.size() == 1 || layer.inputs.size() == 1;
   return outputs == layer.outputs &&
          (is_flat ? count_elements(given) == count_elements(layer.inputs) : given == layer.inputs);
@@ -58,7 +58,7 @@ class LayerIndex {
   bool has_names() const { return !direct_.empty(); }
   bool has_directly(const AdapterLayer& update) const { return direct_.contains(key_of(update.name)); }
 
-  /// With `inside`, the model may lie in a module of any name that has no index.
+  /// With `inside`, the model's module paths may have any extra prefix, unless it contains a numeric index.
   Lookup find(const AdapterLayer& update, bool inside) const {
     const auto& table = inside ? inner_ : direct_;
     const auto named = table.find(key_of(update.name));
@@ -92,7 +92,7 @@ class LayerIndex {
     if (!layers.contains(&layer)) layers.push_back(&layer);
   }
 
-  /// TorchScript names a module's further calls `proj_1`, `proj_2` and so on.
+  /// TorchScript names repeated calls of a module `proj_1`, `proj_2` and so on.
   void add_later_calls(const Layer& first, List<const Layer*>& places) const {
     for (int call = 1;; ++call) {
       const auto again = direct_.find(key_of(fmt::format("{}_{}", first.names[0], call)));

@@ -11,23 +11,23 @@
 namespace graft::rules::detail::adapters {
 
 struct Layer {
-  /// The module's name; then, if that may tell more, the weight's.
+  /// The module path; then, where that may add information, the one derived from the weight's name.
   List<std::string> names;
   Node node = nullptr;
   size_t weight_input = 1;
-  /// The constant in the file, and its contents as the node reads them.
+  /// The stored weight, and its contents as the node sees them, after any Cast or Transpose.
   Value source = nullptr;
   Tensor weight{};
   /// Whether the weight is `[outputs, ...]`, and not `[inputs, outputs]`.
   bool outputs_first = false;
-  /// Of a Gemm.
+  /// Gemm's `alpha`.
   double alpha = 1;
-  /// The sizes of PyTorch's weight: the first, and the others.
+  /// The weight's shape in PyTorch's layout: the first axis, and the remaining ones.
   int64_t outputs = 0;
   Ints inputs{};
-  /// Where its outputs lie among the weight's. A layer that is not packed has them all.
+  /// This layer's part of a packed weight's outputs; all of them if the weight is not packed.
   PackedSlice slice{};
-  /// Why it cannot be changed, if so.
+  /// Why the layer cannot be changed; empty if it can.
   std::string obstacle{};
 
   bool has_channels_last() const { return node && node->is("com.microsoft::NhwcConv"); }
@@ -39,7 +39,7 @@ inline int64_t place_in(const PackedSlice& slice, int64_t output) {
   return slice.offset + output / slice.width * slice.period + output % slice.width;
 }
 
-/// From PyTorch's `[rows, inputs...]` to the order in which the layer has its inputs.
+/// Reorders PyTorch's `[rows, inputs...]` to the layer's input layout, which differs for NhwcConv.
 inline Tensor in_layout_of(const Layer& layer, const Tensor& rows) {
   if (!layer.has_channels_last()) return rows;
   return transposed(rows.reshaped({rows.shape()[0], layer.inputs[0], layer.fan_in() / layer.inputs[0]}), {0, 2, 1});
@@ -53,7 +53,8 @@ inline bool is_quantized_layer(Node node) {
   return false;
 }
 
-/// Follows the weight back through what folding leaves around a shared one. False if it is an activation.
+/// Traces the weight back through the Transpose, Cast and Identity nodes that constant folding leaves after a shared
+/// weight. Returns false if it is an activation.
 inline bool read_weight(Layer& layer) {
   List<Node> steps;
   Value source = layer.node->input(layer.weight_input);
@@ -100,7 +101,7 @@ inline void add_names(Layer& layer, const std::string& scope, std::string weight
   if (is_own && drop_suffix(weight_name, ".weight")) layer.names.push_back(module_of(weight_name));
 }
 
-/// Equal packed weights are stored once, with the slices of all their readers.
+/// This node's slices. Equal packed weights are deduplicated, so one lists the slices of all its consumers.
 inline List<PackedSlice> own_slices(const Layer& layer) {
   const List<PackedSlice>& all = layer.source->provenance.slices;
   const auto is_own = [&](const PackedSlice& slice) {

@@ -13,7 +13,7 @@ namespace graft::rules {
 
 namespace detail::adapters {
 
-/// A pickle is taken last, only to be refused with its reason.
+/// Finds the adapter file in a folder. A pickle is the last resort, only so that loading it reports why it is refused.
 inline std::filesystem::path file_in(const std::filesystem::path& folder) {
   for (const char* name : {"adapter_model.safetensors", "pytorch_lora_weights.safetensors"}) {
     if (std::filesystem::exists(folder / name)) return folder / name;
@@ -76,7 +76,7 @@ inline void read_layers(const Safetensors& file, const nlohmann::ordered_json& s
   std::map<std::pair<std::string, std::string>, Entry> entries;
   bool is_from_peft = false;
   bool has_flat_magnitudes = false;
-  configs.try_emplace("", settings, "");  // it names an unsupported kind better than a key can
+  configs.try_emplace("", settings, "");  // first: it gives the better error for an unsupported kind
   for (const auto& [name, tensor] : file.tensors) {
     const Key key = parse_key(name);
     add_tensor(name, key, tensor,
@@ -89,8 +89,8 @@ inline void read_layers(const Safetensors& file, const nlohmann::ordered_json& s
     check_factors(layer);
     const Config& config = configs.try_emplace(layer.part, settings, layer.part).first->second;
     if (layer.rank() > 0) layer.scale = config.scale(layer.name, static_cast<double>(layer.rank()), entry.alpha);
-    // LyCORIS writes [1, inputs, ...] for lengths of columns. PEFT's converted files have that shape for rows, in
-    // convolutions.
+    // LyCORIS stores per-input magnitudes as [1, inputs, ...]. Files converted from PEFT use that shape for the
+    // per-output magnitudes of convolutions.
     layer.magnitude_per_input = entry.is_kohya_dora && !has_flat_magnitudes && layer.magnitude.rank() > 1 &&
                                 layer.magnitude.shape()[0] == 1 && layer.magnitude.shape()[1] == layer.down.shape()[1];
     if (is_from_peft && !config.has_alpha() && !entry.alpha && adapter.notes.empty())
@@ -103,8 +103,8 @@ inline void read_layers(const Safetensors& file, const nlohmann::ordered_json& s
 
 }  // namespace detail::adapters
 
-/// From a `.safetensors` file of PEFT, diffusers or kohya, or its folder. PEFT's `adapter_config.json` beside it is
-/// read too. The tensors are mapped. Throws on a malformed file, a pickle, and any kind of adapter but LoRA and DoRA.
+/// Loads a PEFT, diffusers or kohya `.safetensors` file, or its folder, and PEFT's `adapter_config.json` beside it. The
+/// tensors are memory-mapped. Throws on a malformed file, a pickle, and any kind of adapter but LoRA and DoRA.
 inline Adapter load_adapter(const std::filesystem::path& path, double scale = 1) {
   const bool is_folder = std::filesystem::is_directory(path);
   const std::filesystem::path file = is_folder ? detail::adapters::file_in(path) : path;

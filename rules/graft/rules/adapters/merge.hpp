@@ -11,7 +11,7 @@ namespace graft::rules {
 
 namespace detail::adapters {
 
-/// The updates of each node, in the order in which the nodes first come.
+/// Groups the updates by node, in order of first appearance.
 inline List<List<Update>> by_node(const List<Update>& updates) {
   std::map<Node, size_t> places;
   List<List<Update>> groups;
@@ -23,7 +23,7 @@ inline List<List<Update>> by_node(const List<Update>& updates) {
   return groups;
 }
 
-/// DoRA: gives each row of the layer, or each input's column, of a float32 matrix its trained length.
+/// DoRA: rescales each output row of the layer, or each input column, of a float32 matrix to its trained norm.
 inline Tensor with_magnitudes(const Tensor& matrix, const Update& update) {
   const Layer& layer = *update.layer;
   const int64_t fan_in = layer.fan_in();
@@ -90,8 +90,8 @@ inline Tensor merged_weight(const List<Update>& updates) {
   return converted(sum, layer.weight.type()).reshaped(layer.weight.shape());
 }
 
-/// A node gets a weight of its own, so whatever else reads the old one is not changed. Branches that run one module
-/// share it.
+/// Each node gets a new weight, so other consumers of the old one are unaffected. Subgraphs that run the same module
+/// share the new one.
 inline void merge_updates(Model& model, const List<Update>& updates) {
   std::map<const Graph*, Graph*> graphs;
   for (Graph* graph : model.graphs()) graphs[graph] = graph;
@@ -132,8 +132,9 @@ inline Component component_of(const Model& model, std::string kind) {
 
 }  // namespace detail::adapters
 
-/// Adds each adapter's products to the model's weights; they are computed when it is saved. Throws, before it changes a
-/// weight, unless each layer has one place or is excused.
+/// Adds each adapter's products to the model's weights; the sums are computed lazily, on saving. Throws, before
+/// changing any weight, if an adapter layer has no unique match, unless it is for another pipeline component or
+/// `allow_missing` is set.
 inline List<AdapterReport> merge_adapters(Model& model, const List<Adapter>& adapters,
                                           const AdapterOptions& options = {}) {
   using namespace detail::adapters;
@@ -145,7 +146,7 @@ inline List<AdapterReport> merge_adapters(Model& model, const List<Adapter>& ada
   return reports;
 }
 
-/// Each part goes to the models in the folder of its name.
+/// Merges each part of an adapter, such as `unet`, into the models in the subfolder of that name.
 inline List<AdapterReport> merge_adapters(ModelFolder& folder, const List<Adapter>& adapters,
                                           const AdapterOptions& options = {}) {
   using namespace detail::adapters;

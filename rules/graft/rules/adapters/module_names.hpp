@@ -1,6 +1,5 @@
 #pragma once
-// One spelling for a module's name, whether an exporter or an adapter wrote it. It has underscores for dots, as
-// kohya's.
+// Normalises module paths from exporters and adapters to one spelling, with underscores for dots as in kohya files.
 
 #include <charconv>
 
@@ -13,7 +12,7 @@ inline bool is_index(std::string_view word) {
   return !word.empty() && word.find_first_not_of("0123456789") == word.npos;
 }
 
-/// The module that a scope stands for. TorchScript repeats a container that is called, as `layer1.layer1.0`, and PEFT
+/// The module path of a scope. TorchScript repeats the name of a called container, as in `layer1.layer1.0`, and PEFT
 /// moves the layer into `base_layer`.
 inline std::string module_of(std::string scope) {
   drop_suffix(scope, ".base_layer");
@@ -29,7 +28,7 @@ inline std::string module_of(std::string scope) {
   return scope.substr(1);
 }
 
-/// Without the modules in front that only wrap a model, which exports and adapters have or lack at will.
+/// Replaces dots with underscores, and strips the wrapper prefixes that exports and adapters may or may not have.
 inline std::string unwrapped(std::string name) {
   std::replace(name.begin(), name.end(), '.', '_');
   for (bool dropped = true; std::exchange(dropped, false);) {
@@ -40,7 +39,7 @@ inline std::string unwrapped(std::string name) {
   return name;
 }
 
-/// Takes `12_` off the front; -1 if that is no number.
+/// Removes a leading number such as `12_` and returns it; -1 if there is none.
 inline int take_number(std::string& name) {
   const std::string word = name.substr(0, name.find('_'));
   int number = -1;
@@ -49,7 +48,7 @@ inline int take_number(std::string& name) {
   return number;
 }
 
-/// Of a UNet, from the names of its first blocks; 2 for any other model.
+/// A UNet's `layers_per_block`, inferred from the names of its first blocks; 2 for any other model.
 inline int layers_per_block(const Model& model) {
   int resnets = 0;
   int first_downsampler = INT32_MAX;
@@ -72,7 +71,7 @@ inline std::string resnet_layer(const std::string& name) {
   return name;
 }
 
-/// Stability's UNet, and so kohya's SDXL files, number the blocks straight through. This is diffusers' name for one.
+/// Translates to diffusers' block names. Stability's UNet, and so kohya's SDXL files, number the blocks consecutively.
 inline std::string with_diffusers_blocks(const std::string& name, int layers) {
   for (const auto& [theirs, ours] : {std::pair{"input_blocks_0_0", "conv_in"},
                                      {"out_2", "conv_out"},

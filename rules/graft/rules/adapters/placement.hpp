@@ -1,5 +1,5 @@
 #pragma once
-// Which component each part of an adapter goes to, and an account of every layer.
+// Assigns each part of an adapter to a pipeline component, and reports the outcome for every layer.
 
 #include <fmt/ranges.h>
 
@@ -15,9 +15,10 @@
 namespace graft::rules {
 
 struct AdapterOptions {
-  /// A layer without one place is then reported, and no error unless the adapter has no other.
+  /// Report a layer that has no unique match instead of throwing. It is still an error if no layer applies.
   bool allow_missing = false;
-  /// Of one model, the part of a pipeline that it is, as `text_encoder_2`. Of a folder, where keys without a part go.
+  /// For a single model, which pipeline component it is, such as `text_encoder_2`. For a folder, the component that
+  /// gets the keys that name no part.
   std::string part{};
 };
 
@@ -32,7 +33,7 @@ struct AdapterReport {
   std::string path;
   size_t layers = 0;
   size_t applied = 0;
-  /// Those for other components of a pipeline than the one model that was given.
+  /// Layers for a pipeline component other than the single model that was given.
   List<Omission> foreign{};
   List<Omission> missing{};
   List<std::string> notes{};
@@ -65,7 +66,7 @@ class Placer {
       throw_unknown("part", options_.part, {pipeline_parts.begin(), pipeline_parts.end()});
   }
 
-  /// Throws unless each layer has its place, or is excused.
+  /// Throws if a layer has no unique match, unless it is for another component or `allow_missing` is set.
   AdapterReport place(const Adapter& adapter) {
     if (!std::isfinite(static_cast<float>(adapter.scale)))
       throw Error("the scale of {:?} is {}", adapter.path, adapter.scale);
@@ -89,13 +90,13 @@ class Placer {
   }
 
  private:
-  /// One part of an adapter on one component.
+  /// The result of matching one part of an adapter against one component.
   struct Attempt {
     Component* component;
     std::string part;
     List<Lookup> found{};
     size_t placed = 0;
-    /// Its names are there, on layers that are blocked or come twice.
+    /// Some names were found, but on layers that cannot be changed or are ambiguous.
     bool is_blocked = false;
     bool is_passed_over = false;
 
@@ -110,7 +111,7 @@ class Placer {
 
   static Attempt attempt(Component& component, const std::string& part, const List<const AdapterLayer*>& layers) {
     Attempt result{&component, part};
-    // Once any layer is in the model itself, none goes to a module beside it, such as a ControlNet.
+    // If any layer matches by its full path, none may match inside a submodule, such as a ControlNet.
     const bool inside =
         ranges::none_of(layers, [&](const AdapterLayer* layer) { return component.index->has_directly(*layer); });
     for (const AdapterLayer* layer : layers) {
@@ -124,7 +125,7 @@ class Placer {
     return result;
   }
 
-  /// Text encoders have the same names, so only shapes can tell two apart.
+  /// Text encoders share their layer names, so only shapes can tell them apart.
   static void choose_among_text_encoders(const Adapter& adapter, List<Attempt>& attempts) {
     for (Attempt& one : attempts) {
       for (Attempt& other : attempts) {
@@ -188,7 +189,7 @@ class Placer {
   AdapterOptions options_;
 };
 
-/// One model's folder may tell which part it is.
+/// The name of a single model's folder, which may say which pipeline component it is.
 inline std::string kind_of(const Model& model) {
   return model.source_files.empty() ? ""
                                     : std::filesystem::path(model.source_files[0]).parent_path().filename().string();

@@ -24,7 +24,7 @@ inline std::string summarize(const List<AdapterReport>& reports, std::string_vie
   return text;
 }
 
-/// As docs/adapters.md describes it.
+/// The format is described in docs/adapters.md.
 inline std::string to_json(const List<AdapterReport>& reports) {
   using Json = nlohmann::ordered_json;
   const auto list = [](const List<AdapterReport::Omission>& omissions) {

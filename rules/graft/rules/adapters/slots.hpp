@@ -19,7 +19,7 @@ inline Value input_named(const Graph& graph, const std::string& name) {
   return found == graph.inputs().end() ? nullptr : *found;
 }
 
-/// Each as a layer without a node, whose source is its down factor.
+/// Returns each slot as a Layer without a node, whose `source` is the down-factor input.
 inline List<Layer> slots_of(const Model& model) {
   List<Layer> slots;
   for (Value down : model.graph().inputs()) {
@@ -89,7 +89,7 @@ class SlotWriter {
     return &value;
   }
 
-  /// A convolution cannot have no channels, so the product is added to its weight in each run.
+  /// A Conv cannot have zero channels, so the product is added to its weight at run time instead.
   void add_to_kernel(Value down, Value up) {
     Ints shape{layer_->outputs};
     shape.append(layer_->inputs);
@@ -126,8 +126,8 @@ class SlotWriter {
 
 }  // namespace detail::adapters
 
-/// Gives each layer that any of the adapters changes a slot, which takes factors of any rank. With the slots empty, the
-/// model's answers are as before. Throws as `merge_adapters` does, and on DoRA.
+/// Adds a slot, for factors of any rank, to each layer that any of the adapters changes. With the slots empty, the
+/// model's outputs are unchanged. Throws as `merge_adapters` does, and on DoRA.
 inline List<AdapterReport> add_adapter_slots(Model& model, const List<Adapter>& adapters,
                                              const AdapterOptions& options = {}) {
   using namespace detail::adapters;
@@ -147,7 +147,7 @@ struct PackedAdapter {
   List<AdapterReport> reports;
 };
 
-/// The values for a model's slots under which it acts as if the adapters were merged.
+/// Computes the slot inputs that make the model behave as if the adapters were merged.
 inline PackedAdapter pack_adapters(const Model& model, const List<Adapter>& adapters,
                                    const AdapterOptions& options = {}) {
   using namespace detail::adapters;

@@ -19,7 +19,7 @@ inline bool sums(Node node) {
          node->op.starts_with("com.microsoft::Skip");
 }
 
-/// What the first sum after the attention at `nodes[place]` adds from before it: the input of its layer.
+/// The residual operand of the first addition after the attention at `nodes[place]`: the input of its encoder layer.
 inline Value residual_around(const List<Node>& nodes, size_t place) {
   std::unordered_set<Node> after{nodes[place]};
   for (++place; place < nodes.size() && !attends(nodes[place]); ++place) {
@@ -39,8 +39,8 @@ inline Value residual_around(const List<Node>& nodes, size_t place) {
 
 }  // namespace detail::clip
 
-/// What goes into each layer of a text encoder, in their order; nothing for another kind of model. A layer is found as
-/// an attention, fused or not, with a residual around it.
+/// The input of each layer of a text encoder, in order; empty for another kind of model. A layer is recognised as an
+/// attention, fused or not, with a residual connection around it.
 inline Values encoder_layer_inputs(const Model& model) {
   const Graph& graph = model.graph();
   bool takes_tokens = false;
@@ -60,7 +60,7 @@ inline Values encoder_layer_inputs(const Model& model) {
   return inputs;
 }
 
-/// Makes the result of the encoder layer `skip + 1` before the last the output `hidden_states`, in the type of the
+/// Adds the output `hidden_states`: the result of the encoder layer `skip + 1` before the last, cast to the type of the
 /// first output. In transformers that is `hidden_states[-(skip + 2)]`. Throws if there is no such layer.
 inline void add_hidden_states(Model& model, int64_t skip) {
   const Values inputs = encoder_layer_inputs(model);

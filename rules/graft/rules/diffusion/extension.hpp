@@ -9,7 +9,7 @@
 
 namespace graft::rules {
 
-/// `optimize --clip-skip`, what the components of a pipeline need, and the subcommand `profile`.
+/// Adds `optimize --clip-skip` and the subcommand `profile`, and keeps a VAE in float32 where it needs that.
 class Diffusion final : public Extension {
  public:
   void declare(CLI::App& program, CLI::App& optimize) override {

@@ -1,5 +1,5 @@
 #pragma once
-// What the components of a diffusers or Optimum export are, going by the folder's layout and configuration.
+// Identifies the components of a diffusers or Optimum export from the folder's layout and configuration.
 
 #include <graft/io/json.hpp>
 #include <graft/tool/extension.hpp>

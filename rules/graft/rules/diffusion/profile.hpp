@@ -1,5 +1,5 @@
 #pragma once
-// The smallest, usual and largest shape of each input of a diffusion model, as TensorRT needs them to build an engine.
+// TensorRT optimization profiles: the min, opt and max shape of each input of a diffusion model.
 
 #include <range/v3/algorithm/any_of.hpp>
 #include <range/v3/range/conversion.hpp>
@@ -13,11 +13,11 @@
 namespace graft::rules {
 
 struct ProfileOptions {
-  /// The usual call: images, and their pixels.
+  /// The opt shapes: the number of images, and their size in pixels.
   int64_t batch = 1;
   int64_t height = 512;
   int64_t width = 512;
-  /// Whether it is also the smallest and the largest.
+  /// Whether min and max equal opt.
   bool static_batch = false;
   bool static_shape = false;
   int64_t min_batch = 1;
@@ -27,7 +27,7 @@ struct ProfileOptions {
   /// Classifier-free guidance doubles the batch of a UNet and a ControlNet.
   bool guidance = true;
   int64_t tokens = 77;
-  /// For named axes that are none of those.
+  /// Sizes for any other named axes.
   List<NamedSize> sizes{};
 };
 
@@ -70,7 +70,7 @@ inline Values required_inputs(const Model& model) {
          ranges::to<List>();
 }
 
-/// The nodes that read an input, perhaps cast, scaled, or one of a stack.
+/// The uses of an input, looking through a Cast, arithmetic with a scalar, and a Gather or Squeeze that unstacks it.
 inline List<Use> first_readers(Value input) {
   List<Use> uses = input->uses();
   for (size_t next = 0; next < uses.size(); ++next) {
@@ -83,7 +83,7 @@ inline List<Use> first_readers(Value input) {
   return uses;
 }
 
-/// The size of its last axis or, for a picture, its channels, as a layer that reads it needs them; else 0.
+/// The size of the input's last axis, or an image's channels, as a consuming MatMul or Conv requires; 0 if unknown.
 inline int64_t features_of(Value input) {
   for (const Use& use : first_readers(input)) {
     const Tensor* weight = use.index == 0 && use.node->input(1) ? use.node->input(1)->constant() : nullptr;
@@ -94,7 +94,7 @@ inline int64_t features_of(Value input) {
   return 0;
 }
 
-/// Gives the inputs of a copy of the model their sizes for one call.
+/// Works out the input shapes for one batch and image size, on a copy of the model.
 class Sizer {
  public:
   Sizer(const Model& model, const ProfileOptions& options, const Call& call, bool is_usual)
@@ -106,7 +106,7 @@ class Sizer {
       has_picture = has_picture || input->rank() >= 4;
       has_more = has_more || input->rank() < 4;
     }
-    is_doubled_ = options.guidance && has_picture && has_more;  // a VAE takes one picture, and a text encoder none
+    is_doubled_ = options.guidance && has_picture && has_more;  // a VAE takes only an image, and a text encoder none
   }
 
   List<Ints> run() {
@@ -122,7 +122,7 @@ class Sizer {
   }
 
  private:
-  /// What a ControlNet adds to a UNet's values has their shape, whichever that is.
+  /// The inner UNet value that a ControlNet residual is added to, and whose shape it takes; null for other inputs.
   static Value summand_of(Value input) {
     for (const Use& use : input->rank() == 4 && features_of(input) == 0 ? first_readers(input) : List<Use>{}) {
       Value other = use.node->is("Add") ? use.node->input(1 - use.index) : nullptr;
@@ -143,7 +143,7 @@ class Sizer {
     const int64_t batch = is_doubled_ ? 2 * call_.batch : call_.batch;
     if (rank == 1) offer(0, is_batch(shape[0]) ? batch : 1);
     if (rank < 2 || summand_of(input)) return shape;
-    const size_t first = rank > 4 ? rank - 4 : 0;  // a stack has one picture for each ControlNet
+    const size_t first = rank > 4 ? rank - 4 : 0;  // a stack has one image for each ControlNet
     offer(first, batch, rank >= 4 || shape[first] != 1 || inputs_.size() == 1 ? "batch" : nullptr);
     const size_t features = rank >= 4 ? first + 1 : rank - 1;
     if (const int64_t size = features_of(input); size > 0) offer(features, size);
@@ -186,8 +186,9 @@ class Sizer {
 
 }  // namespace detail::profile
 
-/// One for each input that has no default. What an axis is follows from the ranks and the layers, not from names.
-/// Throws on a size that is out of range, not a multiple of 8, or one that the model provably cannot run with.
+/// Returns a profile for each input that has no default. An axis's role is inferred from ranks and consuming layers,
+/// not from names. Throws on a size that is out of range, not a multiple of 8, or one that the model provably cannot
+/// run with.
 inline List<InputProfile> input_profiles(const Model& original, const ProfileOptions& options = {}) {
   using namespace detail::profile;
   check(options);

@@ -10,8 +10,8 @@ namespace graft::rules {
 
 namespace detail::profile {
 
-/// `a:1x4,b:2`. trtexec wants a name with a colon in quotes, which the shell must let through; ONNX Runtime has no way
-/// to write a scalar, and needs none.
+/// Formats as `a:1x4,b:2`. trtexec needs quotes around a name with a colon, escaped here for the shell. ONNX Runtime
+/// has no syntax for a scalar and needs none, so scalars are omitted for it.
 inline std::string shape_list(const List<InputProfile>& profiles, Ints InputProfile::* which, bool for_trtexec) {
   constexpr std::string_view plain = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_./:-";
   List<std::string> entries;
