@@ -1,5 +1,5 @@
 #pragma once
-// How knowledge of a kind of model adds flags and subcommands to a Command.
+// The plug-in interface through which support for a model family adds flags and subcommands to a Command.
 
 #include <CLI/CLI.hpp>
 #include <filesystem>
@@ -10,22 +10,22 @@
 
 namespace graft {
 
-/// One model on its way through `optimize`, before anything has changed it.
+/// One model to be optimized, with its options. Extensions see it before anything has changed it.
 struct Job {
   Model* model = nullptr;
   OptimizeOptions options;
-  /// The folder that was given, and the model's path from there on. Both are empty for a single model.
+  /// The input folder, and the model's path relative to it. Both are empty for a single model.
   std::filesystem::path folder{};
   std::filesystem::path component{};
-  /// Outputs that stay whatever `--keep-outputs` says, and that have the first output's type.
+  /// Outputs that are kept regardless of `--keep-outputs`, and that have the first output's type.
   List<std::string> added_outputs{};
-  /// They go into the report.
+  /// Notes to add to the report.
   List<Report::Event> notes{};
-  /// `--fp16 auto`: the search alone decides what stays in float32, whatever a configuration says.
+  /// `--fp16 auto`: the overflow search alone decides what stays in float32, overriding any configuration file.
   bool trusts_search = false;
 };
 
-/// One is made for each run of a Command. What it throws ends the run with status 2, and nothing written.
+/// Created anew for each run of a Command. If it throws, the run exits with status 2 and writes nothing.
 class Extension {
  public:
   Extension() = default;
@@ -35,9 +35,9 @@ class Extension {
 
   /// Adds subcommands to `program`, and flags to `optimize`.
   virtual void declare(CLI::App& program, CLI::App& optimize) = 0;
-  /// Sees all the models of one `optimize`.
+  /// Called with all the models of one `optimize` command, before they are rewritten.
   virtual void prepare(List<Job>& /*jobs*/) {}
-  /// The exit status, if the subcommand was one of its own.
+  /// Runs the parsed subcommand if it is this extension's, and returns the exit status.
   virtual std::optional<int> run(std::ostream& /*out*/, std::ostream& /*err*/) { return std::nullopt; }
 };
 

@@ -7,15 +7,15 @@
 
 namespace graft {
 
-/// For the time in which a command writes. Ctrl-C, SIGTERM and SIGHUP then wait until the next report of progress,
-/// which throws, so that half-written files go. The signal takes its course when this object ends.
+/// A scope guard that defers SIGINT, SIGTERM and SIGHUP while a command writes. The next progress callback throws, so
+/// that unwinding removes half-written files. The destructor raises the signal again.
 class Interruption {
  public:
   explicit Interruption(ProgressBar& bar) : bar_(&bar), is_first_(!in_use.exchange(true)) {
     for (size_t i = 0; is_first_ && i < signals.size(); ++i) {
       struct sigaction action{};
       ::sigaction(signals[i], nullptr, &earlier_[i]);
-      // A limit on the size of files becomes an error of the write.
+      // Ignoring SIGXFSZ turns a file-size limit into a write error.
       action.sa_handler = signals[i] == SIGXFSZ || earlier_[i].sa_handler == SIG_IGN ? SIG_IGN : note;
       action.sa_flags = SA_RESTART;
       ::sigaction(signals[i], &action, nullptr);

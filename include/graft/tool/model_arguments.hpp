@@ -1,5 +1,5 @@
 #pragma once
-// The flags that change what a model takes, gives and computes in. `optimize` and `explain` share them.
+// The flags that change a model's inputs, outputs and precision. `optimize` and `explain` share them.
 
 #include <filesystem>
 #include <range/v3/view/zip.hpp>
@@ -16,7 +16,7 @@ namespace graft::detail {
 
 class ModelArguments {
  public:
-  /// `--fp16` and `--keep-io-types` may take a word, so one of them may take IN for that.
+  /// `--fp16` and `--keep-io-types` take an optional value, so either may swallow IN; `settle` undoes that.
   void declare(CLI::App& app, std::string& input) {
     app.add_option("IN", input, "The model to read");
     const auto add_optional = [&](const char* flag, std::vector<std::string>& words, const char* help) {
@@ -53,7 +53,7 @@ class ModelArguments {
   bool asks_for_search() const { return !fp16_.empty() && fp16_.back() == "auto"; }
   bool chooses_outputs() const { return !outputs_.empty(); }
 
-  /// Without `overflows`.
+  /// Leaves `overflows` unset.
   std::optional<Float16Options> float16() const {
     if (fp16_.empty()) return std::nullopt;
     Float16Options options{false, {}, {fp32_ops_.begin(), fp32_ops_.end()}, {fp32_nodes_.begin(), fp32_nodes_.end()}};
@@ -65,7 +65,7 @@ class ModelArguments {
     return options;
   }
 
-  /// Chooses the outputs and fixes the sizes. Of several models, each gets the names that it has.
+  /// Selects the outputs and fixes the sizes. With several models, each name applies to the models that have it.
   void apply(List<Job>& jobs) const {
     for (Job& job : jobs) {
       settle_initializers(job);
@@ -94,7 +94,8 @@ class ModelArguments {
  private:
   static bool is_float16_mode(const std::string& word) { return word == "auto" || word == "unchecked"; }
 
-  /// A single model takes any name, so that the pass can say what it has instead.
+  /// The indices of the jobs whose model has the name. A single model always counts, so that the pass can report which
+  /// names it does have.
   static List<size_t> takers(const List<Job>& jobs, const std::function<bool(const Model&)>& has_it, const char* what,
                              const std::string& name) {
     List<size_t> found;

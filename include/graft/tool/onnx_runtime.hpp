@@ -1,5 +1,5 @@
 #pragma once
-// The user's own ONNX Runtime as a device's runtime.
+// Runs models on the user's installed ONNX Runtime.
 
 #include <climits>
 #include <range/v3/algorithm/any_of.hpp>
@@ -17,8 +17,8 @@ namespace graft {
 struct OnnxRuntimeOptions {
   /// Its shared library, or the folder of its Python package. By default, the package of the `python3` on the path.
   std::filesystem::path library{};
-  /// Whether the models are as they were loaded, so that their own files can run. Others are saved to a temporary
-  /// folder.
+  /// Whether the models are unchanged since loading, so that their source files can be run directly. Otherwise they are
+  /// saved to a temporary folder.
   bool runs_source_files = false;
   bool external_data = false;
 };
@@ -26,7 +26,7 @@ struct OnnxRuntimeOptions {
 namespace detail::ort {
 
 inline std::filesystem::path installed_package() {
-  // Python would look in the working folder first, which may hold a downloaded model.
+  // Drop the working directory from sys.path: it may contain a downloaded model's untrusted files.
   const char* const command =
       "python3 -c 'import sys; sys.path = [p for p in sys.path if p]; import importlib.util as u; "
       "sys.stdout.write(u.find_spec(\"onnxruntime\").submodule_search_locations[0])' 2>/dev/null";
@@ -49,7 +49,7 @@ inline std::string find_library(std::filesystem::path path) {
   throw Error("{:?} has no capi/libonnxruntime; name a library with --ort-library", path.string());
 }
 
-/// Only its owner can read it.
+/// A temporary folder that only its owner can read.
 class ScratchFolder {
  public:
   ScratchFolder() : path_((std::filesystem::temp_directory_path() / "onnx-graft-XXXXXX").string()) {
@@ -69,7 +69,7 @@ class ScratchFolder {
 
 inline bool takes_seed(Node node) { return is_random(node) && !node->is("Dropout"); }
 
-/// Each random node without a seed gets that of its stream.
+/// A copy in which each random node without a seed gets one derived from its stream.
 inline Model seeded(const Model& model, const SessionOptions& options) {
   Model copy = copy_of(model);
   const List<Node> nodes = random_nodes(copy);
@@ -82,7 +82,7 @@ inline Model seeded(const Model& model, const SessionOptions& options) {
   return copy;
 }
 
-/// It loads the model again after a crash, and for each run with random nodes, whose generators would move on.
+/// Reloads the model after a crash, and for each run if it has random nodes, to reset their random state.
 class ModelSession {
  public:
   ModelSession(const Model& model, SessionOptions session, OnnxRuntimeOptions runtime)
@@ -127,8 +127,8 @@ class ModelSession {
 
 }  // namespace detail::ort
 
-/// `device`, with whole models running on ONNX Runtime's CPU provider, each in a child process. Throws if there is no
-/// such library.
+/// Returns `device`, set to run whole models on ONNX Runtime's CPU provider, each in a child process. Throws if the
+/// library is not found.
 inline Device with_onnx_runtime(Device device, OnnxRuntimeOptions runtime = {}) {
   runtime.library = detail::ort::find_library(runtime.library);
   device.runtime = [runtime](const Model& model, const SessionOptions& options) -> Session {

@@ -23,8 +23,7 @@ inline std::string progress_text(const std::string& step, size_t done, size_t to
 
 }  // namespace detail
 
-/// A Progress that draws one line over and over, and erases it at the end. Only a terminal gets it, and only once the
-/// work has taken a while.
+/// A Progress callback that redraws one line, and erases it at the end. It draws only on a terminal, after a delay.
 class ProgressBar {
  public:
   explicit ProgressBar(std::ostream& err) : err_(&err == &std::cerr && ::isatty(STDERR_FILENO) != 0 ? &err : nullptr) {}

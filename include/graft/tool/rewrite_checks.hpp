@@ -9,17 +9,17 @@
 
 namespace graft::detail {
 
-/// Checks each rewrite of one `optimize` on the values that its place has in a run of the whole model.
+/// Checks each rewrite of one `optimize` on the values that reach it in a run of the whole model.
 ///
-/// A rewrite that fails in the shared run is only a suspect: the clean-up or rounding may be to blame. The model is
-/// then rewritten anew, and each suspect is checked alone, against the model as it was just before.
+/// A rewrite that fails in that shared run is only a suspect: the clean-up or rounding may be to blame. The model is
+/// then optimized again, and each suspect is checked alone, against the model as it was just before.
 class RewriteChecks {
  public:
   RewriteChecks(const Model& original, const RuleSet& rules, OptimizeOptions choices, const Device& device,
                 const VerifyOptions& options)
       : original_(&original), rules_(&rules), choices_(std::move(choices)), device_(&device), options_(&options) {}
 
-  /// Rewrites a copy of the original.
+  /// Optimizes `model`, which must be a copy of the original, and records each rewrite.
   Report optimize(Model& model) {
     start_history(model);
     OptimizeOptions recording = choices_;
@@ -37,7 +37,7 @@ class RewriteChecks {
     return report;
   }
 
-  /// The original, with the checks of its first history riding along.
+  /// A session that runs the original and, in the same run, the checks of the first RewriteHistory.
   Session original_session() {
     return [this, interface = Interface(original_->graph())](const NamedTensors& feed) {
       findings_ = {};
@@ -46,10 +46,10 @@ class RewriteChecks {
     };
   }
 
-  /// Unless the device has another runtime, the sample must have just come from `original_session`.
+  /// Checks the rewrites on a sample. Without an external runtime, `original_session` must have just run that sample.
   void add(const Sample& sample) {
     if (device_->runtime) findings_ = {};
-    // Where a run fails, an earlier check or the whole model shows the cause.
+    // A failed run is ignored here: an earlier check or the whole-model comparison reports the cause.
     for (size_t index = device_->runtime ? 0 : 1; index < histories_.size(); ++index)
       failure_of([&] { histories_[index]->run(sample.feed, sample.padded, findings_); });
     for (const RewriteHistory::Finding& finding : findings_) {
@@ -63,7 +63,7 @@ class RewriteChecks {
 
   size_t checked() const { return static_cast<size_t>(ranges::count_if(rewrites_, &Rewrite::is_reached)); }
 
-  /// Of the first rewrite that is wrong; empty if none is.
+  /// The error message for the first wrong rewrite; empty if there is none.
   std::string failure() {
     histories_ = {};
     if (suspects_.empty()) return {};
@@ -78,7 +78,7 @@ class RewriteChecks {
     return reason;
   }
 
-  /// Of the first rewrite that can run and did not; empty if there is none.
+  /// The rule and location of the first rewrite that is reachable but never ran; empty if there is none.
   std::string unreached() const {
     for (const Rewrite& rewrite : rewrites_) {
       if (rewrite.may_run && !rewrite.is_reached) return rewrite.place;

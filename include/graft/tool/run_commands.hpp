@@ -128,7 +128,7 @@ struct VerifyCommand {
   }
 
  private:
-  /// Each model gets the sizes whose names it has.
+  /// The options for each model of a folder. Each `--dim` applies to the models that have that name.
   List<VerifyOptions> options_for(const ModelFolder& folder) const {
     if (!check.inputs.empty()) throw Error("--inputs is for one model, and {:?} is a folder", original);
     List<VerifyOptions> all;

@@ -6,8 +6,9 @@
 
 namespace graft::detail {
 
-/// A report or picture; nothing if its path is empty. It is opened before the work, so that a bad path leaves no other
-/// output behind. As in a shell, a link is followed, and a pipe or terminal is written to.
+/// A secondary output, such as a report or a DOT graph; a no-op if its path is empty. It is opened before the work, so
+/// that a bad path leaves no other output behind. As in a shell redirection, a symlink is followed, and a pipe or
+/// terminal is written to.
 class SideFile {
  public:
   /// `output` is the model that is about to be written.
@@ -19,7 +20,7 @@ class SideFile {
     if (!open_stream()) prepare({});
   }
 
-  /// Takes the place of an earlier text.
+  /// Stages the text for `commit`, replacing any staged earlier.
   void prepare(const std::string& text) {
     text_ = text;
     if (path_.empty() || stream_) return;
@@ -36,7 +37,7 @@ class SideFile {
  private:
   static bool is_text(const ByteSource& file) {
     const std::string_view start = file.bytes.text().substr(0, 4096);
-    const bool is_utf16 = start.starts_with("\xFF\xFE");  // as PowerShell redirects
+    const bool is_utf16 = start.starts_with("\xFF\xFE");  // as PowerShell's redirection writes
     return is_utf16 || ranges::none_of(start, [](char letter) {
              return static_cast<unsigned char>(letter) < ' ' && letter != '\t' && letter != '\n' && letter != '\r';
            });
@@ -45,7 +46,8 @@ class SideFile {
   bool open_stream() {
     struct stat target{};
     if (::stat(path_.c_str(), &target) != 0) return false;
-    // Opened anew, a redirected stream would get an offset of its own, and the summary would write over the text.
+    // Duplicate stdout or stderr: reopening a redirected stream gives a separate offset, and the summary would
+    // overwrite the text.
     for (const int standard : {STDOUT_FILENO, STDERR_FILENO}) {
       struct stat open{};
       if (!stream_ && ::fstat(standard, &open) == 0 && open.st_dev == target.st_dev && open.st_ino == target.st_ino)

@@ -14,7 +14,7 @@ inline CLI::Option* add_sizes(CLI::App& app, const std::string& flag, std::vecto
   return app.add_option(flag, words, help)->allow_extra_args(false)->type_name("NAME=N");
 }
 
-/// Of two for one name, the last counts.
+/// If a name is given twice, the last one wins.
 inline List<NamedSize> parse_sizes(std::string_view flag, const std::vector<std::string>& words) {
   detail::Map<std::string, NamedSize> sizes;
   for (const std::string& word : words) {

@@ -1,5 +1,5 @@
 #pragma once
-// The examples in `--help`, and what is said about a word that the command line does not know.
+// The examples in `--help`, and the errors for unknown flags and subcommands.
 
 #include <CLI/CLI.hpp>
 
@@ -7,7 +7,7 @@
 
 namespace graft {
 
-/// Each example is what follows the names of the program and the subcommand.
+/// Each example gives only the arguments; the program and subcommand names are prepended.
 inline void add_examples(CLI::App& app, const List<std::string>& examples) {
   std::string start;
   for (const CLI::App* level = &app; level; level = level->get_parent()) start.insert(0, level->get_name() + ' ');
@@ -18,7 +18,7 @@ inline void add_examples(CLI::App& app, const List<std::string>& examples) {
 
 namespace detail {
 
-/// After a failed parse, in which a misspelt word often shows only as a required one that is missing.
+/// Called after a failed parse, which often reports a misspelt argument only as a missing required one.
 inline void throw_if_misspelt(const CLI::App& app) {
   for (const CLI::App* chosen : app.get_subcommands()) throw_if_misspelt(*chosen);
   List<std::string> commands;

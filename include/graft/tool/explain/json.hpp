@@ -64,7 +64,7 @@ inline Json coverage_json(const Coverage& coverage) {
 
 }  // namespace detail
 
-/// The explanation as docs/explain.md describes it.
+/// The format is described in docs/explain.md.
 inline std::string to_json(const Explanation& explanation) {
   using namespace detail;
   Json json{{"target", explanation.target},

@@ -1,6 +1,6 @@
 #pragma once
-// The few calls of ONNX Runtime's C API that run a model. That API is a table of functions which only ever grows, so
-// their places are all that is needed of it, and nothing of ONNX Runtime is needed to build.
+// The few calls of ONNX Runtime's C API that run a model. That API is an append-only table of function pointers, so
+// their indices are enough, and building needs no ONNX Runtime headers or library.
 
 #include <dlfcn.h>
 
@@ -10,7 +10,7 @@
 
 namespace graft::detail::ort {
 
-/// Places in `OrtApi`, since its version 1.
+/// Indices into `OrtApi`, stable since API version 1.
 enum class Function : uint8_t {
   GetErrorMessage = 2,
   CreateEnv = 3,
@@ -31,7 +31,7 @@ enum class Function : uint8_t {
   ReleaseValue = 96,
 };
 
-/// One model on the CPU provider. It is meant for a process of its own, whose end frees all but the tensors.
+/// One session on the CPU provider, meant for a child process: it releases only tensors, and exit frees the rest.
 class LoadedModel {
  public:
   /// Throws an Error if the library cannot be used, and a LoadFailure if the model is to blame.

@@ -12,7 +12,7 @@
 
 namespace graft::detail::ort {
 
-/// One end of a socket pair. Both processes are the same program, so numbers travel as they are in memory.
+/// One end of a socket pair. Both processes are the same program, so numbers are sent in native byte order.
 class Channel {
  public:
   struct Closed : std::exception {};
@@ -147,7 +147,7 @@ class Worker {
     for (const int signal : {SIGSEGV, SIGABRT, SIGFPE, SIGBUS, SIGILL, SIGINT, SIGTERM}) std::signal(signal, SIG_DFL);
     const rlimit no_core_file{};
     ::setrlimit(RLIMIT_CORE, &no_core_file);
-    ::dup2(STDERR_FILENO, STDOUT_FILENO);  // that may be for JSON
+    ::dup2(STDERR_FILENO, STDOUT_FILENO);  // keep stdout clean, as it may carry JSON
     std::optional<LoadedModel> model;
     answer(channel, [&] { model.emplace(task.library, task.model, task.optimizes); });
     while (model) {
