@@ -7,8 +7,8 @@
 
 namespace graft::testing {
 
-/// The model gives the answers of `original`, which must outlive the matcher. It throws where `verify` does, so that
-/// a comparison that cannot be made passes neither it nor its negation.
+/// Matches a model that gives the same outputs as `original`, which must outlive the matcher. It throws where `verify`
+/// does, so an impossible comparison passes neither this matcher nor its negation.
 class AnswersLike : public detail::ModelMatcher {
  public:
   explicit AnswersLike(const Model& original, VerifyOptions options = {})

@@ -58,10 +58,10 @@ class RuleChecker {
 
   bool stopped() const { return settings_.empty() || !result_.failures.empty(); }
 
-  /// Each graph has numbers of its own, so it does not change with how many the earlier ones drew.
+  /// Each graph has its own random stream, so it does not depend on how many numbers earlier graphs drew.
   Random random_for(uint64_t graph) const { return Random(Random(options_->seed).next() + Random(graph).next()); }
 
-  /// The choice that is not covered and has been aimed at least. Every other graph is left to chance.
+  /// The uncovered choice that has been targeted least. While more graphs are needed, every other one has no target.
   Choice next_aim(size_t index) {
     const bool needs_graphs =
         result_.generated.compared < options_->graphs && index < attempts_for_graph * options_->graphs;
@@ -85,13 +85,13 @@ class RuleChecker {
     if (check(subject, result_.generated, random)) check_mutants(subject, options_->mutants, random);
   }
 
-  /// An example that shows nothing is a mistake in the test.
+  /// An example on which no rewrite is compared is a mistake in the test, and fails it.
   void check_example(size_t index) {
     Random random = random_for(~index);
     const testing::Example& example = options_->examples[index];
     Subject subject{copy_of(*example.model), fmt::format("example {} with seed {}", index, options_->seed),
                     &example.inputs};
-    assume_equal_names(subject.model);  // made-up inputs follow the names
+    assume_equal_names(subject.model);  // generated inputs give equally named axes equal sizes
     canonicalize(subject.model);
     const List<std::string> obstacles = std::exchange(result_.obstacles, {});
     if (check(subject, result_.examples, random)) {
@@ -106,7 +106,7 @@ class RuleChecker {
     result_.obstacles = obstacles;
   }
 
-  /// The kinds of change that have been made least come first.
+  /// Tries the least-used kinds of mutation first.
   void check_mutants(const Subject& subject, size_t count, Random& random) {
     List<Mutation> mutations = random.shuffled(mutations_of(subject.model));
     for (; count > 0 && !mutations.empty() && !stopped(); --count) {
@@ -119,7 +119,7 @@ class RuleChecker {
     }
   }
 
-  /// Returns whether a rewrite of it was compared.
+  /// Returns whether a rewrite of the subject was compared with it.
   bool check(const Subject& subject, Counts& counts, Random& random) {
     const Trial trial(*rule_, subject.model, settings_, device_, subject.inputs, random.next());
     ++counts.made;
@@ -156,7 +156,7 @@ class RuleChecker {
   List<RewriteOptions> settings_;
 
   List<Choice> choices_;
-  List<size_t> aims_;  // the graphs that were aimed at each choice
+  List<size_t> aims_;  // how many graphs have targeted each choice
   List<Choice> covered_;
   Map<std::string, size_t> changes_;
   testing::RuleCheck result_;

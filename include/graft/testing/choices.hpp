@@ -1,5 +1,5 @@
 #pragma once
-// The places where a pattern leaves a choice, and which of them a match took.
+// The choice points of a pattern, and which options a match took.
 
 #include <graft/match/goal.hpp>
 #include <graft/pattern/text.hpp>
@@ -14,12 +14,12 @@ struct Choice {
   bool operator==(const Choice&) const = default;
 };
 
-/// Longer chains of a Repeat count as this one.
+/// The highest Repeat count that coverage tracks; longer chains count as this one.
 inline int64_t longest_choice(const Term& repeat) {
   return std::min(repeat.high, std::max<int64_t>(repeat.low + 1, 2));
 }
 
-/// Each term of a pattern once, outer ones first.
+/// The distinct terms of a pattern, breadth first.
 inline List<const Term*> terms_of(const Term& pattern) {
   List<const Term*> terms{&pattern};
   for (size_t next = 0; next < terms.size(); ++next) {
@@ -43,7 +43,7 @@ inline List<Choice> choices_of(const Term& pattern) {
   return choices;
 }
 
-/// From the trail of a match.
+/// The choices that a match took, read from the matcher's trail.
 inline List<Choice> choices_taken(const List<const Goal*>& trail) {
   using enum Term::Kind;
   List<Choice> taken;

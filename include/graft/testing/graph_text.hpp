@@ -1,5 +1,5 @@
 #pragma once
-// A graph as text for people, a node a line.
+// Prints a graph as readable text, one node per line.
 
 #include <graft/ir/model.hpp>
 #include <graft/match/mismatch.hpp>
@@ -28,7 +28,7 @@ class GraphPrinter {
     return std::string(name_of(value->type())) + (value->has_shape() ? to_string(value->shape()) : "");
   }
 
-  /// A small constant stands for itself.
+  /// A small constant is printed as its value.
   std::string name(Value value) {
     constexpr size_t most_shown = 6;
     if (!value) return {};

@@ -1,5 +1,5 @@
 #pragma once
-// Whether a rewritten graph gives the answers of its original.
+// Decides whether a rewritten graph gives the same outputs as its original.
 
 #include <range/v3/algorithm/any_of.hpp>
 
@@ -30,7 +30,7 @@ inline Model widened(const Model& model) {
   return copy;
 }
 
-/// Whether the original's own rounding takes up half of the tolerance, as in a normalisation of nearly equal numbers.
+/// Whether the original's own rounding error exceeds half the tolerance, as in a normalisation of nearly equal numbers.
 inline bool is_ill_conditioned(const Model& original, const Device& device, VerifyOptions options, double tolerance) {
   options.tolerance = tolerance / 2;
   try {
@@ -42,7 +42,7 @@ inline bool is_ill_conditioned(const Model& original, const Device& device, Veri
 }
 
 struct Judgement {
-  /// `Open`: the original does not run, or gives no numbers that could tell.
+  /// `Open` is inconclusive: the original does not run, or its outputs could not reveal a difference.
   enum class Verdict : uint8_t { Agree, Differ, Open };
 
   Verdict verdict;
@@ -67,7 +67,7 @@ inline Judgement judge(const Model& original, const Model& rewritten, const Devi
   } catch (const Error& error) {
     problem = error.what();
   }
-  // The rule is to blame only if the original passes in its place.
+  // The rule is to blame only if the original passes when compared with itself.
   try {
     const Verification itself = verify(original, original, device, options);
     return itself.passed() ? Judgement{Differ, problem} : Judgement{Open, itself.failures.at(0)};

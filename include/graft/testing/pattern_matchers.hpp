@@ -16,7 +16,7 @@ namespace graft {
 
 namespace detail {
 
-/// Catch2 asks for the description after the match, so it can tell what that found.
+/// Catch2 calls `describe` after `match`, so the description can include what the match found.
 class ModelMatcher : public Catch::Matchers::MatcherBase<Model> {
  public:
   bool match(const Model& model) const final {
@@ -27,7 +27,7 @@ class ModelMatcher : public Catch::Matchers::MatcherBase<Model> {
  protected:
   explicit ModelMatcher(std::string claim) : claim_(std::move(claim)) {}
 
-  /// Each finding is a line that starts with its line break.
+  /// Each finding that is appended starts with a newline.
   virtual bool test(const Model& model, std::string& findings) const = 0;
   std::string describe() const final { return claim_ + findings_; }
 

@@ -5,14 +5,14 @@
 
 namespace graft::detail {
 
-/// SplitMix64. The distributions of <random> differ between standard libraries, and a seed must mean one graph.
+/// SplitMix64. A seed must give the same graph everywhere, and <random>'s distributions differ between libraries.
 class Random {
  public:
   explicit Random(uint64_t seed) : state_(seed) {}
 
   uint64_t next() { return kernels::Random::mix(state_ += kernels::Random::step); }
   size_t below(size_t count) { return next() % count; }
-  /// Both bounds may come.
+  /// Both bounds are inclusive.
   int64_t between(int64_t low, int64_t high) {
     return low + static_cast<int64_t>(below(static_cast<size_t>(high - low + 1)));
   }

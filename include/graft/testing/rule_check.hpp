@@ -1,5 +1,5 @@
 #pragma once
-// What `check_rule` takes and gives.
+// The options and the result of `check_rule`.
 
 #include <ostream>
 
@@ -9,10 +9,10 @@
 
 namespace graft::testing {
 
-/// A model with a place where the rule fires. It is brought to its canonical form first, as `optimize` would.
+/// A model on which the rule fires. It is canonicalised first, as in `optimize`.
 struct Example {
   std::shared_ptr<const Model> model;
-  /// For a model whose inputs cannot be made up.
+  /// For a model whose inputs cannot be generated at random.
   VerifyOptions inputs;
 
   // NOLINTNEXTLINE(google-explicit-constructor): a list of models is a list of examples
@@ -22,25 +22,25 @@ struct Example {
 
 struct CheckOptions {
   uint64_t seed = 1;
-  /// It generates until the rule has fired on this many graphs and through each alternative, or that looks hopeless.
+  /// Generates until this many rewritten graphs are compared and each alternative is covered, or attempts run out.
   size_t graphs = 24;
-  /// Of each generated graph on which the rule fired.
+  /// Mutants per generated graph on which the rule fired.
   size_t mutants = 3;
-  /// For what a pattern only outlines, and chance cannot fill in.
+  /// For structure that the pattern leaves open and random generation cannot supply.
   List<Example> examples{};
   size_t mutants_of_example = 16;
-  /// The rule is applied for each of these that it is for.
+  /// The rule is applied for each of these targets that it supports.
   List<Target> targets = builtin_targets();
 };
 
 struct RuleCheck {
-  /// Of graphs. One that the rule fires on for one target and refuses for another counts as fired.
+  /// Counts of graphs. One on which the rule fires for one target and refuses for another counts as fired.
   struct Counts {
     size_t made = 0;
     size_t matched = 0;
     size_t fired = 0;
     size_t refused = 0;
-    /// Those that fired, less those whose original does not run or gives no numbers that could tell.
+    /// Those that fired, less those whose original does not run or has outputs that could not reveal a difference.
     size_t compared = 0;
   };
 
@@ -62,7 +62,7 @@ struct RuleCheck {
   List<std::string> not_reached;
   /// The first few reasons why a graph was not made, matched, rewritten or compared.
   List<std::string> obstacles;
-  /// It stops at the first graph that fails.
+  /// The check stops at the first graph that fails.
   List<Failure> failures;
 
   size_t compared() const { return generated.compared + examples.compared + mutants.compared; }

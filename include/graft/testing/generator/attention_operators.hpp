@@ -1,5 +1,5 @@
 #pragma once
-// How to generate the fused operators of attention.
+// Generators for the fused attention operators.
 
 #include <range/v3/range/conversion.hpp>
 #include <range/v3/view/transform.hpp>
@@ -8,7 +8,7 @@
 
 namespace graft::detail {
 
-/// The sizes of one attention. Making one makes the node's query.
+/// The sizes of one attention node. The constructor also generates the node's query input.
 struct AttentionSizes {
   int64_t heads;
   int64_t key_heads;
@@ -41,7 +41,7 @@ struct AttentionSizes {
     return split ? Shape{batch, count, length, size} : Shape{batch, length, count * size};
   }
 
-  /// Inputs 1 and 2. Returns their length, which is the queries' unless `any_length`.
+  /// Generates the key and value, inputs 1 and 2. Returns their length, which is the query's unless `any_length`.
   Dim make_keys(Site& s, bool any_length) const {
     const Wish wish{shape(key_heads, any_length && s.random.chance(0.3) ? s.draft.length() : queries), s.type};
     Value key = s.input(1, wish, [&](Value x) {
@@ -50,7 +50,7 @@ struct AttentionSizes {
     return s.exact(2, {key->shape(), s.type})->dim(-2);
   }
 
-  /// Inputs `first` and `first + 1`. Returns their length.
+  /// Generates the past key and value, inputs `first` and `first + 1`. Returns their sequence length.
   Dim make_past(Site& s, size_t first) const {
     const Wish wish{.shape = {batch, key_heads, s.draft.length(), size}, .type = s.type, .constant = 0};
     s.exact(first, wish);
@@ -65,7 +65,7 @@ struct AttentionSizes {
   }
 };
 
-/// Runtimes differ on a query that sees no key, so each sees the first.
+/// A random mask. Runtimes differ on a fully masked row, so the first key is always visible.
 inline Value key_mask(Site& s, const Shape& shape, ElementType type) {
   const auto sizes = shape | ranges::views::transform(number_of) | ranges::to<Ints>();
   Ints shown(count_elements(sizes).value_or(0));
@@ -96,7 +96,8 @@ inline void make_multi_head_attention(Site& s) {
 
 inline void make_group_query_attention(Site& s) {
   const bool cached = s.has(3);
-  const AttentionSizes a(s, "num_heads", true, false, cached);  // it takes a chunk after a past for one row only
+  // With a past, the operator accepts several new tokens only for a batch of 1.
+  const AttentionSizes a(s, "num_heads", true, false, cached);
   s.set({"kv_num_heads", a.key_heads});
   s.outputs = 3;
   Dim total = a.make_keys(s, false);

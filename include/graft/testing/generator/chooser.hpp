@@ -9,10 +9,10 @@
 
 namespace graft::detail {
 
-/// Takes a pattern's choices at random, but steers towards one of them until that is taken.
+/// Resolves a pattern's choices at random, but steers towards one of them, the focus, until it is taken.
 class Chooser {
  public:
-  /// `focus` may have no term.
+  /// A `focus` without a term means no steering.
   Chooser(const Term& pattern, const Choice& focus) : focus_(focus) {
     if (focus.term) mark(pattern);
   }
@@ -26,7 +26,7 @@ class Chooser {
     const auto leads_there = [&](size_t part) { return steering && on_the_way_.contains(term.parts[part]); };
     if (term.kind == Term::Kind::Optional) return leads_there(0) || random.chance(0.5) ? 1 : 0;
     if (term.kind == Term::Kind::Repeat) {
-      // Where both the step and the core lead to the focus, either will do.
+      // If both the repeated step and the innermost pattern contain the focus, either will do.
       int64_t count = std::max<int64_t>(term.low, leads_there(0) && (!leads_there(1) || random.chance(0.3)) ? 1 : 0);
       while (count < term.low + 3 && random.chance(term.high == 1 ? 0.5 : richness)) ++count;
       return std::min(count, term.high);

@@ -1,5 +1,5 @@
 #pragma once
-// How to generate operators that work element by element.
+// Generators for elementwise operators.
 
 #include <graft/testing/generator/site.hpp>
 
@@ -9,7 +9,8 @@ inline void make_unary(Site& s) {
   if (s.has(0, 1)) s.lead(s.wish.shape);
 }
 
-/// Most graphs should have numbers to compare; the others show a rule that is wrong outside the domain.
+/// The input is usually positive, so that the outputs are comparable; the other cases catch a rule that is wrong
+/// outside the operator's domain.
 inline void make_positive_unary(Site& s) {
   s.lead(0, {.shape = s.wish.shape, .type = s.type, .positive = s.random.chance(0.9)});
 }
@@ -26,11 +27,11 @@ inline void make_cast(Site& s) {
   if (s.op == "CastLike") s.input(1, {{}, s.wish.type}, [](Value) { return true; });
 }
 
-/// What a leaf should be as this operand, where it is not just any number.
+/// Adjusts the wish for an operand that needs special values, such as a divisor or an exponent.
 inline Wish operand_wish(Site& s, size_t index, Wish wish) {
   wish.positive = (s.op == "Div" || s.op == "Mod") ? index == 1 : s.op == "Pow" && index == 0 && s.random.chance(0.5);
   if (s.op == "Pow" && index == 1) wish.ready = s.draft.scalar(wish.type, s.random.pick<double>({2, 3, 0.5}));
-  if (s.op == "Where" && wish.stretch > 0 && is_float(wish.type) && s.random.chance(0.6))  // as a mask fills
+  if (s.op == "Where" && wish.stretch > 0 && is_float(wish.type) && s.random.chance(0.6))  // a mask's fill value
     wish.ready = s.draft.scalar(wish.type, wish.type == ElementType::Float16 ? -6e4 : -1e9);
   return wish;
 }

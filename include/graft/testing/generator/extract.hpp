@@ -6,10 +6,10 @@
 
 namespace graft::detail {
 
-/// Copies what some values of a draft depend on into a model of its own, and names all that has no name.
+/// Copies the subgraph that some values of a Draft depend on into a new model, and names the unnamed values.
 class Extractor {
  public:
-  /// The roots are its first outputs. Other results of its nodes, such as a cache, follow.
+  /// The roots are the model's first outputs. Unused node outputs, such as a KV cache, follow.
   static Model run(const Values& roots) {
     Extractor extractor;
     Model& model = extractor.model_;

@@ -1,6 +1,7 @@
 #pragma once
-// Graphs from a pattern's table. Wishes for shapes and types go from the root towards the leaves, and each operator
-// adapts to what comes back. What does not fit is tried again; whether the result matches is for the matcher to say.
+// Generates graphs from a pattern's table. Requested shapes and types (wishes) propagate from the root to the leaves,
+// and each operator adapts to the values that come back. A part that does not fit is retried; only the matcher decides
+// whether the result matches.
 
 #include <range/v3/algorithm/all_of.hpp>
 
@@ -14,7 +15,7 @@ namespace graft::detail {
 
 class Generator final : Grower {
  public:
-  /// The first outputs of the model are the roots. Throws when this attempt leads nowhere.
+  /// The first outputs of the model are the roots. Throws if this attempt fails.
   static Model run(const Term& pattern, const Chooser& chooser, int64_t opset, ElementType type, Random& random) {
     Generator generator(chooser, opset, random);
     const Wish wish{generator.draft_.with_rank({}, random.pick<size_t>({2, 2, 2, 3, 3, 3, 4, 4, 4, 1})), type};
@@ -33,13 +34,13 @@ class Generator final : Grower {
  private:
   using Kind = Term::Kind;
 
-  /// The place where a name is given its pattern, which may come after its first use.
+  /// The term that gives a capture name its pattern, which may come after the name's first use.
   struct Definition {
     const Term* term;
     const Loop* loop;
   };
 
-  /// What a failed attempt takes back.
+  /// The state that is rolled back after a failed attempt.
   struct State {
     List<Binding> captures;
     List<std::pair<const Term*, Value>> grown;
@@ -86,7 +87,7 @@ class Generator final : Grower {
     }
   }
 
-  /// A part that the pattern has twice, and that has only named leaves, is mostly one value in a real model.
+  /// A repeated subpattern with only named leaves usually reuses its earlier value, as real models do.
   Value grow(const Term& term, const Wish& wish, const Loop* loop) {
     if (steps_left_ == 0) throw Error("the shapes of the pattern's parts do not come to fit each other");
     --steps_left_;
@@ -117,12 +118,13 @@ class Generator final : Grower {
     }
   }
 
-  /// Here a loop counts the steps that are left.
+  /// Unlike in the matcher, `Loop::done` counts the remaining steps here.
   Value grow_steps(const Loop& loop, const Wish& wish) {
     return loop.done > 0 ? grow(*loop.repeat->parts[0], wish, &loop) : grow(*loop.repeat->parts[1], wish, loop.outer);
   }
 
-  /// Another predicate may rely on its pattern having matched, so it is left to the matcher.
+  /// Only a value predicate on Any is tested here. Others may assume that their pattern has matched, so they are left
+  /// to the matcher.
   Value grow_where(const Term& term, const Wish& wish, const Loop* loop) {
     Value value = grow(*term.parts[0], wish, loop);
     if (term.on_value && term.parts[0]->kind == Kind::Any && !term.on_value(value))
@@ -142,7 +144,7 @@ class Generator final : Grower {
     if (term.literals.empty() && wish.ready && wish.ready->scalar()) return wish.ready;
     const double any = is_float(wish.type) ? draft_.factor(wish.positive) : static_cast<double>(random_->between(2, 4));
     const double number = term.literals.empty() ? any : term.literals[0].real;
-    // One element may still have a rank, and raise that of what it is combined with.
+    // A one-element tensor may have a rank above 0, and so raise the result's rank by broadcasting.
     const size_t rank = wish.stretch > 0 && random_->chance(0.15) ? 1 + random_->below(wish.stretch + 1) : 0;
     return draft_.constant(
         Tensor::scalar(wish.type, number).reshaped(wish.ready ? Ints(wish.shape.size(), 1) : Ints(rank, 1)));
@@ -194,7 +196,7 @@ class Generator final : Grower {
     Wish inner = wish;
     inner.shape = state_.letters.fit(term.shapes->result, wish.shape, draft_);
     if (view) inner = {state_.letters.fit(own, {}, draft_), wish.type};
-    if (inner.shape.size() == 2 && wish.shape.size() > 2 && !view) inner.constant = 0.9;  // a matrix is a weight
+    if (inner.shape.size() == 2 && wish.shape.size() > 2 && !view) inner.constant = 0.9;  // probably a weight
     inner.stretch = 0;
     Value value = grow(*term.parts[0], inner, loop);
     if (value->shape() != inner.shape) {
@@ -217,7 +219,7 @@ class Generator final : Grower {
     return term.kind == Kind::Const || (term.kind == Kind::Var && term.parts[0]->kind != Kind::Any);
   }
 
-  /// Those that are certain to be generated with `term`.
+  /// Records the definitions that are certain to be generated with `term`.
   void note_definitions(const Term& term, const Loop* loop) {
     if (defines(term) && !term.name.empty()) definitions_.push_back({&term, loop});
     if (term.kind == Kind::Either || !term.matches_value()) return;

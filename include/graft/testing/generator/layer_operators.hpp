@@ -1,11 +1,11 @@
 #pragma once
-// How to generate products, convolutions, reductions and normalisations.
+// Generators for matrix products, convolutions, reductions and normalisations.
 
 #include <graft/testing/generator/movement_operators.hpp>
 
 namespace graft::detail {
 
-/// Weights this large keep a sum of `terms` products about as large as its inputs.
+/// The weight magnitude that keeps a sum of `terms` products about as large as its inputs.
 inline double spread_for(const Dim& terms) {
   return std::sqrt(3.0 / static_cast<double>(terms.constant().value_or(4)));
 }
@@ -44,7 +44,7 @@ inline void make_gemm(Site& s) {
   if (s.has(2)) s.within(2, {.shape = shape, .type = s.type, .stretch = 2, .constant = 0.8});
 }
 
-/// Only the pattern can say what the equation is.
+/// The pattern must give the equation.
 inline void make_einsum(Site& s) {
   if (!s.fixed("equation")) throw Error("an Einsum needs its equation as an Attr");
   const std::string equation = s.fixed("equation")->as_string();
@@ -70,7 +70,7 @@ inline Value lead_image(Site& s, const Dim& channels) {
   return s.lead(shape, 3, 5);
 }
 
-/// Returns the kernel's shape. Mostly the padding keeps the input's size.
+/// Sets the window attributes, and returns the kernel's shape. The padding is usually "same" padding.
 inline Ints set_window(Site& s, size_t spatial) {
   Ints kernel(spatial);
   for (int64_t& size : kernel) size = s.random.between(1, 3);
@@ -105,7 +105,7 @@ inline void make_pool(Site& s) {
   if (!s.op.starts_with("Global")) set_window(s, x->rank() - 2);
 }
 
-/// Softmax and its like.
+/// Softmax, CumSum and other operators that work along one axis.
 inline void make_along_axis(Site& s) {
   const int64_t axis = some_axis(s, s.lead(shape_for_axes(s), 1)->rank());
   if (s.op == "CumSum") {
@@ -143,7 +143,8 @@ inline void make_layer_norm(Site& s) {
   const Shape lanes = sub_shape(x->shape(), normal_axis(axis, x->rank()));
   s.weight(1, lanes);
   if (s.op == "LayerNormalization" && s.has(2)) s.weight(2, lanes);
-  if (s.op == "SimplifiedLayerNormalization") s.set({"epsilon", 1e-5});  // the schema has no row for it to mutate
+  // The schema does not list this attribute, so it must be set for mutants to vary it.
+  if (s.op == "SimplifiedLayerNormalization") s.set({"epsilon", 1e-5});
 }
 
 inline void make_skip_norm(Site& s) {

@@ -1,5 +1,5 @@
 #pragma once
-// Sizes for the letters of shape strings, and the nodes that a View stands for.
+// Assigns sizes to the letters of shape strings, and generates the nodes that implement a View.
 
 #include <range/v3/algorithm/find.hpp>
 
@@ -10,7 +10,7 @@ namespace graft::detail {
 
 class Letters {
  public:
-  /// A shape that the string describes. Letters that have no size yet get one that brings it close to `wanted`.
+  /// Returns a shape that matches the string. Unassigned letters get sizes that bring it close to `wanted`.
   Shape fit(const AxisSpecs& axes, const Shape& wanted, Draft& draft) {
     List<const AxisSpec*> spelled;  // null for an axis of the ellipsis
     for (const AxisSpec& axis : axes) {
@@ -18,7 +18,7 @@ class Letters {
       spelled.append(List<const AxisSpec*>(count, axis.terms.count > 0 ? &axis : nullptr));
     }
     Shape shape(spelled.size());
-    // Letters that stand alone go first, as they leave no freedom.
+    // Axes that are a single letter go first, as they leave no freedom.
     for (const bool alone : {true, false}) {
       for (size_t axis = 0; axis < spelled.size(); ++axis) {
         const AxisSpec* spec = spelled[axis];
@@ -33,7 +33,8 @@ class Letters {
     return shape;
   }
 
-  /// Moves the indices of `source` as the string says. All of its letters must have their sizes.
+  /// Emits the Reshape, Transpose and Expand nodes that rearrange `source` as the string says. Every letter must
+  /// already have a size.
   Value view(Value source, const ShapeSpec& movement, Draft& draft) const {
     const List<std::string_view> before = letters_of(movement.source);
     Shape split;

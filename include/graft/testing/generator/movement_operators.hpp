@@ -1,5 +1,5 @@
 #pragma once
-// How to generate operators that move or select elements.
+// Generators for operators that move or select elements.
 
 #include <range/v3/algorithm/find.hpp>
 
@@ -7,13 +7,13 @@
 
 namespace graft::detail {
 
-/// Mostly the last, as in real models.
+/// A random axis, biased towards the last, as in real models.
 inline int64_t some_axis(Site& s, size_t rank) {
   if (rank == 0) throw Error("a scalar has no axis for {}", s.op);
   return s.random.chance(0.4) ? -1 : static_cast<int64_t>(s.random.below(rank));
 }
 
-/// The wished shape, with a rank in which the pattern's own axes exist.
+/// The requested shape, with its rank raised so that the axes which the pattern fixes exist.
 inline Shape shape_for_axes(Site& s) {
   size_t rank = std::max<size_t>(s.wish.shape.size(), 1);
   for (const char* name : {"axis", "axes"}) {
@@ -131,7 +131,7 @@ inline void make_concat(Site& s) {
   }
 }
 
-/// Makes the first input longer than the wish along one axis, and returns it with that axis.
+/// Generates the first input, `times` as long as requested along one axis, and returns it with that axis.
 inline std::pair<Value, int64_t> lead_longer(Site& s, int64_t times, const char* attribute) {
   Shape shape = shape_for_axes(s);
   const int64_t axis = s.fixed(attribute) ? s.fixed(attribute)->ints.at(0) : some_axis(s, shape.size());
