@@ -1,6 +1,7 @@
-# What each component needs: other components, and packages. The build and an installation both go by this.
+# What each component needs: other components, and packages. The build and the installed package both use this.
 
-# Adds to the list named `components_var` what its entries need. `problem_var` gets a message if one is unknown.
+# Adds its entries' dependencies to the list named `components_var`, and sets `packages_var` to the packages that they
+# need. `problem_var` gets a message if a component is unknown.
 function(graft_resolve_components components_var packages_var problem_var)
   set(known graft runner cuda text tool testing)
   set(graft_packages fmt Threads)
@@ -29,7 +30,7 @@ function(graft_resolve_components components_var packages_var problem_var)
   set(${packages_var} ${needed} PARENT_SCOPE)
 endfunction()
 
-# The target that stands for each package, and the arguments of find_package. A host's own target is used as it is.
+# Each package's target, then its find_package arguments. A target that the parent project already has is used as it is.
 set(graft_find_Threads Threads::Threads)
 set(graft_find_fmt fmt::fmt 10 CONFIG)
 set(graft_find_Eigen3 Eigen3::Eigen 5 CONFIG)

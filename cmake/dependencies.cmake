@@ -1,7 +1,7 @@
-# graft_need(PACKAGE) finds a package. One that is only headers is fetched if it is missing: from conda-forge where there
-# is a conda manager, which knows the user's mirrors, and else from its makers.
+# graft_need(PACKAGE) finds a package. A missing header-only one is fetched: from conda-forge if there is a conda
+# client, which knows the user's mirrors, and otherwise from the upstream archive.
 
-# The conda package, its folder of headers there and in the makers' archive, that archive, and its SHA-256.
+# The conda package, its include folder there and in the upstream archive, that archive's URL, and its SHA-256.
 set(graft_source_fmt fmt=12.2.0 include include https://github.com/fmtlib/fmt/archive/12.2.0.tar.gz
     8b852bb5aa6e7d8564f9e81394055395dd1d1936d38dfd3a17792a02bebd7af0)
 set(graft_source_Eigen3 eigen=5.0.1 include/eigen3 . https://gitlab.com/libeigen/eigen/-/archive/5.0.1/eigen-5.0.1.tar.gz

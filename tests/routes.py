@@ -1,4 +1,4 @@
-"""Takes each way in which a user gets onnx-graft, outside the checkout, and rewrites a UNet with the result.
+"""Tests each way to install onnx-graft, outside the checkout, and rewrites a UNet with the result.
 
     ./dev routes [package] [fetch] [subdirectory] [archive] [components] [wheel]
 
@@ -41,7 +41,7 @@ def run(*command: object, env: dict[str, str] | None = None, succeeds: bool = Tr
 
 
 def repository() -> pathlib.Path:
-    """A git repository of the working tree, so that what is not committed counts too."""
+    """A git repository of the working tree, so that uncommitted changes are tested too."""
     copy = pathlib.Path("repository").resolve()
     if not copy.exists():
         for name in run("git", "-C", ROOT, "ls-files", "--cached", "--others", "--exclude-standard").splitlines():
@@ -55,7 +55,7 @@ def repository() -> pathlib.Path:
 
 
 def installation() -> pathlib.Path:
-    """Moved after it is installed, as by a package manager."""
+    """Installs into a prefix and then relocates it, as a package manager does."""
     if not os.path.exists("prefix"):
         run("cmake", "--install", BUILD, "--prefix", os.path.abspath("staged"))
         os.rename("staged", "prefix")

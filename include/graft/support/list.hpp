@@ -55,7 +55,7 @@ class List {
     return *this;
   }
   ~List() {
-    if (room_ != 0) destroy();  // most lists are empty, and this much is inlined
+    if (room_ != 0) destroy();  // most lists are empty, so only this test is inlined
   }
 
   size_t size() const { return size_; }
@@ -80,7 +80,7 @@ class List {
     return false;
   }
 
-  /// By value, so an element of this list may be passed.
+  /// Takes a copy, so the argument may be an element of this list.
   T& push_back(T value) {
     if (size_ == capacity()) reserve(size_ > 0 ? 2 * size_ : 1 + 32 / element_size());
     ::new (static_cast<void*>(data_ + size_)) T(static_cast<T&&>(value));
@@ -145,7 +145,7 @@ class List {
     if (index >= size_) throw std::out_of_range("an index is past the end of a list");
     return index;
   }
-  /// Checks in the builds in which std::vector does. ASan alone misses an index that lies within the capacity.
+  /// Checks bounds under _GLIBCXX_ASSERTIONS, as std::vector does. ASan alone misses an index within the capacity.
   // NOLINTNEXTLINE(readability-convert-member-functions-to-static)
   [[gnu::always_inline]] size_t asserted(size_t index) const {
 #ifdef _GLIBCXX_ASSERTIONS
@@ -173,7 +173,7 @@ class List {
 
   T* data_ = nullptr;
   size_t size_ = 0;
-  size_t room_ = 0;  // twice the capacity, and one more if `data_` is to be freed
+  size_t room_ = 0;  // twice the capacity; the low bit is set if `data_` is heap-allocated
 };
 
 }  // namespace graft
