@@ -31,12 +31,18 @@ class List {
     while (size_ < count) push_back(value);
   }
   List(std::initializer_list<T> values) : List(values.begin(), values.end()) {}
+  /// Takes any input iterators, in one pass, so `ranges::to<List>()` works. It delegates so that the destructor runs if
+  /// an element throws.
   template <class Iterator>
     requires requires(Iterator iterator) { *iterator; }
-  List(Iterator first, Iterator last) {
+  List(Iterator first, Iterator last) : List() {
     if (first == last) return;
-    reserve(static_cast<size_t>(last - first));
-    for (; first != last; ++first) ::new (static_cast<void*>(data_ + size_++)) T(*first);
+    constexpr bool is_sized = requires { last - first; };
+    if constexpr (is_sized) reserve(static_cast<size_t>(last - first));
+    for (; first != last; ++first, ++size_) {
+      if constexpr (!is_sized) make_room(size_ + 1);
+      ::new (static_cast<void*>(data_ + size_)) T(*first);
+    }
   }
   List(const List& other) : List(other.begin(), other.end()) {}
   List(List&& other) noexcept { swap(other); }
@@ -49,7 +55,7 @@ class List {
     return *this;
   }
   ~List() {
-    if (room_ != 0) destroy();  // most lists are empty, and this much is inlined
+    if (room_ != 0) destroy();  // most lists are empty, so only this test is inlined
   }
 
   size_t size() const { return size_; }
@@ -74,7 +80,7 @@ class List {
     return false;
   }
 
-  /// By value, so an element of this list may be passed.
+  /// Takes a copy, so the argument may be an element of this list.
   T& push_back(T value) {
     if (size_ == capacity()) reserve(size_ > 0 ? 2 * size_ : 1 + 32 / element_size());
     ::new (static_cast<void*>(data_ + size_)) T(static_cast<T&&>(value));
@@ -139,7 +145,7 @@ class List {
     if (index >= size_) throw std::out_of_range("an index is past the end of a list");
     return index;
   }
-  /// Checks in the builds in which std::vector does. ASan alone misses an index that lies within the capacity.
+  /// Checks bounds under _GLIBCXX_ASSERTIONS, as std::vector does. ASan alone misses an index within the capacity.
   // NOLINTNEXTLINE(readability-convert-member-functions-to-static)
   [[gnu::always_inline]] size_t asserted(size_t index) const {
 #ifdef _GLIBCXX_ASSERTIONS
@@ -167,7 +173,7 @@ class List {
 
   T* data_ = nullptr;
   size_t size_ = 0;
-  size_t room_ = 0;  // twice the capacity, and one more if `data_` is to be freed
+  size_t room_ = 0;  // twice the capacity; the low bit is set if `data_` is heap-allocated
 };
 
 }  // namespace graft

@@ -1,6 +1,12 @@
 #pragma once
 // Checks a rule on graphs that are generated from its own pattern.
 
+#include <range/v3/algorithm/count_if.hpp>
+#include <range/v3/algorithm/min.hpp>
+#include <range/v3/algorithm/min_element.hpp>
+#include <range/v3/view/filter.hpp>
+#include <range/v3/view/indices.hpp>
+
 #include <graft/match/near_miss.hpp>
 #include <graft/passes/canonicalize.hpp>
 #include <graft/runner/open_device.hpp>
@@ -52,20 +58,18 @@ class RuleChecker {
 
   bool stopped() const { return settings_.empty() || !result_.failures.empty(); }
 
-  /// Each graph has numbers of its own, so it does not change with how many the earlier ones drew.
+  /// Each graph has its own random stream, so it does not depend on how many numbers earlier graphs drew.
   Random random_for(uint64_t graph) const { return Random(Random(options_->seed).next() + Random(graph).next()); }
 
-  /// The choice that is not covered and has been aimed at least. Every other graph is left to chance.
+  /// The uncovered choice that has been targeted least. While more graphs are needed, every other one has no target.
   Choice next_aim(size_t index) {
     const bool needs_graphs =
         result_.generated.compared < options_->graphs && index < attempts_for_graph * options_->graphs;
     if (options_->graphs == 0 || (needs_graphs && index % 2 == 0)) return {};
-    size_t best = SIZE_MAX;
-    for (size_t i = 0; i < choices_.size(); ++i) {
-      const bool open = !covered_.contains(choices_[i]) && aims_[i] < attempts_for_choice;
-      if (open && (best == SIZE_MAX || aims_[i] < aims_[best])) best = i;
-    }
-    if (best == SIZE_MAX) return {};
+    const auto is_open = [&](size_t i) { return !covered_.contains(choices_[i]) && aims_[i] < attempts_for_choice; };
+    auto open = ranges::views::indices(choices_.size()) | ranges::views::filter(is_open);
+    if (open.empty()) return {};
+    const size_t best = ranges::min(open, {}, [&](size_t i) { return aims_[i]; });
     ++aims_[best];
     return choices_[best];
   }
@@ -81,13 +85,13 @@ class RuleChecker {
     if (check(subject, result_.generated, random)) check_mutants(subject, options_->mutants, random);
   }
 
-  /// An example that shows nothing is a mistake in the test.
+  /// An example on which no rewrite is compared is a mistake in the test, and fails it.
   void check_example(size_t index) {
     Random random = random_for(~index);
     const testing::Example& example = options_->examples[index];
     Subject subject{copy_of(*example.model), fmt::format("example {} with seed {}", index, options_->seed),
                     &example.inputs};
-    assume_equal_names(subject.model);  // made-up inputs follow the names
+    assume_equal_names(subject.model);  // generated inputs give equally named axes equal sizes
     canonicalize(subject.model);
     const List<std::string> obstacles = std::exchange(result_.obstacles, {});
     if (check(subject, result_.examples, random)) {
@@ -102,15 +106,11 @@ class RuleChecker {
     result_.obstacles = obstacles;
   }
 
-  /// The kinds of change that have been made least come first.
+  /// Tries the least-used kinds of mutation first.
   void check_mutants(const Subject& subject, size_t count, Random& random) {
     List<Mutation> mutations = random.shuffled(mutations_of(subject.model));
     for (; count > 0 && !mutations.empty() && !stopped(); --count) {
-      const Mutation* best = mutations.begin();
-      for (const Mutation& mutation : mutations) {
-        const size_t fewest = changes_[best->key];
-        if (changes_[mutation.key] < fewest) best = &mutation;
-      }
+      const Mutation* best = ranges::min_element(mutations, {}, [&](const Mutation& one) { return changes_[one.key]; });
       ++changes_[best->key];
       Mutant mutant = mutated(subject.model, *best, random);
       const std::string origin = fmt::format("a mutant of {}, in which {}", subject.origin, mutant.change);
@@ -119,7 +119,7 @@ class RuleChecker {
     }
   }
 
-  /// Returns whether a rewrite of it was compared.
+  /// Returns whether a rewrite of the subject was compared with it.
   bool check(const Subject& subject, Counts& counts, Random& random) {
     const Trial trial(*rule_, subject.model, settings_, device_, subject.inputs, random.next());
     ++counts.made;
@@ -141,10 +141,9 @@ class RuleChecker {
   }
 
   bool has_room(std::string_view kind) const {
-    constexpr size_t most_of_a_kind = 3;
-    size_t count = 0;
-    for (const std::string& line : result_.obstacles) count += line.starts_with(kind) ? 1U : 0U;
-    return count < most_of_a_kind;
+    constexpr int most_of_a_kind = 3;
+    const auto is_of_kind = [&](const std::string& line) { return line.starts_with(kind); };
+    return ranges::count_if(result_.obstacles, is_of_kind) < most_of_a_kind;
   }
   void note(const std::string& obstacle) {
     if (has_room(obstacle.substr(0, obstacle.find(':'))) && !result_.obstacles.contains(obstacle))
@@ -157,7 +156,7 @@ class RuleChecker {
   List<RewriteOptions> settings_;
 
   List<Choice> choices_;
-  List<size_t> aims_;  // the graphs that were aimed at each choice
+  List<size_t> aims_;  // how many graphs have targeted each choice
   List<Choice> covered_;
   Map<std::string, size_t> changes_;
   testing::RuleCheck result_;

@@ -1,5 +1,7 @@
 #pragma once
-// Whether a rewritten graph gives the answers of its original.
+// Decides whether a rewritten graph gives the same outputs as its original.
+
+#include <range/v3/algorithm/any_of.hpp>
 
 #include <graft/ir/copy.hpp>
 #include <graft/ir/recipes.hpp>
@@ -28,20 +30,19 @@ inline Model widened(const Model& model) {
   return copy;
 }
 
-/// Whether the original's own rounding takes up half of the tolerance, as in a normalisation of nearly equal numbers.
+/// Whether the original's own rounding error exceeds half the tolerance, as in a normalisation of nearly equal numbers.
 inline bool is_ill_conditioned(const Model& original, const Device& device, VerifyOptions options, double tolerance) {
   options.tolerance = tolerance / 2;
   try {
-    for (const Verification::Output& output : verify(original, widened(original), device, options).outputs) {
-      if (output.difference.error > tolerance / 2) return true;
-    }
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): without that evidence, the difference counts
+    return ranges::any_of(verify(original, widened(original), device, options).outputs,
+                          [&](const Verification::Output& output) { return output.difference.error > tolerance / 2; });
+  } catch (const Error&) {
+    return false;  // without that evidence, the difference counts
   }
-  return false;
 }
 
 struct Judgement {
-  /// `Open`: the original does not run, or gives no numbers that could tell.
+  /// `Open` is inconclusive: the original does not run, or its outputs could not reveal a difference.
   enum class Verdict : uint8_t { Agree, Differ, Open };
 
   Verdict verdict;
@@ -54,8 +55,8 @@ inline Judgement judge(const Model& original, const Model& rewritten, const Devi
   std::string problem;
   try {
     const Verification verification = verify(original, rewritten, device, options);
-    const bool is_noisy = std::any_of(verification.outputs.begin(), verification.outputs.end(),
-                                      [](const Verification::Output& output) { return output.noise > 0; });
+    const bool is_noisy =
+        ranges::any_of(verification.outputs, [](const Verification::Output& output) { return output.noise > 0; });
     if (verification.passed() && !is_noisy) return {Agree, {}};
     if (verification.passed() ||
         (!verification.outputs.empty() && is_ill_conditioned(original, device, options, verification.tolerance)))
@@ -66,7 +67,7 @@ inline Judgement judge(const Model& original, const Model& rewritten, const Devi
   } catch (const Error& error) {
     problem = error.what();
   }
-  // The rule is to blame only if the original passes in its place.
+  // The rule is to blame only if the original passes when compared with itself.
   try {
     const Verification itself = verify(original, original, device, options);
     return itself.passed() ? Judgement{Differ, problem} : Judgement{Open, itself.failures.at(0)};

@@ -1,17 +1,19 @@
 #pragma once
-// How to generate operators that move or select elements.
+// Generators for operators that move or select elements.
+
+#include <range/v3/algorithm/find.hpp>
 
 #include <graft/testing/generator/site.hpp>
 
 namespace graft::detail {
 
-/// Mostly the last, as in real models.
+/// A random axis, biased towards the last, as in real models.
 inline int64_t some_axis(Site& s, size_t rank) {
   if (rank == 0) throw Error("a scalar has no axis for {}", s.op);
   return s.random.chance(0.4) ? -1 : static_cast<int64_t>(s.random.below(rank));
 }
 
-/// The wished shape, with a rank in which the pattern's own axes exist.
+/// The requested shape, with its rank raised so that the axes which the pattern fixes exist.
 inline Shape shape_for_axes(Site& s) {
   size_t rank = std::max<size_t>(s.wish.shape.size(), 1);
   for (const char* name : {"axis", "axes"}) {
@@ -64,7 +66,7 @@ inline void make_squeeze(Site& s) {
     if (marked[axis] != 0) shape.insert(shape.begin() + axis, 1);
   }
   Value x = s.input(0, {shape, s.type}, [](Value value) { return value->shape().contains(1); });
-  const auto first_one = std::find(x->shape().begin(), x->shape().end(), Dim(1)) - x->shape().begin();
+  const auto first_one = ranges::find(x->shape(), Dim(1)) - x->shape().begin();
   for (const int64_t axis : s.set({"axes", x->shape() == shape ? own : Ints{first_one}}).ints) {
     if (x->dim(axis) != 1) throw Error("Squeeze needs an axis of size 1");
   }
@@ -72,7 +74,7 @@ inline void make_squeeze(Site& s) {
 
 inline void make_unsqueeze(Site& s) {
   Shape shape = s.wish.shape;
-  auto axis = std::find(shape.begin(), shape.end(), Dim(1)) - shape.begin();
+  auto axis = ranges::find(shape, Dim(1)) - shape.begin();
   if (axis < std::ssize(shape)) {
     shape.erase(shape.begin() + axis);
   } else {
@@ -129,7 +131,7 @@ inline void make_concat(Site& s) {
   }
 }
 
-/// Makes the first input longer than the wish along one axis, and returns it with that axis.
+/// Generates the first input, `times` as long as requested along one axis, and returns it with that axis.
 inline std::pair<Value, int64_t> lead_longer(Site& s, int64_t times, const char* attribute) {
   Shape shape = shape_for_axes(s);
   const int64_t axis = s.fixed(attribute) ? s.fixed(attribute)->ints.at(0) : some_axis(s, shape.size());

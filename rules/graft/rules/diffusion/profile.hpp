@@ -1,5 +1,11 @@
 #pragma once
-// The smallest, usual and largest shape of each input of a diffusion model, as TensorRT needs them to build an engine.
+// TensorRT optimization profiles: the min, opt and max shape of each input of a diffusion model.
+
+#include <range/v3/algorithm/any_of.hpp>
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/filter.hpp>
+#include <range/v3/view/transform.hpp>
+#include <range/v3/view/zip.hpp>
 
 #include <graft/ir/copy.hpp>
 #include <graft/passes/fix_dimensions.hpp>
@@ -7,11 +13,11 @@
 namespace graft::rules {
 
 struct ProfileOptions {
-  /// The usual call: images, and their pixels.
+  /// The opt shapes: the number of images, and their size in pixels.
   int64_t batch = 1;
   int64_t height = 512;
   int64_t width = 512;
-  /// Whether it is also the smallest and the largest.
+  /// Whether min and max equal opt.
   bool static_batch = false;
   bool static_shape = false;
   int64_t min_batch = 1;
@@ -21,7 +27,7 @@ struct ProfileOptions {
   /// Classifier-free guidance doubles the batch of a UNet and a ControlNet.
   bool guidance = true;
   int64_t tokens = 77;
-  /// For named axes that are none of those.
+  /// Sizes for any other named axes.
   List<NamedSize> sizes{};
 };
 
@@ -59,21 +65,25 @@ inline void check(const ProfileOptions& o) {
   if (o.tokens < 1 || o.tokens > INT32_MAX) throw Error("a prompt cannot have {} tokens", o.tokens);
 }
 
-/// The nodes that read an input, perhaps cast, scaled, or one of a stack.
+inline Values required_inputs(const Model& model) {
+  return model.graph().inputs() | ranges::views::filter([](Value input) { return !input->tensor; }) |
+         ranges::to<List>();
+}
+
+/// The uses of an input, looking through a Cast, arithmetic with a scalar, and a Gather or Squeeze that unstacks it.
 inline List<Use> first_readers(Value input) {
   List<Use> uses = input->uses();
   for (size_t next = 0; next < uses.size(); ++next) {
     Node node = uses[next].node;
-    bool passes = node->is("Cast") || ((node->is("Gather") || node->is("Squeeze")) && uses[next].index == 0);
-    for (size_t index = 0; index < node->inputs().size() && !node->is_exit(); ++index)
-      passes = passes ||
-               (node->inputs().size() == 2 && node->input(index) && node->input(index)->scalar() && !node->is("Conv"));
-    if (passes && node->output()) uses.append(node->output()->uses());
+    const bool selects = (node->is("Gather") || node->is("Squeeze")) && uses[next].index == 0;
+    const bool scales = !node->is_exit() && !node->is("Conv") && node->inputs().size() == 2 &&
+                        ranges::any_of(node->inputs(), [](Value operand) { return operand && operand->scalar(); });
+    if ((node->is("Cast") || selects || scales) && node->output()) uses.append(node->output()->uses());
   }
   return uses;
 }
 
-/// The size of its last axis or, for a picture, its channels, as a layer that reads it needs them; else 0.
+/// The size of the input's last axis, or an image's channels, as a consuming MatMul or Conv requires; 0 if unknown.
 inline int64_t features_of(Value input) {
   for (const Use& use : first_readers(input)) {
     const Tensor* weight = use.index == 0 && use.node->input(1) ? use.node->input(1)->constant() : nullptr;
@@ -84,14 +94,11 @@ inline int64_t features_of(Value input) {
   return 0;
 }
 
-/// Gives the inputs of a copy of the model their sizes for one call.
+/// Works out the input shapes for one batch and image size, on a copy of the model.
 class Sizer {
  public:
   Sizer(const Model& model, const ProfileOptions& options, const Call& call, bool is_usual)
-      : model_(copy_of(model)), options_(&options), call_(call), is_usual_(is_usual) {
-    for (Value input : model_.graph().inputs()) {
-      if (!input->tensor) inputs_.push_back(input);
-    }
+      : model_(copy_of(model)), options_(&options), call_(call), is_usual_(is_usual), inputs_(required_inputs(model_)) {
     bool has_picture = false;
     bool has_more = false;
     for (Value input : inputs_) {
@@ -99,26 +106,23 @@ class Sizer {
       has_picture = has_picture || input->rank() >= 4;
       has_more = has_more || input->rank() < 4;
     }
-    is_doubled_ = options.guidance && has_picture && has_more;  // a VAE takes one picture, and a text encoder none
+    is_doubled_ = options.guidance && has_picture && has_more;  // a VAE takes only an image, and a text encoder none
   }
 
   List<Ints> run() {
-    List<Shape> shapes;
-    for (Value input : inputs_) shapes.push_back(by_role(input));
-    for (size_t index = 0; index < inputs_.size(); ++index)
-      model_.graph().edit(inputs_[index]).declared.shape = shapes[index];
+    const auto shapes =
+        inputs_ | ranges::views::transform([&](Value input) { return by_role(input); }) | ranges::to<List>();
+    for (auto&& [input, shape] : ranges::views::zip(inputs_, shapes)) model_.graph().edit(input).declared.shape = shape;
     try {
       settle_sizes(model_);
     } catch (const Error& error) {
       throw Error("for a batch of {} at {} by {} pixels, {}", call_.batch, call_.height, call_.width, error.what());
     }
-    List<Ints> sizes;
-    for (Value input : inputs_) sizes.push_back(completed(input));
-    return sizes;
+    return inputs_ | ranges::views::transform(completed) | ranges::to<List>();
   }
 
  private:
-  /// What a ControlNet adds to a UNet's values has their shape, whichever that is.
+  /// The inner UNet value that a ControlNet residual is added to, and whose shape it takes; null for other inputs.
   static Value summand_of(Value input) {
     for (const Use& use : input->rank() == 4 && features_of(input) == 0 ? first_readers(input) : List<Use>{}) {
       Value other = use.node->is("Add") ? use.node->input(1 - use.index) : nullptr;
@@ -139,7 +143,7 @@ class Sizer {
     const int64_t batch = is_doubled_ ? 2 * call_.batch : call_.batch;
     if (rank == 1) offer(0, is_batch(shape[0]) ? batch : 1);
     if (rank < 2 || summand_of(input)) return shape;
-    const size_t first = rank > 4 ? rank - 4 : 0;  // a stack has one picture for each ControlNet
+    const size_t first = rank > 4 ? rank - 4 : 0;  // a stack has one image for each ControlNet
     offer(first, batch, rank >= 4 || shape[first] != 1 || inputs_.size() == 1 ? "batch" : nullptr);
     const size_t features = rank >= 4 ? first + 1 : rank - 1;
     if (const int64_t size = features_of(input); size > 0) offer(features, size);
@@ -153,10 +157,7 @@ class Sizer {
   }
 
   bool is_batch(const Dim& size) const {
-    for (Value input : inputs_) {
-      if (input->rank() > 1 && input->dim(0) == size) return true;
-    }
-    return false;
+    return ranges::any_of(inputs_, [&](Value input) { return input->rank() > 1 && input->dim(0) == size; });
   }
 
   static Ints completed(Value input) {
@@ -185,8 +186,9 @@ class Sizer {
 
 }  // namespace detail::profile
 
-/// One for each input that has no default. What an axis is follows from the ranks and the layers, not from names.
-/// Throws on a size that is out of range, not a multiple of 8, or one that the model provably cannot run with.
+/// Returns a profile for each input that has no default. An axis's role is inferred from ranks and consuming layers,
+/// not from names. Throws on a size that is out of range, not a multiple of 8, or one that the model provably cannot
+/// run with.
 inline List<InputProfile> input_profiles(const Model& original, const ProfileOptions& options = {}) {
   using namespace detail::profile;
   check(options);
@@ -201,10 +203,9 @@ inline List<InputProfile> input_profiles(const Model& original, const ProfileOpt
   const List<Ints> least = sizes_at(options.min_batch, options.min_size);
   const List<Ints> most = sizes_at(options.max_batch, options.max_size);
   List<InputProfile> profiles;
-  for (Value input : model.graph().inputs()) {
-    const size_t index = profiles.size();
-    if (!input->tensor) profiles.push_back({input->name, least[index], usual[index], most[index]});
-  }
+  const Values inputs = required_inputs(model);
+  for (auto&& [input, min, opt, max] : ranges::views::zip(inputs, least, usual, most))
+    profiles.push_back({input->name, min, opt, max});
   return profiles;
 }
 
