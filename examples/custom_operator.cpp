@@ -1,4 +1,4 @@
-// A command that fuses a Llama's SwiGLU into an operator of your own. The operator's kernel lets --verify check that:
+// A command that fuses a Llama's SwiGLU into an operator of your own. Its record serves inference, --fp16 and --verify:
 //
 //   custom-operator optimize llama.onnx -o out.onnx --verify
 #include <cmath>
@@ -17,14 +17,13 @@ struct FuseSwiGlu : Rule<"swiglu", GatedSilu> {
     Value gate = m.value<"gate">();
     Value up = m.value<"up">();
     b.require(gate->shape() == up->shape(), "the kernel does not broadcast");
-    return b.op("example::SwiGlu", {gate, up});
+    return b.op("example::SwiGlu", {{"gate", gate}, {"up", up}});
   }
 };
 
 // Written from the operator's definition, so that it checks the rule.
 List<Tensor> swi_glu(Node node, const List<Tensor>& inputs) {
-  if (inputs.size() != 2 || inputs[0].shape() != inputs[1].shape())
-    throw Error("{} takes two inputs of one shape", node->describe());
+  if (inputs[0].shape() != inputs[1].shape()) throw Error("{} takes two inputs of one shape", node->describe());
   const List<double> gate = inputs[0].values<double>();
   List<double> result = inputs[1].values<double>();
   for (size_t i = 0; i < result.size(); ++i) result[i] *= gate[i] / (1 + std::exp(-gate[i]));
@@ -32,11 +31,12 @@ List<Tensor> swi_glu(Node node, const List<Tensor>& inputs) {
 }
 
 int main(int argc, char** argv) {
-  Command command{"custom-operator", rule_set<FuseSwiGlu>()};
-  command.open = [](std::string_view name) {
-    Device device = open_device(name);
-    device.define("example::SwiGlu", swi_glu);
-    return device;
-  };
-  return command.run(argc, argv);
+  register_operator({.name = "example::SwiGlu",
+                     .inputs = {"gate", "up"},
+                     .outputs = {"result"},
+                     .traits = Trait::Elementwise | Trait::Rounds,
+                     .shape = infer_like_input,
+                     .float16 = Float16Use::Computes,
+                     .kernel = swi_glu});
+  return Command{"custom-operator", rule_set<FuseSwiGlu>()}.run(argc, argv);
 }

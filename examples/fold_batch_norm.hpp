@@ -19,6 +19,7 @@ struct ConvBatchNorm : Op<"BatchNormalization", Conv, PerChannel<"gamma">, PerCh
 /// with s = gamma / sqrt(variance + epsilon). `optimize` folds that arithmetic into the weights.
 struct FoldBatchNorm : Rule<"fold-batch-norm", ConvBatchNorm> {
   static constexpr std::string_view summary = "Folds a BatchNormalization into the Conv before it";
+  static constexpr Stage stage = Stage::Weights;
   static constexpr bool precedes_float16 = true;
 
   static Value rewrite(const Match<ConvBatchNorm>& m, Builder& b) {

@@ -1,4 +1,4 @@
-// The onnx-graft command. team_graft.cpp is the same with one more rule.
+// The onnx-graft command. team_graft.cpp is the same with one more rule and target.
 
 #include <graft/rules/command.hpp>
 

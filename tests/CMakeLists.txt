@@ -1,5 +1,4 @@
 find_package(Python 3.9 REQUIRED)
-find_package(range-v3 CONFIG REQUIRED)
 find_package(onnxruntime CONFIG REQUIRED)
 include(Catch)
 set(GRAFT_NEWEST_PACKAGES "${PROJECT_SOURCE_DIR}/build/python/newest" CACHE PATH
@@ -7,11 +6,11 @@ set(GRAFT_NEWEST_PACKAGES "${PROJECT_SOURCE_DIR}/build/python/newest" CACHE PATH
 
 add_library(all-components INTERFACE)
 target_link_libraries(all-components INTERFACE graft::tool graft::testing $<TARGET_NAME_IF_EXISTS:graft::cuda> Eigen3::Eigen
-                                               range-v3::range-v3 onnxruntime::onnxruntime ${CMAKE_DL_LIBS})
+                                               onnxruntime::onnxruntime ${CMAKE_DL_LIBS})
 target_compile_definitions(all-components INTERFACE "GRAFT_NEWEST_PACKAGES=\"${GRAFT_NEWEST_PACKAGES}\"")
 
-# The compiler and clang-tidy spend most of their time on the headers of a file, so they get the sources joined into a
-# few units, each source in a namespace.
+# The compiler and clang-tidy spend most of their time on the headers of a file, so they get several sources joined
+# into one unit, each in a namespace.
 function(join_sources name)
   foreach(source IN LISTS ARGN)
     file(STRINGS "${source}" includes REGEX "^#include ")
@@ -32,22 +31,35 @@ function(join_sources name)
   file(CONFIGURE OUTPUT ${name}.cpp CONTENT "@headers@\n@bodies@" @ONLY)
 endfunction()
 
-file(GLOB_RECURSE unjoined CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
-add_executable(graft-tests)
-foreach(folders IN ITEMS "support|io|differential|threads" "runner|tool" "testing" ".*")
-  set(sources ${unjoined})
-  list(FILTER sources INCLUDE REGEX "/(${folders})/[^/]+$")
-  list(REMOVE_ITEM unjoined ${sources})
-  string(REGEX REPLACE "[^a-z]+" "_" unit "joined ${folders} tests")
-  join_sources(${unit} ${sources})
-  target_sources(graft-tests PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/${unit}.cpp")
+# Each family of rules is compiled apart, so that a change to a rule recompiles only that family.
+file(GLOB families CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/rules/graft/rules" "${PROJECT_SOURCE_DIR}/rules/graft/rules/*/all.hpp")
+list(TRANSFORM families REPLACE "/all.hpp" "")
+file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
+foreach(family IN LISTS families)
+  file(CONFIGURE OUTPUT ${family}_rules.cpp @ONLY CONTENT "#include <graft/rules/@family@/all.hpp>
+#include \"support/shipped_rules.hpp\"
+graft::RuleSet graft::test::@family@_rules() { return rules::@family@_rules(); }\n")
+  list(APPEND support "${CMAKE_CURRENT_BINARY_DIR}/${family}_rules.cpp")
 endforeach()
-target_include_directories(graft-tests PRIVATE .)
-target_link_libraries(graft-tests PRIVATE all-components Catch2::Catch2WithMain)
-target_compile_definitions(graft-tests PRIVATE _GLIBCXX_ASSERTIONS "GRAFT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\""
+add_library(test-support STATIC ${support})
+target_include_directories(test-support PUBLIC . "${PROJECT_SOURCE_DIR}/examples")
+target_link_libraries(test-support PUBLIC all-components Catch2::Catch2WithMain)
+target_compile_definitions(test-support PUBLIC _GLIBCXX_ASSERTIONS "GRAFT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\""
                                                "GRAFT_BINARY_DIR=\"${PROJECT_BINARY_DIR}\"")
-add_dependencies(graft-tests onnx-graft first-rewriter list-attention custom-operator team-graft)
-catch_discover_tests(graft-tests)
+
+# One program for each folder: test-rules-activation for rules/activation. The folder is also its tests' label in ctest.
+file(GLOB_RECURSE folders CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *_test.cpp)
+list(TRANSFORM folders REPLACE "/[^/]+$" "")
+list(REMOVE_DUPLICATES folders)
+foreach(folder IN LISTS folders)
+  string(REPLACE / - program "test-${folder}")
+  file(GLOB sources ${folder}/*_test.cpp)
+  join_sources(${program} ${sources})
+  add_executable(${program} "${CMAKE_CURRENT_BINARY_DIR}/${program}.cpp")
+  target_link_libraries(${program} PRIVATE test-support)
+  catch_discover_tests(${program} PROPERTIES LABELS ${folder})
+endforeach()
+add_dependencies(test-tool onnx-graft first-rewriter list-attention custom-operator team-graft)
 
 # `./dev gpu` takes these to another machine, so they are linked as the command is.
 add_executable(gpu-tests gpu/gpu_main.cpp)
@@ -74,7 +86,7 @@ target_compile_definitions(thread-tests PRIVATE "GRAFT_SOURCE_DIR=\"${PROJECT_SO
 foreach(target model tensor adapter)
   add_executable(${target}-fuzzer EXCLUDE_FROM_ALL fuzz/${target}_fuzzer.cpp)
   target_include_directories(${target}-fuzzer PRIVATE .)
-  target_link_libraries(${target}-fuzzer PRIVATE graft nlohmann_json::nlohmann_json)
+  target_link_libraries(${target}-fuzzer PRIVATE graft range-v3::range-v3 nlohmann_json::nlohmann_json)
   target_compile_definitions(${target}-fuzzer PRIVATE "GRAFT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
   target_compile_options(${target}-fuzzer PRIVATE -O1 -fsanitize=fuzzer $<$<STREQUAL:${target},model>:-fno-sanitize-coverage=trace-cmp>)
   target_link_options(${target}-fuzzer PRIVATE -fsanitize=fuzzer)
@@ -135,7 +147,7 @@ endfunction()
 
 file(GLOB_RECURSE light CONFIGURE_DEPENDS *.cpp "${PROJECT_SOURCE_DIR}/examples/*.cpp" "${PROJECT_SOURCE_DIR}/src/*.cpp")
 set(heavy ${light})
-set(heavy_files "/(support|io|differential|src)/[^/]+$|/docs_test")
+set(heavy_files "/(support|io|differential|src)/[^/]+$|/docs/")
 list(FILTER heavy INCLUDE REGEX "${heavy_files}")
 list(FILTER light EXCLUDE REGEX "${heavy_files}")
 add_lint_unit(lint_unit_heavy ${heavy})

@@ -22,7 +22,8 @@ FLAGS = ["-std=c++20", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshad
 FLAGS += ["-DONNX_NAMESPACE=onnx", *(f"-I{folder}" for folder in OURS)]
 FLAGS += [f"-isystem{PREFIX}/include", f"-isystem{PREFIX}/include/eigen3"]
 COMPILERS = {"g++": "gch", "clang++": "pch"}
-BASES = ["ir/tensor", "ir/graph", "analysis/layout", "match/find", "runner/call", "io/save", "core", "tool/optimize"]
+BASES = ["tensor/tensor", "ir/graph", "analysis/layout", "match/find", "runner/call", "io/save", "core"]
+BASES += ["optimize/optimize"]
 
 
 def compile_text(text: str, *command: str) -> subprocess.CompletedProcess[str]:

@@ -2,7 +2,8 @@
 
     ./dev onnx
 
-The first must keep every field. After the second, ONNX Runtime must give the expected outputs if it did before.
+The first must keep every field. After the second, ONNX Runtime must give the expected outputs if it did before. So it
+must when the inputs are made constants, which tests constant folding.
 """
 
 import collections
@@ -21,6 +22,7 @@ from onnx import numpy_helper
 
 DATA = pathlib.Path(onnx.__file__).parent / "backend/test/data"
 LEAST_COMPARED = 1000
+LEAST_FOLDED = 1000
 
 
 def meaning(value: Any) -> Any:
@@ -73,10 +75,30 @@ def failure_in_runtime(path: pathlib.Path, original: pathlib.Path, graph: onnx.G
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     try:
         feed, expected = example(original, graph)
-        actual = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"]).run(None, feed)
+        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        actual = session.run(None, {given.name: feed[given.name] for given in session.get_inputs()})
     except Exception as error:
         return str(error)
     return "" if same(actual, expected) else "the outputs differ"
+
+
+def judge_folding(build: pathlib.Path, path: pathlib.Path, scratch: pathlib.Path) -> tuple[str, str]:
+    model = onnx.load(path)
+    graph = onnx.load(path).graph
+    feed, _ = example(path, graph)
+    if path.parent.parent.name != "node" or not all(isinstance(value, np.ndarray) for value in feed.values()):
+        return "compared", ""
+    model.graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in feed.items())
+    model.graph.ClearField("input")
+    model.ir_version = max(model.ir_version, 4)
+    onnx.save(model, scratch)
+    if failure_in_runtime(scratch, path, graph):
+        return "compared", ""
+    done = subprocess.run([f"{build}/onnx-graft", "optimize", scratch, "-o", scratch], capture_output=True, text=True)
+    if failure := done.stderr if done.returncode else failure_in_runtime(scratch, path, graph):
+        return "WRONG", f"with constant inputs: {failure}"
+    is_folded = all(node.op_type == "Identity" for node in onnx.load(scratch).graph.node)
+    return "compared and folded" if is_folded else "compared", ""
 
 
 def judge(build: pathlib.Path, path: pathlib.Path) -> tuple[str, str]:
@@ -92,7 +114,7 @@ def judge(build: pathlib.Path, path: pathlib.Path) -> tuple[str, str]:
         if failure_in_runtime(path, path, original.graph):
             return "kept, and not run by ONNX Runtime as expected before", ""
         failure = failure_in_runtime(optimized, path, original.graph)
-    return ("WRONG", failure) if failure else ("compared", "")
+        return ("WRONG", failure) if failure else judge_folding(build, path, saved)
 
 
 def main(build: pathlib.Path) -> int:
@@ -105,7 +127,8 @@ def main(build: pathlib.Path) -> int:
             if reason:
                 print(f"{verdict} {path.relative_to(DATA)}: {reason}")
     print(f"{len(models)} models:", "; ".join(f"{count} {verdict}" for verdict, count in counts.most_common()))
-    return int(counts["WRONG"] > 0 or counts["compared"] < LEAST_COMPARED)
+    folded = counts["compared and folded"]
+    return int(counts["WRONG"] > 0 or counts["compared"] + folded < LEAST_COMPARED or folded < LEAST_FOLDED)
 
 
 if __name__ == "__main__":

@@ -48,6 +48,11 @@ class Assumption(TypedDict):
     promise: str
 
 
+class Tally(TypedDict):
+    rule: str
+    count: int
+
+
 class Report(TypedDict, total=False):
     """That of a folder has only `components`, each with its `path`."""
 
@@ -60,6 +65,8 @@ class Report(TypedDict, total=False):
     notes: list[Event]
     assumptions: list[Assumption]
     needs: str
+    cleaned: list[Tally]
+    bugs: list[Event]
     data_file: str
     left_over: list[str]
     verification: Verification

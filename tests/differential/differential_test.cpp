@@ -5,13 +5,13 @@
 #include <regex>
 
 #include <graft/optimize/optimize.hpp>
-#include <graft/rules/all.hpp>
 
 #include "differential/attention.hpp"
 #include "differential/plumbing.hpp"
 #include "support/models.hpp"
 #include "support/processes.hpp"
 #include "support/runtime.hpp"
+#include "support/shipped_rules.hpp"
 
 using namespace graft;
 using namespace graft::test;
@@ -84,7 +84,7 @@ bool is_exact_with_small_bias(const Case& subject, const Feed& feed, const std::
   const auto& [text, opset, target, assumptions] = subject;
   const std::string original = bytes_of(std::regex_replace(text, std::regex(R"(\{-(\d\d?)\d{3}\})"), "{-$1}"), opset);
   Model model = from_bytes(original);
-  optimize(model, rules::all(), target, assumptions);
+  optimize(model, shipped_rules(), target, assumptions);
   return ops_of(model.graph()) == ops_of(from_bytes(result).graph()) &&
          error_of_rewrite(original, to_bytes(model), feed) <= float32_tolerance;
 }
@@ -158,7 +158,7 @@ void compare_on(uint64_t seed, Tally& tally) {
   const std::string original = bytes_of(subject.text, s.opset);
   if (const char* folder = std::getenv("GRAFT_SEEDS_TO")) write_file(fmt::format("{}/{}", folder, seed), original);
   Model model = from_bytes(original);
-  const Report report = optimize(model, rules::all(), subject.target, subject.assumptions);
+  const Report report = optimize(model, shipped_rules(), subject.target, subject.assumptions);
   CHECK_FALSE(model.padding_unspecified);
   INFO("became " << ops_of(model.graph()));
   const std::string result = to_bytes(model);

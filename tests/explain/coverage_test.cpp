@@ -8,7 +8,7 @@ using namespace graft::test;
 namespace {
 
 std::string coverage_in(const Model& model, bool whole = false) {
-  const std::string text = summarize(explain(model, rules::all()), whole);
+  const std::string text = summarize(explain(model, shipped_rules()), whole);
   return text.substr(text.find("coverage"));
 }
 
@@ -56,7 +56,7 @@ Model two_layers(bool dynamo) {
 }
 
 std::string suggestion(const Model& model, const std::string& scope) {
-  const std::string source = suggest_pattern(model, rules::all(), scope);
+  const std::string source = suggest_pattern(model, shipped_rules(), scope);
   return source.substr(source.find("//"));
 }
 
@@ -79,7 +79,7 @@ TEST_CASE("nodes are grouped by module, and a rule merges the groups that it spa
     1  Relu      head
 )");
   const Model model = two_layers(true);
-  const Group merged = explain(model, rules::all()).coverage.groups.at(0);
+  const Group merged = explain(model, shipped_rules()).coverage.groups.at(0);
   CHECK(merged.scope == "proj");
   CHECK(merged.module_class == "Lora");
   CHECK(merged.rules == List<std::string>{"lora-merge"});
@@ -131,7 +131,7 @@ TEST_CASE("a suggestion with shared values and several outputs compiles and matc
   const std::string source = suggestion(model, "m");
   CHECK_THAT(without_spaces(read_file(GRAFT_SOURCE_DIR "/tests/explain/coverage_test.cpp")),
              ContainsSubstring(without_spaces(source)));
-  optimize(model, rules::all());
+  optimize(model, shipped_rules());
   REQUIRE(find_all<MPattern>(model).size() == 1);
   CHECK(find_all<MPattern>(model)[0].nodes().size() == 5);
 }

@@ -28,7 +28,7 @@ struct DropActivated : Rule<"activated", Activated> {
 
 TEST_CASE("an explanation is one screen: what fired, the cause, and what is left") {
   const Model model = named_model(edited(plain_attention, "axis = -1", "axis = 2"), "/attn/");
-  CHECK(summarize(explain(model, rules::all())) == R"(ort-cpu: 16 -> 16 nodes; fired: none
+  CHECK(summarize(explain(model, shipped_rules())) == R"(ort-cpu: 16 -> 16 nodes; fired: none
 
  1. Softmax "/attn/p": axis is 2, attention needs the last axis, 3; over the queries, or any axis but the keys, it is not attention
     attention matched 4 of 5 nodes in attn
@@ -36,7 +36,7 @@ TEST_CASE("an explanation is one screen: what fired, the cause, and what is left
 coverage: 1 group by module, 0 matched by a rule, 1 by none
     1  MatMul Reshape Transpose ...10 more... MatMul Transpose Reshape  attn
 )");
-  const Finding finding = explain(model, rules::all()).findings.at(0);
+  const Finding finding = explain(model, shipped_rules()).findings.at(0);
   CHECK(finding.kind == Finding::Kind::NearMiss);
   CHECK(finding.faults.at(0).node == model.graph().nodes().at(12));
   CHECK(finding.faults.at(0).expected == List<std::string>{"the last axis, 3"});
@@ -180,7 +180,7 @@ TEST_CASE("a refusal comes with the flags that lift it, and repeated layers come
     it fires with --assume right-padding
 )");
   const Explanation both =
-      explain(model, rules::all(), {.target = find_target("ort-cuda"), .targets = {find_target("ort-cuda")}});
+      explain(model, shipped_rules(), {.target = find_target("ort-cuda"), .targets = {find_target("ort-cuda")}});
   REQUIRE(both.findings.size() == 2);
   CHECK(both.findings[0].rule == "skip-norm");
   CHECK(both.findings[0].lifted_by.empty());
@@ -190,7 +190,7 @@ TEST_CASE("a refusal comes with the flags that lift it, and repeated layers come
 TEST_CASE("a refusal of what may broadcast names the assumption that lifts it") {
   const Model model =
       named_model("(float[B,6] a, float[B,6] b, float[6] g) => (y) { s = Add(a, b) y = LayerNormalization(s, g) }");
-  CHECK(explain(model, rules::all()).findings.at(0).lifted_by == List<std::string>{"--assume equal-names"});
+  CHECK(explain(model, shipped_rules()).findings.at(0).lifted_by == List<std::string>{"--assume equal-names"});
 }
 
 TEST_CASE("a refusal is not tried again on targets that lack the rule") {
@@ -213,7 +213,7 @@ TEST_CASE("unfused attention comes before the other findings") {
                                          "q2 = MatMul(x, wq) d = MatMul(x, wk) u = MatMul(d, live) q0 = Add(q2, u)"),
                                   "float[B,S,8] x,", "float[B,S,8] x, float[8,8] live,");
   const Model model = named_model(edited(text, "Softmax", "Hardmax"));
-  const Explanation explanation = explain(model, rules::all());
+  const Explanation explanation = explain(model, shipped_rules());
   REQUIRE(explanation.findings.size() == 2);
   CHECK(explanation.findings[0].rule == "attention");
   CHECK(explanation.findings[1].rule == "lora-merge");

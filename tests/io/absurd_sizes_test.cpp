@@ -1,9 +1,9 @@
 // A small file may declare any size. No rule may count up to one, or allocate by it.
 
 #include <graft/optimize/optimize.hpp>
-#include <graft/rules/all.hpp>
 
 #include "support/models.hpp"
+#include "support/shipped_rules.hpp"
 
 using namespace graft;
 using namespace graft::test;
@@ -12,7 +12,7 @@ namespace {
 
 std::string first_refusal(const std::string& text, const char* target, int opset = 17) {
   Model model = model_of(text, opset);
-  return optimize(model, rules::all(), find_target(target)).refused.at(0).reason;
+  return optimize(model, shipped_rules(), find_target(target)).refused.at(0).reason;
 }
 
 }  // namespace
@@ -20,7 +20,7 @@ std::string first_refusal(const std::string& text, const char* target, int opset
 TEST_CASE("the search for repeated keys does not count down from an absurd number of heads") {
   Model model = model_of(R"((float[1,4611686018427387904,1,1] q, float[1,4611686018427387904,1,1] k) => (y) {
       logits = MatMul(q, k) p = Softmax<axis = -1>(logits) y = MatMul(p, k) })");
-  optimize(model, rules::all(), find_target("onnx"));
+  optimize(model, shipped_rules(), find_target("onnx"));
   CHECK(first_node(model, "Attention")->find_attribute("kv_num_heads")->as_int() == int64_t{1} << 62);
 }
 

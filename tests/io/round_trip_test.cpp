@@ -7,10 +7,10 @@
 #include <graft/io.hpp>
 #include <graft/io/text.hpp>
 #include <graft/optimize/optimize.hpp>
-#include <graft/rules/all.hpp>
 
 #include "support/optimized.hpp"
 #include "support/protos.hpp"
+#include "support/shipped_rules.hpp"
 
 using namespace graft;
 using namespace graft::test;
@@ -160,7 +160,7 @@ TEST_CASE("attention fuses in every opset from 7 on, and passes through in those
   for (int opset = 7; opset <= detail::newest_opset + 2; ++opset) {
     CAPTURE(opset);
     Model model = model_of(text, opset);
-    CHECK(optimize(model, rules::all()).count("attention") == (opset <= detail::newest_opset ? 1 : 0));
+    CHECK(optimize(model, shipped_rules()).count("attention") == (opset <= detail::newest_opset ? 1 : 0));
     CHECK(model.graph().opset() == std::max(opset, 14));  // which keeps the size of an empty batch
     if (opset <= newest_in_runtime) CHECK(difference(bytes_of(text, opset), serialize(model)) <= float32_tolerance);
   }
@@ -171,7 +171,7 @@ TEST_CASE("an attribute or input that we do not know makes an operator unknown, 
   const std::string bytes =
       bytes_of("(float[2] x) => (float[2] y) { s = " + call + " y = Mul(x, s) }", GENERATE(17, 99));
   Model model = deserialize(bytes);
-  CHECK(optimize(model, rules::all()).fired.empty());
+  CHECK(optimize(model, shipped_rules()).fired.empty());
   onnx::NodeProto node = proto_of(serialize(model)).graph().node(0);
   node.set_domain("");  // the same as none
   CHECK(node.DebugString() == proto_of(bytes).graph().node(0).DebugString());
@@ -180,7 +180,7 @@ TEST_CASE("an attribute or input that we do not know makes an operator unknown, 
 TEST_CASE("an output that a newer opset adds keeps its node") {
   const std::string call = GENERATE("Identity(x)", "Cast<to = 1>(x)", "Concat<axis = 0>(x)", "Mul(x, one)");
   Model model = deserialize(bytes_of("(float[2] x) => (y, z) <float one = {1}> { y, z = " + call + " }", 99));
-  optimize(model, rules::all());
+  optimize(model, shipped_rules());
   const onnx::ModelProto written = proto_of(serialize(model));
   REQUIRE(written.graph().node_size() == 1);
   CHECK(written.graph().node(0).output_size() == 2);
@@ -190,14 +190,14 @@ TEST_CASE("an operator in an opset too old to have it is unknown, unless it has 
   const std::string call = GENERATE("RotaryEmbedding(x)", "RotaryEmbedding(x, , x)", "LayerNormalization(x)");
   Model model =
       deserialize(bytes_of("(float[1,2,3,4] x) => (y) { s = Add(x, x) y = " + edited(call, "(x", "(s") + " }", 14));
-  CHECK(optimize(model, rules::all()).fired.empty());
+  CHECK(optimize(model, shipped_rules()).fired.empty());
   CHECK(proto_of(serialize(model)).graph().node(1).op_type() == call.substr(0, call.find('(')));
 }
 
 TEST_CASE("no tensor without a data type is made or written") {
   CHECK_THROWS_AS(Tensor::of(ElementType::Unknown, {0}, Ints{}), Error);
   Model model = deserialize(bytes_of("(float x) => (y) { s = Shape(x) c = Cast<to = 0>(s) y = Relu(c) }"));
-  optimize(model, rules::all());
+  optimize(model, shipped_rules());
   CHECK(deserialize(serialize(model)).count_nodes() >= 2);
   Graph& graph = model.graph();
   graph.add_output(graph.add_constant(Tensor::opaque(ElementType::Unknown, {})), {"z", {}, {}});
@@ -213,7 +213,7 @@ TEST_CASE("a data type that is newer than the library is neither folded nor conv
   weight.set_data_type(77);
   weight.set_raw_data("abc");
   Model model = deserialize(proto.SerializeAsString());
-  optimize(model, rules::all(), OptimizeOptions{.float16 = Float16Options{}});
+  optimize(model, shipped_rules(), OptimizeOptions{.float16 = Float16Options{}});
   CHECK(count_ops(model, "Transpose") == 1);
   CHECK(value_named(model, "w")->tensor.value_or(Tensor()).read().text() == "abc");
 }

@@ -1,4 +1,7 @@
+#include <catch2/matchers/catch_matchers_exception.hpp>
+
 #include <graft/core.hpp>
+#include <graft/tool/summary.hpp>
 
 #include "support/models.hpp"
 #include "support/runtime.hpp"
@@ -55,6 +58,14 @@ Value build_then_refuse(const Match<DoubleNeg>& m, Builder& b) {
 Value build_then_throw(const Match<DoubleNeg>& m, Builder& b) {
   b.op("Relu", {m.value<"x">()});
   throw std::logic_error("a bug");
+}
+Value read_a_missing_axis(const Match<DoubleNeg>& m, Builder& b) {
+  return b.reshape(m.value<"x">(), {m.root()->dim(2)});
+}
+Value index_past_the_end(const Match<DoubleNeg>& m, Builder&) { return m.root()->producer()->inputs().at(1); }
+Value misspell_an_input(const Match<DoubleNeg>& m, Builder& b) { return b.op("Clip", {{"inptu", m.value<"x">()}}); }
+Value clip_by_name(const Match<DoubleNeg>& m, Builder& b) {
+  return b.op("Clip", {{"max", b.scalar(ElementType::Float32, 1e30)}, {"input", m.value<"x">()}});
 }
 Value read_the_root(const Match<DoubleNeg>& m, Builder& b) { return b.op("Relu", {m.root()}); }
 Value read_downstream(const Match<DoubleNeg>& m, Builder& b) {
@@ -128,16 +139,43 @@ TEST_CASE("an output keeps its name when an input or an outer value takes its pl
   CHECK(count_ops(model, "Neg") == 0);
 }
 
-TEST_CASE("a rule that refuses or throws leaves no trace") {
-  CHECK(refusal<With<build_then_refuse>>() == "not today");
-  CHECK(refusal<With<build_then_throw>>() == R"(the rule threw "a bug")");
+TEST_CASE("a rule that refuses leaves no trace") { CHECK(refusal<With<build_then_refuse>>() == "not today"); }
+
+TEST_CASE("a mistake in a rule is a Bug, and never a refusal") {
+  const RuleSet faulty = rule_set<With<build_then_throw>, With<give_nothing>, With<read_a_missing_axis>,
+                                  With<index_past_the_end>, With<misspell_an_input>>();
+  for (const AnyRule& rule : faulty) {
+    Model model = model_of(negations);
+    const std::string before = to_bytes(model);
+    CHECK_THROWS_MATCHES(rewrite(model, {rule}), Bug,
+                         Catch::Matchers::MessageMatches(ContainsSubstring(R"(bug in the rule test at Neg of "b": )")));
+    const Report report = rewrite(model, {rule}, {.continues_after_bugs = true});
+    CHECK(report.refused.empty());
+    CHECK(report.bugs.size() == 1);
+    CHECK_THAT(summarize(report), ContainsSubstring("bug in the rule test at 1 place"));
+    CHECK((to_bytes(model) == before));
+  }
+}
+
+TEST_CASE("errors have kinds") {
+  Model model = model_of("(float[2] x, int64[1] a) => (y) { u = local.Unknown(x) y = Unsqueeze(u, a) }");
+  Node node = first_node(model, "Unsqueeze");
+  CHECK_THROWS_AS(node->input(0)->shape(), NotKnown);
+  CHECK_THROWS_AS(required_attribute(node, "axes").as_ints(), NotKnown);
+  CHECK_THROWS_AS(node->input(1)->dim(1), OutOfRange);
+  CHECK_THROWS_AS(input_named(node, "axis"), Bug);
+}
+
+TEST_CASE("inputs may be given by name") {
+  const Model model = rewritten<With<clip_by_name>>(negations);
+  CHECK(model.graph().nodes()[0]->inputs().size() == 3);
+  CHECK(model.graph().nodes()[0]->input(1) == nullptr);
 }
 
 TEST_CASE("the driver refuses a replacement that cannot be right") {
   CHECK_THAT(refusal<With<read_the_root>>(), ContainsSubstring("cycle"));
   CHECK_THAT(refusal<With<read_downstream>>(), ContainsSubstring("cycle"));
   CHECK_THAT(refusal<With<keep_the_root>>(), ContainsSubstring("changed nothing"));
-  CHECK_THAT(refusal<With<give_nothing>>(), ContainsSubstring("no replacement"));
   CHECK_THAT(refusal<With<change_type>>(), ContainsSubstring("is float16, not float32"));
   CHECK_THAT(refusal<With<change_shape>>(), ContainsSubstring("has shape [3,2], not [2,3]"));
   CHECK_THAT(refusal<With<use_a_newer_operator>>(), ContainsSubstring("Gelu does not exist in the model's opset, 17"));

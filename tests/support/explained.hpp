@@ -1,10 +1,10 @@
 #pragma once
 // What the tests of `explain` share.
 
-#include <graft/rules/all.hpp>
 #include <graft/tool/explain.hpp>
 
 #include "support/models.hpp"
+#include "support/shipped_rules.hpp"
 
 namespace graft::test {
 
@@ -38,7 +38,7 @@ inline Model named_model(const std::string& text, const std::string& prefix = ""
 
 /// The text, less its first line and the coverage.
 inline std::string findings_in(const Model& model, const ExplainOptions& options = {},
-                               const RuleSet& rule_list = rules::all()) {
+                               const RuleSet& rule_list = shipped_rules()) {
   std::string text = summarize(explain(model, rule_list, options));
   text = text.substr(0, text.find("\ncoverage"));
   return text.substr(text.find_first_not_of('\n', text.find('\n')));

@@ -1,7 +1,8 @@
 #include "support/optimized.hpp"
 
 #include <graft/optimize/optimize.hpp>
-#include <graft/rules/all.hpp>
+
+#include "support/shipped_rules.hpp"
 
 namespace graft::test {
 
@@ -23,7 +24,7 @@ Optimized Optimized::from_text(const std::string& text, const Setting& setting) 
 Optimized Optimized::from_bytes(const std::string& original, const Setting& setting) {
   const auto run = [&](const std::string& input, const std::optional<Float16Options>& float16) {
     Model model = test::from_bytes(input);
-    const RuleSet chosen = setting.with_rules ? select_rules(rules::all(), {}, setting.skip) : RuleSet{};
+    const RuleSet chosen = setting.with_rules ? select_rules(shipped_rules(), {}, setting.skip) : RuleSet{};
     Report report = optimize(model, chosen, OptimizeOptions{find_target(setting.target), setting.assume, float16});
     const std::string bytes = to_bytes(model);
     return Optimized{test::from_bytes(bytes), std::move(report), bytes};

@@ -389,7 +389,7 @@ TEST_CASE("a rule does not pass unless a rewrite was compared") {
              ContainsSubstring("not matched: ") && ContainsSubstring("gelu needs"));
   CHECK_THAT(failure_of<rules::PackQkv>({.targets = {find_target("onnx")}}), ContainsSubstring("no target has"));
   CHECK_THAT(failure_of<Unrunnable>(few), ContainsSubstring("does not support the operator"));
-  CHECK_THAT(failure_of<Throws>(few), ContainsSubstring("the rule threw"));
+  CHECK_THAT(failure_of<Throws>(few), ContainsSubstring("bug in the rule throws"));
   CHECK_THAT(failure_of<Endless>(few), ContainsSubstring("rewriting does not end"));
 }
 

@@ -31,6 +31,19 @@ TEST_CASE("a custom operator is verified by its own kernel") {
              ContainsSubstring("example::SwiGlu"));
 }
 
+TEST_CASE("a target of one file gets its own attention, norm and rotary operators") {
+  const TemporaryFolder folder;
+  const Outcome outcome = run_program(
+      "team-graft", {"optimize", fixture("llama"), "-o", folder / "out.onnx", "--target", "npu", "--verify"});
+  INFO(outcome.out << outcome.err);
+  REQUIRE(outcome.status == 0);
+  Model model = from_bytes(read_file(folder / "out.onnx"));
+  CHECK(count_ops(model, "Attention") == 2);
+  CHECK(count_ops(model, "Rotary") == 4);
+  CHECK(count_ops(model, "RmsNorm") == 5);
+  CHECK(model.graph().opset("com.microsoft") == 0);
+}
+
 TEST_CASE("a team's command applies its own rule beside the shipped ones") {
   const std::string original = bytes_of(R"((float[B,4,6,6] x) => (float[B,2,3,3] y)
       <float[2,2,3,3] w = random, float[2] g = random, float[2] b = random, float[2] m = random, float[2] v = {3, 0.001}> {

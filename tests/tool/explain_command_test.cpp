@@ -101,9 +101,9 @@ TEST_CASE("a picture marks the failing node, or shows a match") {
                  ContainsSubstring("color=red") && ContainsSubstring(R"(n3 -> n2 [label="float32[B,2,S,S]"])") &&
                  ContainsSubstring(R"(Reshape\n/attn/k1)"));
   const Model model = named_model(plain_attention);
-  CHECK_THAT(to_dot(explain(model, rules::all())),
+  CHECK_THAT(to_dot(explain(model, shipped_rules())),
              ContainsSubstring(R"(label="attention fires")") && !ContainsSubstring("color=red"));
-  CHECK_THAT(to_dot(explain(model, rules::all(), {.rule = "gelu"})), ContainsSubstring("no match and no near miss"));
+  CHECK_THAT(to_dot(explain(model, shipped_rules(), {.rule = "gelu"})), ContainsSubstring("no match and no near miss"));
 }
 
 TEST_CASE("a model's own text stays text in an explanation") {

@@ -62,7 +62,8 @@ inline std::span<const Use> first_uses(Value value) {
 inline bool may_be_buffer(Value value) {
   for (const auto& [reader, index] : first_uses(value)) {
     if (reader->is("Cast") && may_be_buffer(reader->output())) return true;
-    if (reader->is("com.microsoft::GroupQueryAttention") && role_of({reader, index}) == Parameter::Role::Past) return true;
+    if (reader->is("com.microsoft::GroupQueryAttention") && role_of({reader, index}) == Parameter::Role::Past)
+      return true;
   }
   return false;
 }

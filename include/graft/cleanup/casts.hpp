@@ -32,6 +32,7 @@ struct CastLikeAsCast : detail::OneCast<"cast-like", Op<"CastLike", Var<"x">, An
 
 struct SkipUpcast : detail::OneCast<"skip-upcast", Op<"Cast", detail::Widened>> {
   static constexpr std::string_view summary = "Casts from the value before a lossless Cast";
+  static constexpr std::string_view follows = "drop-cast";
 };
 
 }  // namespace graft::cleanup

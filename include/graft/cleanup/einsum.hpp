@@ -34,7 +34,8 @@ inline std::optional<ProductLetters> product_letters(Node einsum) {
   // Einsum would broadcast a summed axis of one; MatMul does not.
   const Dim& left_size = einsum->input(0)->shape()[terms[0].find(summed)];
   const Dim& right_size = einsum->input(1)->shape()[terms[1].find(summed)];
-  if (left_size != right_size && !(graft::detail::never_one(left_size) && graft::detail::never_one(right_size))) return std::nullopt;
+  if (left_size != right_size && !(graft::detail::never_one(left_size) && graft::detail::never_one(right_size)))
+    return std::nullopt;
 
   return ProductLetters{terms, batch, rows, columns, summed};
 }

@@ -62,11 +62,14 @@ using Inference = Where<Op<"Dropout", X, Optional<>, Optional<Scalar<0>>, Opset<
 
 struct DropIdentity : CleanRewrite<"drop-identity", "Removes an Identity", Op<"Identity", detail::X>, detail::X> {};
 struct DropConcat : CleanRewrite<"drop-concat", "Removes a Concat of one part", Op<"Concat", detail::X>, detail::X> {};
-struct DropTimesOne : CleanRewrite<"drop-times-one", "Removes a factor or divisor of 1", detail::TimesOne, detail::X> {};
+struct DropTimesOne : CleanRewrite<"drop-times-one", "Removes a factor or divisor of 1", detail::TimesOne, detail::X> {
+};
 struct DropPlusZero : CleanRewrite<"drop-plus-zero", "Removes an integer term of 0", detail::PlusZero, detail::X> {};
 struct DropCast : CleanRewrite<"drop-cast", "Removes a Cast to the same type", detail::SameType, detail::X> {};
-struct DropSlice : CleanRewrite<"drop-slice", "Removes a Slice that takes everything", detail::WholeSlice, detail::X> {};
+struct DropSlice : CleanRewrite<"drop-slice", "Removes a Slice that takes everything", detail::WholeSlice, detail::X> {
+};
 struct DropPad : CleanRewrite<"drop-pad", "Removes a Pad that adds nothing", detail::EmptyPad, detail::X> {};
-struct DropDropout : CleanRewrite<"drop-dropout", "Removes a Dropout that is not training", detail::Inference, detail::X> {};
+struct DropDropout
+    : CleanRewrite<"drop-dropout", "Removes a Dropout that is not training", detail::Inference, detail::X> {};
 
 }  // namespace graft::cleanup

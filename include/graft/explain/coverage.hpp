@@ -3,6 +3,7 @@
 
 #include <graft/explain/explanation.hpp>
 #include <graft/explain/structure.hpp>
+#include <graft/io/provenance_metadata.hpp>
 
 namespace graft::detail {
 

@@ -1,8 +1,8 @@
 #pragma once
 // What `explain` finds out. Nodes are those of the model that was explained, and are valid until it changes.
 
-#include <graft/ir/node.hpp>
 #include <graft/cleanup/all.hpp>
+#include <graft/ir/node.hpp>
 #include <graft/passes/float16/options.hpp>
 #include <graft/rewrite/report.hpp>
 #include <graft/targets/target.hpp>

@@ -41,8 +41,7 @@ class LiftFinder {
       if (!assumption.empty()) lifted.assumptions.push_back(assumption);
       Model model = copy_of(trace_->canonical());
       Set<std::string>& fired = fired_with_[flag];
-      for (const Report::Event& event :
-           optimize(model, *rules_, lifted).fired) {
+      for (const Report::Event& event : optimize(model, *rules_, lifted).fired) {
         if (!event.matched_origins.empty()) fired.add(fmt::format("{} {}", event.rule, event.matched_origins[0]));
       }
     }

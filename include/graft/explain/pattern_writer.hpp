@@ -173,7 +173,7 @@ class PatternWriter {
         source_ += fmt::format("// The attribute {:?} of {:?} is left to the rule.\n", name, node->op);
       if (source.empty()) continue;
       attributes.push_back(source);
-      if (row) attribute_inputs.push_back(row->input);
+      if (input) attribute_inputs.push_back(static_cast<int64_t>(*input));
     }
     List<std::string> parts{string_literal(node->op)};
     const bool seen = node->outputs().size() > 1 && captures_.find(node);

@@ -25,7 +25,11 @@ class Trace {
   Trace(const Model& model, const RuleSet& rules, const ExplainOptions& options)
       : originals_(all_nodes(model)),
         canonical_(copy_of(model)),
-        options_{.target = options.target, .assumptions = options.assumptions, .float16 = options.float16, .cleanup = options.cleanup, .continues_after_bugs = options.continues_after_bugs} {
+        options_{.target = options.target,
+                 .assumptions = options.assumptions,
+                 .float16 = options.float16,
+                 .cleanup = options.cleanup,
+                 .continues_after_bugs = options.continues_after_bugs} {
     track_origins(canonical_);
     Simplifier simplifier(options.cleanup);
     canonicalize_with(canonical_, simplifier);

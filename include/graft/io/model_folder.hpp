@@ -120,7 +120,8 @@ inline ModelFolder load_folder(const std::filesystem::path& root, const Progress
       loaded.add(std::filesystem::absolute(file).lexically_normal().string());
   }
   for (const std::filesystem::path& path : paths) {
-    if (!loaded.contains(std::filesystem::absolute(root / path).lexically_normal().string())) folder.others.push_back(path);
+    if (!loaded.contains(std::filesystem::absolute(root / path).lexically_normal().string()))
+      folder.others.push_back(path);
   }
   return folder;
 }

@@ -183,14 +183,14 @@ inline Dim broadcast(const Dim& a, const Dim& b) {
   return detail::symmetric(detail::Atom::Kind::Broadcast, "broadcast", a, b, 0);
 }
 
+namespace detail {
+
 /// `size`, or `fallback` where that is 0, as a Reshape reads its shape.
 inline Dim nonzero_or(const Dim& size, const Dim& fallback) {
   if (size == 0) return fallback;
   if (size.at_least(1) || size == fallback || fallback == 0) return size;
-  return detail::compound(detail::Atom::Kind::Fallback, "or", {size, fallback}, fallback.at_least(1) ? 1 : 0);
+  return compound(Atom::Kind::Fallback, "or", {size, fallback}, fallback.at_least(1) ? 1 : 0);
 }
-
-namespace detail {
 
 /// A term of this kind, made anew from other operands.
 inline Dim evaluate_term(Atom::Kind kind, const Shape& operands) {

@@ -50,7 +50,8 @@ inline bool attribute_matches(const Term& term, Node node) {
 /// Whether one of the Op's Attr parts reads this input.
 inline bool read_as_attribute(const Term& op, Node node, size_t input) {
   for (const Term* part : op.parts) {
-    if (part->kind == Term::Kind::Attr && input_for_attribute(node->op, part->name, node->graph()->opset()) == input) return true;
+    if (part->kind == Term::Kind::Attr && input_for_attribute(node->op, part->name, node->graph()->opset()) == input)
+      return true;
   }
   return false;
 }

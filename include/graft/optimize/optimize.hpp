@@ -64,7 +64,8 @@ class Optimizer {
   /// Returns whether a rule fired.
   bool rewrite(const RuleSet& rules) {
     const auto clean_up = [this](Model& model) { canonicalize_with(model, simplifier_); };
-    Report more = graft::rewrite(*model_, rules, {options_->target, clean_up, raise_opset, options_->assumptions, options_->check,
+    Report more = graft::rewrite(*model_, rules,
+                                 {options_->target, clean_up, raise_opset, options_->assumptions, options_->check,
                                   options_->progress, options_->continues_after_bugs});
     report_->nodes_after = more.nodes_after;
     report_->refused = std::move(more.refused);
@@ -137,8 +138,8 @@ inline void note_foreign_operators(const Model& model, const Target& target, Rep
 
 }  // namespace detail
 
-/// `rewrite`, with the model brought to its canonical form first and after each group of rules, and its opset raised where the
-/// target allows that and a rule needs it. The model then declares its inferred shapes.
+/// `rewrite`, with the model brought to its canonical form first and after each group of rules, and its opset raised
+/// where the target allows that and a rule needs it. The model then declares its inferred shapes.
 inline Report optimize(Model& model, const RuleSet& rules, const OptimizeOptions& options) {
   Report report;
   report.nodes_before = model.count_nodes();

@@ -87,7 +87,8 @@ inline Tensor deferred(const DetachedNode& node, const List<Tensor>& inputs, con
   const auto kept = std::make_shared<Tensor>();
   return Tensor::stored(inferred.type(), inferred.shape(), needed_bytes(inferred), [=](size_t offset, size_t size) {
     if (!kept->has_bytes()) *kept = run_whole(node, inputs, takes_any_value)[0];
-    require(kept->type() == inferred.type() && kept->shape() == inferred.shape(), "the kernel disagrees with inference");
+    require(kept->type() == inferred.type() && kept->shape() == inferred.shape(),
+            "the kernel disagrees with inference");
     return kept->read(offset, size);
   });
 }

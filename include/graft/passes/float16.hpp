@@ -51,7 +51,7 @@ inline void check_names(const Model& model, const Float16Options& options) {
 
 /// For a canonical model. The nodes in `also_kept` stay in float32 too.
 inline List<Float16Note> convert_canonical(Model& model, const Float16Options& options, Simplifier& simplifier,
- const List<Node>& also_kept = {}) {
+                                           const List<Node>& also_kept = {}) {
   using namespace half;
   const Values misfits = options.overflows ? options.overflows(model) : Values{};
   Plan plan{Flow(model)};

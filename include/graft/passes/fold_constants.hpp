@@ -1,7 +1,7 @@
 #pragma once
 
-#include <graft/passes/evaluate.hpp>
 #include <graft/passes/duplicates.hpp>
+#include <graft/passes/evaluate.hpp>
 #include <graft/passes/graph_sink.hpp>
 
 namespace graft {
@@ -137,7 +137,8 @@ class Folder {
     const bool stores = bytes <= storable_bytes && (!is_deferred || bytes <= most_eager_bytes);
     for (size_t index = 0; Tensor& result : results) {
       require(agrees_with_facts(result, node->output(index++)), "the kernel disagrees with inference");
-      if (stores && is_deferred) result = Tensor::from_bytes(result.type(), result.shape(), std::string(result.read().text()));
+      if (stores && is_deferred)
+        result = Tensor::from_bytes(result.type(), result.shape(), std::string(result.read().text()));
     }
     for (size_t index = 0; index < results.size(); ++index) {
       Known result{results[index], results.size() == 1 ? origin.frees : 0, origin.provenance, is_deferred};

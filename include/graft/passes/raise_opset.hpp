@@ -53,7 +53,8 @@ class Upgrade {
     GraphSink sink(*graph_);
     Value input = node.input(0);
     Value rows = sink.make_node(op_, {sink.make_node("Flatten", {input}, {{"axis", *rows_from_}})}, attributes_);
-    const Values operands{sink.derived(rows, node_), sink.make_node("Shape", {input}, {})};
+    name_after(graph_->edit(rows->producer()), node_);
+    const Values operands{rows, sink.make_node("Shape", {input}, {})};
     sink.succeed(node.output(),
                  sink.make_node("Reshape", operands, to_ >= 14 ? Attributes{{"allowzero", 1}} : Attributes{}));
   }

@@ -39,10 +39,11 @@ class Simplifier {
   }
 
  private:
+  /// A rule that follows another is tried after it at each node.
   static RuleGroup group_of(const RuleSet& rules) {
-    RuleGroup group;
-    for (const AnyRule& rule : rules) group.push_back(&rule);
-    return group;
+    RuleGroup all;
+    for (const RuleGroup& group : groups_of(rules)) all.append(group);
+    return all;
   }
 
   List<Node> try_rule(const AnyRule& rule, Graph& graph, Value root) {

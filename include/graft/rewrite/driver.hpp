@@ -212,7 +212,8 @@ class Driver {
 }  // namespace detail
 
 /// Applies the rules, stage by stage, in every graph and function until none fires.
-/// Throws an Error if that point never comes, and a Bug for a mistake in a rule; the model is then still whole, with the rewrites made so far.
+/// Throws an Error if that point never comes, and a Bug for a mistake in a rule; the model is then still whole, with
+/// the rewrites made so far.
 inline Report rewrite(Model& model, const RuleSet& rules, const RewriteOptions& options = {}) {
   return detail::Driver(model, options).run(rules);
 }

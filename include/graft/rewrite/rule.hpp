@@ -25,8 +25,8 @@ enum class Stage : uint8_t {
   Lower,
 };
 
-/// The base of a rule, which adds `static Value rewrite(const Match<Pattern>&, Builder&)`; with Roots it returns Values.
-/// It may redefine any member below.
+/// The base of a rule, which adds `static Value rewrite(const Match<Pattern>&, Builder&)`; with Roots it returns
+/// Values. It may redefine any member below.
 template <Name rule_name, class RulePattern>
 struct Rule {
   static_assert(!rule_name.view().empty(), "graft: a rule needs a name");
@@ -107,7 +107,8 @@ template <class... Rules>
 RuleSet rule_set() {
   return {AnyRule{Rules::name, Rules::summary, Rules::needs, Rules::assumption,
                   &detail::checked_pattern<typename Rules::Pattern>(), detail::apply_rule<Rules>, Rules::is_essential,
-                  Rules::precedes_float16, Rules::promise, Rules::promised_sizes, Rules::fused_ops, Rules::stage, Rules::follows, Rules::description}...};
+                  Rules::precedes_float16, Rules::promise, Rules::promised_sizes, Rules::fused_ops, Rules::stage,
+                  Rules::follows, Rules::description}...};
 }
 
 }  // namespace graft

@@ -8,7 +8,8 @@ namespace graft::detail {
 class RuleBug : public Bug {
  public:
   RuleBug(const AnyRule& rule, Value root, const std::exception& error)
-      : Bug("bug in the rule {} at {}: {}", rule.name, root->producer()->describe(), error.what()), cause(error.what()) {}
+      : Bug("bug in the rule {} at {}: {}", rule.name, root->producer()->describe(), error.what()),
+        cause(error.what()) {}
 
   std::string cause;
 };

@@ -7,8 +7,8 @@
 namespace graft {
 
 constexpr std::string_view name_of(Stage stage) {
-  constexpr auto names =
-      std::to_array<std::string_view>({"as listed", "clean", "weights", "recognize", "fuse", "pack", "layout", "lower"});
+  constexpr auto names = std::to_array<std::string_view>(
+      {"as listed", "clean", "weights", "recognize", "fuse", "pack", "layout", "lower"});
   return names[static_cast<size_t>(stage)];
 }
 
@@ -38,7 +38,8 @@ inline List<RuleGroup> groups_of(const RuleSet& rules) {
       if (is_named && stages[other] > stages[rule])
         throw Bug("the rule {} follows {}, whose stage is later", rules[rule].name, rules[other].name);
       const bool goes_by_list = rules[rule].stage == Stage::AsListed || rules[other].stage == Stage::AsListed;
-      const bool is_earlier = stages[other] == stages[rule] ? goes_by_list && other < rule : stages[other] < stages[rule];
+      const bool is_earlier =
+          stages[other] == stages[rule] ? goes_by_list && other < rule : stages[other] < stages[rule];
       if (is_named || is_earlier) predecessors[rule].push_back(other);
     }
   }
@@ -50,7 +51,8 @@ inline List<RuleGroup> groups_of(const RuleSet& rules) {
     for (size_t rule = 0; rule < rules.size(); ++rule) {
       if (is_placed[rule] != 0) continue;
       waiting.push_back(std::string(rules[rule].name));
-      if (std::all_of(predecessors[rule].begin(), predecessors[rule].end(), [&](size_t other) { return is_placed[other] != 0; }))
+      if (std::all_of(predecessors[rule].begin(), predecessors[rule].end(),
+                      [&](size_t other) { return is_placed[other] != 0; }))
         group.push_back(&rules[rule]);
     }
     if (group.empty()) throw Bug("some of these rules follow each other in a circle: {}", comma_separated(waiting));

@@ -107,7 +107,8 @@ class Interpreter {
     const OperatorKernel* op = device_->find(node->op);
     require(op != nullptr, "the operator is not supported");
     Call call(node, device_->backend(), std::move(inputs), frame->arguments);
-    if (has_trait(node, Trait::Random)) call.seed = kernels::Random::mix(kernels::Random::mix(seed_) + streams[node]) + draws_[node]++;
+    if (has_trait(node, Trait::Random))
+      call.seed = kernels::Random::mix(kernels::Random::mix(seed_) + streams[node]) + draws_[node]++;
     call.run_graph = [&](const Graph& body, Arrays given) {
       require(given.size() == body.inputs().size(), "its graph has {} inputs, not {}", body.inputs().size(),
               given.size());

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <graft/ir/float16_tensors.hpp>
 #include <graft/analysis/divisors.hpp>
+#include <graft/ir/float16_tensors.hpp>
 #include <graft/runner/reference.hpp>
 
 namespace graft {

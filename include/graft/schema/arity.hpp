@@ -13,7 +13,8 @@ inline std::string arity_fault(Node node, const OperatorSchema& schema) {
     return fmt::format("cannot have {}", counted(count, "input"));
   for (size_t index = 0; index < count; ++index) {
     const Parameter& parameter = *schema.input(index);
-    if (!node->input(index) && (!parameter.is_optional || parameter.is_variadic)) return fmt::format("lacks its input {}", index);
+    if (!node->input(index) && (!parameter.is_optional || parameter.is_variadic))
+      return fmt::format("lacks its input {}", index);
   }
   for (Value output : node->outputs()) {
     if (output && !schema.output(output->output_index()))
@@ -42,7 +43,9 @@ inline bool has_unknown_form(Node node, int64_t newest_known_opset) {
   }
   for (size_t index = 0; index < node->inputs().size(); ++index) {
     const Parameter* parameter = schema->input(index);
-    if (node->input(index) ? !parameter || parameter->role == Parameter::Role::Unsupported : !parameter && schema->since > 0) return true;
+    if (node->input(index) ? !parameter || parameter->role == Parameter::Role::Unsupported
+                           : !parameter && schema->since > 0)
+      return true;
   }
   // For an operator of the model's opset, a missing input is an error in the file.
   return !is_standard(node) && !arity_fault(node, *schema).empty();

@@ -22,8 +22,8 @@ inline bool casts_in_range(Node node, const List<Tensor>& inputs) {
   });
 }
 
-/// The standard multiplies the step and ONNX Runtime adds it up, and they divide in different precisions. Both must give
-/// the same length and, but for the last bits, the same numbers.
+/// The standard multiplies the step and ONNX Runtime adds it up, and they divide in different precisions. Both must
+/// give the same length and, but for the last bits, the same numbers.
 inline bool is_unambiguous_range(Node /*node*/, const List<Tensor>& inputs) {
   constexpr double most_checked = 1 << 20;
   const ElementType type = inputs[0].type();

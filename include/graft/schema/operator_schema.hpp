@@ -42,7 +42,9 @@ struct Parameter {
     if (name.ends_with("...")) is_variadic = true, name.resize(name.size() - 3);
     if (has_data_type()) type_variable = "T";
   }
-  Parameter(const char* spelled, ElementType fixed, Role its_role = Role::Other) : Parameter(spelled, its_role) { type = fixed; }
+  Parameter(const char* spelled, ElementType fixed, Role its_role = Role::Other) : Parameter(spelled, its_role) {
+    type = fixed;
+  }
   /// Data in a second float type.
   Parameter(const char* spelled, const char* variable) : Parameter(spelled) { type_variable = variable; }
 

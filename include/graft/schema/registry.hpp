@@ -26,8 +26,9 @@ inline const bool has_shipped_operators = add_shipped_operators();
 
 }  // namespace detail
 
-/// Makes an operator known to shape inference, the clean-up, float16, the runner and `check_rule`, for the whole program.
-/// Call it before any model is loaded or device opened, and before threads start. It replaces a record of the same name.
+/// Makes an operator known to shape inference, the clean-up, float16, the runner and `check_rule`, for the whole
+/// program. Call it before any model is loaded or device opened, and before threads start. It replaces a record of the
+/// same name.
 inline void register_operator(OperatorSchema schema) {
   const size_t separator = schema.name.find("::");
   if (separator == 0 || separator == std::string::npos || schema.name.ends_with(':'))

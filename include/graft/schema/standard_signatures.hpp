@@ -34,7 +34,8 @@ inline List<Parameter> parse_parameters(std::string_view text) {
   for (const std::string_view entry : words_of(text)) {
     const std::string name(entry.substr(0, entry.find(':')));
     const std::string_view type = entry.substr(name.size() + 1);
-    Parameter& parameter = parameters.push_back({name.c_str(), type.starts_with('T') ? Parameter::Role::Data : Parameter::Role::Other});
+    Parameter& parameter =
+        parameters.push_back({name.c_str(), type.starts_with('T') ? Parameter::Role::Data : Parameter::Role::Other});
     parameter.type = static_cast<ElementType>(number_in<int32_t>(type));
     if (parameter.type == ElementType::Unknown) parameter.type_variable = type;
   }
@@ -72,8 +73,10 @@ inline AttributeSchema parse_attribute(std::string_view entry) {
 
 inline void add_standard_signatures() {
   for (const SignatureRow& row : signature_rows) {
-    OperatorSchema& schema = operator_registry()[row.op].push_back(
-        {.name = row.op, .inputs = parse_parameters(row.inputs), .outputs = parse_parameters(row.outputs), .since = row.since});
+    OperatorSchema& schema = operator_registry()[row.op].push_back({.name = row.op,
+                                                                    .inputs = parse_parameters(row.inputs),
+                                                                    .outputs = parse_parameters(row.outputs),
+                                                                    .since = row.since});
     for (const std::string_view entry : words_of(row.attributes)) schema.attributes.push_back(parse_attribute(entry));
   }
 }

@@ -23,7 +23,8 @@ class Lowerings {
  public:
   template <class Description>
   void add(Lowering<Description> lowering) {
-    entries_.insert(entries_.begin(), {Description::name, std::make_shared<Lowering<Description>>(std::move(lowering))});
+    entries_.insert(entries_.begin(),
+                    {Description::name, std::make_shared<Lowering<Description>>(std::move(lowering))});
   }
   template <class Description>
   const Lowering<Description>* find() const {

@@ -16,7 +16,8 @@ class SymbolSizes {
   SymbolSizes(const Model& rewritten, bool degenerate, Random& random) : random_(&random), degenerate_(degenerate) {
     // GroupQueryAttention takes one row, one new token or no past, and an assumption may leave that to the caller.
     for (Node node : rewritten.graph().nodes()) {
-      const bool is_limited = node->is("com.microsoft::GroupQueryAttention") && input_named(node, "past_key") && !input_named(node, "query_seqlens");
+      const bool is_limited = node->is("com.microsoft::GroupQueryAttention") && input_named(node, "past_key") &&
+                              !input_named(node, "query_seqlens");
       if (!is_limited || !rewritten.assumptions.contains("right-padding")) continue;
       Shape open;
       for (const Dim& size : {node->input(0)->dim(0), node->input(0)->dim(1)}) {

@@ -16,7 +16,8 @@ namespace graft {
 /// there.
 inline Explanation explain(const Model& model, RuleSet rules, ExplainOptions options = {}) {
   // The clean-up leaves no events, so a rule of it that is asked about runs as an ordinary one.
-  for (AnyRule& rule : std::exchange(options.cleanup, {})) (rule.name == options.rule ? rules : options.cleanup).push_back(std::move(rule));
+  for (AnyRule& rule : std::exchange(options.cleanup, {}))
+    (rule.name == options.rule ? rules : options.cleanup).push_back(std::move(rule));
   if (!options.rule.empty()) select_rules(rules, {options.rule}, {});
   const detail::Trace trace(model, rules, options);
   const detail::Focus focus(model, trace, rules, options);

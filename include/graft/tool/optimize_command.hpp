@@ -40,7 +40,11 @@ class OptimizeCommand {
     changes_.settle(input_);
     const bool is_folder = std::filesystem::is_directory(input_);
     check_usage(is_folder);
-    const OptimizeOptions options{.target = choice_.target(), .assumptions = choice_.assumptions(), .float16 = changes_.float16(), .cleanup = choice_.cleanup(), .continues_after_bugs = true};
+    const OptimizeOptions options{.target = choice_.target(),
+                                  .assumptions = choice_.assumptions(),
+                                  .float16 = changes_.float16(),
+                                  .cleanup = choice_.cleanup(),
+                                  .continues_after_bugs = true};
     if (verify_ && check_.device.name == "ort" && options.target.name.starts_with("ort-cuda"))
       throw Error("--device ort uses the CPU provider, which lacks the operators of {}", options.target.name);
     const RuleSet rules = choice_.rules();

@@ -45,8 +45,8 @@ inline Json report_json(const Report& report) {
           {"kept", list(report.kept, "reason")},
           {"assumptions", array_of(report.assumptions, assumption)},
           {"needs", report.needs},
-{"cleaned", array_of(report.cleaned, tally)},
-{"bugs", list(report.bugs, "reason")}};
+          {"cleaned", array_of(report.cleaned, tally)},
+          {"bugs", list(report.bugs, "reason")}};
 }
 
 inline Json verification_json(const Verification& verification) {

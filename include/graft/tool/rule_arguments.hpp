@@ -56,14 +56,16 @@ class RuleArguments {
   /// For another flag that names a rule.
   AnyRule chosen_rule(const std::string& name) const {
     const AnyRule rule = select_rules(*rules_, {name}, {})[0];
-    if (!ranges::contains(rules(), rule.name, &AnyRule::name)) throw Error("--rules or --skip leaves the rule {} out", name);
+    if (!ranges::contains(rules(), rule.name, &AnyRule::name))
+      throw Error("--rules or --skip leaves the rule {} out", name);
     return rule;
   }
 
  private:
   List<std::string> skipped_among(const RuleSet& rules) const {
     const auto is_skipped = [&](std::string_view name) { return ranges::contains(skip_, name); };
-    return rules | ranges::views::transform(&AnyRule::name) | ranges::views::filter(is_skipped) | ranges::to<List<std::string>>();
+    return rules | ranges::views::transform(&AnyRule::name) | ranges::views::filter(is_skipped) |
+           ranges::to<List<std::string>>();
   }
 
   List<std::string> known_assumptions() const {

@@ -33,7 +33,8 @@ inline std::string summarize(const Report& report, std::string_view program = "o
   for (const auto& events : detail::by_rule(report.fired))
     text += fmt::format("{}: fired {}\n", events[0]->rule, events.size());
   for (const auto& [rule, count] : report.cleaned)
-    text += fmt::format("{}{} {}{}", rule == report.cleaned[0].rule ? "clean-up: " : "", rule, count, rule == report.cleaned.back().rule ? "\n" : ", ");
+    text += fmt::format("{}{} {}{}", rule == report.cleaned[0].rule ? "clean-up: " : "", rule, count,
+                        rule == report.cleaned.back().rule ? "\n" : ", ");
   for (const auto& [verb, list] : {std::pair{"refused", &report.refused}, {"kept", &report.kept}}) {
     for (const auto& events : detail::by_rule(*list)) {
       text += fmt::format("{}: {} {}\n  {}: {}\n", events[0]->rule, verb, events.size(), events[0]->node,

@@ -12,7 +12,8 @@ namespace graft::rules {
 /// Every shipped rule, in the order in which they run.
 inline RuleSet all() {
   RuleSet every;
-  for (const auto family : {linear_rules, norm_rules, activation_rules, position_rules, attention_rules, layout_rules}) every.append(family());
+  for (const auto family : {linear_rules, norm_rules, activation_rules, position_rules, attention_rules, layout_rules})
+    every.append(family());
   return in_running_order(every);
 }
 

@@ -78,7 +78,8 @@ std::string form_of(Optimized& result) {
   }
   Node node = first_node(result.model, "GroupQueryAttention");
   std::string form = fmt::format("{}/{}", int_attribute(node, "num_heads", 0), int_attribute(node, "kv_num_heads", 0));
-  if (const int64_t window = int_attribute(node, "local_window_size", 0)) form += fmt::format(" window {}", window);
+  if (const int64_t window = int_attribute(node, "local_window_size", -1); window != -1)
+    form += fmt::format(" window {}", window);
   if (node->find_attribute("softcap")) form += " cap";
   if (node->input(7)) form += " rotary";
   if (!node->input(1)) form += " packed";

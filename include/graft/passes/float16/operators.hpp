@@ -18,7 +18,8 @@ inline bool converts_input(Node node, size_t index) {
 }
 inline bool converts_output(Value value) {
   Node node = value->producer();
-  const Parameter* parameter = use_of(node) == Float16Use::None ? nullptr : schema_of(node)->output(value->output_index());
+  const Parameter* parameter =
+      use_of(node) == Float16Use::None ? nullptr : schema_of(node)->output(value->output_index());
   return parameter && parameter->has_data_type();
 }
 
@@ -72,8 +73,7 @@ inline bool can_be_half(Node node) {
   }
   for (Value output : node->outputs()) {
     if (!output) continue;
-    const bool is_doubtful =
-        output->type() == ElementType::Unknown || (is_float32(output) && !converts_output(output));
+    const bool is_doubtful = output->type() == ElementType::Unknown || (is_float32(output) && !converts_output(output));
     if (is_doubtful && !output->uses().empty()) return false;
     changes = changes || (is_float32(output) && converts_output(output));
   }

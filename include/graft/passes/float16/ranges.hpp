@@ -151,7 +151,9 @@ class RangeGuard {
 
   /// A rough size of the node's results, where its other inputs are about 1.
   double estimate(Node node) {
-    if (use_of(node) == Float16Use::Saturates || use_of(node) == Float16Use::Normalizes || is_one_of(node, {"Sin", "Cos", "Log"})) return 1;
+    if (use_of(node) == Float16Use::Saturates || use_of(node) == Float16Use::Normalizes ||
+        is_one_of(node, {"Sin", "Cos", "Log"}))
+      return 1;
     List<double> sizes;
     double largest = 0;
     for (size_t index = 0; index < node->inputs().size(); ++index) {

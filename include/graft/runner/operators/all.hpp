@@ -16,13 +16,13 @@ namespace graft::detail::operators {
 /// Each works out shapes on the host and leaves the elements to kernels, so it runs on any back end.
 inline const KernelTable& all() {
   static const KernelTable kernels = [] {
-  KernelTable table;
-  for (const auto add :
-       {add_elementwise, add_shapes, add_indexing, add_reductions, add_norms, add_products, add_windows, add_resampling,
-        add_detection, add_signals, add_recurrent, add_quantized, add_bit_packing, add_losses, add_control, add_rotary,
-        add_standard_attention, add_fused_attention})
-    add(table);
-  return table;
+    KernelTable table;
+    for (const auto add :
+         {add_elementwise, add_shapes, add_indexing, add_reductions, add_norms, add_products, add_windows,
+          add_resampling, add_detection, add_signals, add_recurrent, add_quantized, add_bit_packing, add_losses,
+          add_control, add_rotary, add_standard_attention, add_fused_attention})
+      add(table);
+    return table;
   }();
   return kernels;
 }

@@ -72,7 +72,8 @@ inline Arrays multi_head_attention(Call& call) {
     bias_start += width;
   }
   if (call.optional("bias")) require_shape(call["bias"], {bias_start}, "bias");
-  if (!packed && call["key"].rank() == 4) require_shape(call["value"], call["key"].shape(), "a value that comes head by head");
+  if (!packed && call["key"].rank() == 4)
+    require_shape(call["value"], call["key"].shape(), "a value that comes head by head");
   TiledAttention a{parts[0], parts[1], parts[2]};
   if (call.optional("past_key") || call.optional("past_value")) {
     require(call.wants(1) && call.wants(2), "without the present outputs, providers ignore the past");
@@ -114,7 +115,8 @@ struct CacheSlots {
       : total(call["total_sequence_length"].only<int64_t>()), is_first_prompt(total == queries) {
     for (const char* input : {"seqlens_k", "total_sequence_length"}) require_type(call[input], ElementType::Int32);
     lengths = (cast(call["seqlens_k"], ElementType::Int64).reshaped({batch}) + 1).values<int64_t>();
-    const Ints fresh = call.optional("query_seqlens") ? call["query_seqlens"].reshaped({batch}).values<int64_t>() : Ints{};
+    const Ints fresh =
+        call.optional("query_seqlens") ? call["query_seqlens"].reshaped({batch}).values<int64_t>() : Ints{};
     require(is_first_prompt || queries == 1 || batch == 1 || !fresh.empty(),
             "a chunked prefill must have one row, not {}", batch);
     require(fresh.empty() || call.optional("past_key"), "query_seqlens needs a past");
@@ -157,10 +159,10 @@ inline Arrays group_query_attention(Call& call) {
   const int64_t heads = call.integer("num_heads");
   const int64_t key_heads = call.integer("kv_num_heads");
   require(count_of({heads, key_heads}) > 0, "it has no heads");
-  Arrays parts =
-      call.optional("key") || call.optional("value")
-          ? Arrays{split_heads(call["query"], heads), split_heads(call["key"], key_heads), split_heads(call["value"], key_heads)}
-          : split_into(split_heads(call["query"], heads + 2 * key_heads), 1, {heads, key_heads, key_heads});
+  Arrays parts = call.optional("key") || call.optional("value")
+                     ? Arrays{split_heads(call["query"], heads), split_heads(call["key"], key_heads),
+                              split_heads(call["value"], key_heads)}
+                     : split_into(split_heads(call["query"], heads + 2 * key_heads), 1, {heads, key_heads, key_heads});
   const int64_t queries = parts[0].dim(2);
   for (size_t i = 1; i < 3; ++i) require_shape(parts[i], with_size(parts[0].shape(), 1, key_heads), "a key or value");
   const CacheSlots slots(call, parts[0].dim(0), queries);
@@ -169,14 +171,16 @@ inline Arrays group_query_attention(Call& call) {
   for (size_t i = 0; i < 2 && call.optional("q_norm_weight"); ++i) {
     const Array mean_square = reduce(ScalarOp::Add, parts[i] * parts[i], {3}) / static_cast<double>(parts[i].dim(3));
     const double own_epsilon = call.real(i == 0 ? "q_norm_epsilon" : "k_norm_epsilon", epsilon);
-    parts[i] = parts[i] / apply(ScalarOp::Sqrt, mean_square + own_epsilon) * call[i == 0 ? "q_norm_weight" : "k_norm_weight"];
+    parts[i] =
+        parts[i] / apply(ScalarOp::Sqrt, mean_square + own_epsilon) * call[i == 0 ? "q_norm_weight" : "k_norm_weight"];
   }
   const bool interleaved = call.flag("rotary_interleaved");
   const Arrays rotary{call.optional("cos_cache"), call.optional("sin_cache"), call.optional("position_ids")};
   if (call.flag("do_rotary")) {
     const Array positions = slots.positions(rotary[2], queries, call.backend);
     for (size_t i = 0; i < 2; ++i)
-      parts[i] = rotate(parts[i], rows_at(call["cos_cache"], positions), rows_at(call["sin_cache"], positions), interleaved);
+      parts[i] =
+          rotate(parts[i], rows_at(call["cos_cache"], positions), rows_at(call["sin_cache"], positions), interleaved);
   }
   const Array keys = slots.present(call.optional("past_key"), parts[1]);
   const Array values = slots.present(call.optional("past_value"), parts[2]);

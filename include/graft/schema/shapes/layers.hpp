@@ -204,7 +204,8 @@ inline void infer_resize(ShapeContext& c) {
   const Shape& input = c.in(0)->shape();
   Shape& shape = c.out().shape.emplace(unknown_shape(input.size()));
   if (c.node->find_attribute("axes")) return;
-  if (Value sizes = c.node->is("Resize") ? input_named(c.node, "sizes") : nullptr; sizes && sizes->dim(0) == std::ssize(input)) {
+  if (Value sizes = c.node->is("Resize") ? input_named(c.node, "sizes") : nullptr;
+      sizes && sizes->dim(0) == std::ssize(input)) {
     const auto policy = attribute(c.node, "keep_aspect_ratio_policy");
     if (!policy || policy->as_string() == "stretch") shape = sizes_of(sizes);
     return;

@@ -94,7 +94,8 @@ struct Gelu : Rule<"gelu", detail::gelu::Spelled> {
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     using namespace detail::gelu;
-    const auto lowering = choose_lowering<GeluActivation>(b.target(), {{"Gelu-20", {"Gelu", as_standard_gelu}}, {"Gelu", {"com.microsoft::Gelu", as_onnx_runtime_gelu}}});
+    const auto lowering = choose_lowering<GeluActivation>(
+        b.target(), {{"Gelu-20", {"Gelu", as_standard_gelu}}, {"Gelu", {"com.microsoft::Gelu", as_onnx_runtime_gelu}}});
     GeluActivation gelu{m.value<"x">(), m.node<"gate">()->is("Erf")};
     Value result = lowering.write(gelu, b);
     return b.scale(result, 2 * m.factor<"factor">() * m.factor<"gate">());

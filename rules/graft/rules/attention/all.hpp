@@ -10,6 +10,8 @@
 
 namespace graft::rules {
 
-inline RuleSet attention_rules() { return rule_set<Gqa, Attention, PlainAttention, PackQkv, PackKv, PackGqa, AttentionBias, CacheLength>(); }
+inline RuleSet attention_rules() {
+  return rule_set<Gqa, Attention, PlainAttention, PackQkv, PackKv, PackGqa, AttentionBias, CacheLength>();
+}
 
 }  // namespace graft::rules

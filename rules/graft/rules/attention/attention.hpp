@@ -25,8 +25,9 @@ struct Attention : Rule<"attention", AttentionPattern> {
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     using namespace detail::attention;
-    const auto lowering = choose_lowering<Sdpa>(b.target(), {{"Attention-23", {"Attention", as_standard_attention}},
-        {"MultiHeadAttention", {"com.microsoft::MultiHeadAttention", as_multi_head_attention}}});
+    const auto lowering = choose_lowering<Sdpa>(
+        b.target(), {{"Attention-23", {"Attention", as_standard_attention}},
+                     {"MultiHeadAttention", {"com.microsoft::MultiHeadAttention", as_multi_head_attention}}});
     if (m.root()->producer()->is(lowering.op)) Builder::decline();
     Sdpa a = read_attention(m, b);
     if (a.bias && a.mask.rest != MaskMeaning::Rest::Nothing) a.precision = common_float(a.precision, a.bias->type());

@@ -39,7 +39,8 @@ struct Part {
  private:
   void add(Value addend, Value to, const Builder& b) {
     const Shape row = padded_to({layer.out_features()}, to->rank());
-    if (!bias && addend->constant() && to->rank() > 0 && to->dim(-1) == row.back() && padded_to(addend->shape(), row.size()) == row) {
+    if (!bias && addend->constant() && to->rank() > 0 && to->dim(-1) == row.back() &&
+        padded_to(addend->shape(), row.size()) == row) {
       bias = addend;
       return;
     }

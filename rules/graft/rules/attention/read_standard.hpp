@@ -19,7 +19,8 @@ inline Value split_input(Node node, size_t input, Builder& b) {
 /// The keys (1) or values (2) after their past, with each head repeated for its queries.
 inline Value attended(Node node, size_t part, int64_t heads, Builder& b) {
   Value x = split_input(node, part, b);
-  if (Value past = input_named(node, part == 1 ? "past_key" : "past_value")) x = b.op("Concat", {past, x}, {{"axis", 2}});
+  if (Value past = input_named(node, part == 1 ? "past_key" : "past_value"))
+    x = b.op("Concat", {past, x}, {{"axis", 2}});
   if (node->output(part)) b.replace(node->output(part), x);
   const Shape& s = x->shape();
   x = b.expand(b.reshape(x, {s[0], s[1], 1, s[2], s[3]}), {s[0], s[1], divide(heads, s[1]), s[2], s[3]});

@@ -36,9 +36,9 @@ inline List<CacheStep> pasts_and_new_entries(const Model& model) {
   for (const Graph* graph : model.graphs()) {
     for (Node node : graph->root().is_function ? List<Node>{} : graph->nodes()) {
       if (node->is("Attention")) {
- add(input_named(node, "past_key"), input_named(node, "K"));
- add(input_named(node, "past_value"), input_named(node, "V"));
- }
+        add(input_named(node, "past_key"), input_named(node, "K"));
+        add(input_named(node, "past_value"), input_named(node, "V"));
+      }
       const auto found =
           node->is("Concat") && is_returned(node->output()) ? match<Extended>(node->output()) : std::nullopt;
       if (found) add(found->value<"past">(), found->value<"fresh">());

@@ -1,5 +1,6 @@
 #pragma once
-// Scaled dot-product attention: the one description that `read_attention` fills in, and that each operator is written from.
+// Scaled dot-product attention: the one description that `read_attention` fills in, and that each operator is written
+// from.
 
 #include <graft/analysis/mask.hpp>
 #include <graft/core.hpp>
@@ -67,7 +68,8 @@ inline bool take_causal_flag(Sdpa& a, bool has_key_for_each_query) {
 }
 
 inline void require_no_soft_cap(const Sdpa& a, const Builder& b) {
-  b.require(a.softcap == 0, "the logits have a soft cap{}, for which only GroupQueryAttention is exact", a.bias ? " and a mask" : "");
+  b.require(a.softcap == 0, "the logits have a soft cap{}, for which only GroupQueryAttention is exact",
+            a.bias ? " and a mask" : "");
 }
 
 inline Value row_maxima(Value bias, Builder& b) { return b.op("ReduceMax", {bias}, {{"axes", Ints{3}}}); }

@@ -89,8 +89,8 @@ inline Value with_other_terms(Value sum, const LinearLayer& up, const Match<Patt
   for (const auto& [bias, factor] : {std::pair{up.bias, up.beta}, std::pair{m.maybe<"bias">(), 1.0}}) {
     if (!bias || m.value<"up">() == m.root()) continue;
     const Dim width = up.out_features();
-    b.require(m.value<"branch">()->rank() > 0 && m.value<"branch">()->dim(-1) == width && bias->shape() == Shape{width}, "{:?} is not a plain bias",
-              bias->name);
+    b.require(m.value<"branch">()->rank() > 0 && m.value<"branch">()->dim(-1) == width && bias->shape() == Shape{width},
+              "{:?} is not a plain bias", bias->name);
     sum = b.op("Add", {sum, b.cast(b.scale(bias, factor * m.factor<"outer">()), sum->type())});
   }
   for (Value other : m.values<"others">()) sum = b.op("Add", {sum, other});

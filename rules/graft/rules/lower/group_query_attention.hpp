@@ -1,9 +1,9 @@
 #pragma once
 // The wiring of GroupQueryAttention: lengths, what is left of the mask, and what the target cannot take.
 
+#include <graft/rules/attention/keys.hpp>
 #include <graft/rules/lower/empty_guard.hpp>
 #include <graft/rules/lower/gqa_rotary.hpp>
-#include <graft/rules/attention/keys.hpp>
 
 namespace graft::rules::detail::attention {
 
@@ -74,7 +74,14 @@ inline Value emit_gqa(Sdpa a, const Keys& keys, Builder& b) {
 
   Value query = merge_heads(a.query, a.heads, a.queries, a, b);
   const Values fresh_entries = keys.merged(a, b);
-  NamedInputs inputs{{"query", query}, {"key", fresh_entries[0]}, {"value", fresh_entries[1]}, {"past_key", keys.key.past}, {"past_value", keys.value.past}, {"seqlens_k", last}, {"total_sequence_length", longest}, {"attention_bias", full_bias(a, b)}};
+  NamedInputs inputs{{"query", query},
+                     {"key", fresh_entries[0]},
+                     {"value", fresh_entries[1]},
+                     {"past_key", keys.key.past},
+                     {"past_value", keys.value.past},
+                     {"seqlens_k", last},
+                     {"total_sequence_length", longest},
+                     {"attention_bias", full_bias(a, b)}};
   if (has_chunk_lengths) {
     Value fresh = uneven ? count_real_tokens(a, total - a.queries, b) : b.cast(b.sizes({a.queries}), int32);
     inputs["query_seqlens"] = b.expand(fresh, {a.batch});

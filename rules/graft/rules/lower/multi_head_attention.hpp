@@ -25,7 +25,12 @@ inline Value as_multi_head_attention(Sdpa& a, Builder& b) {
   const EmptyGuard guard(a, a.bias || keys.is_cached() ? Kernel::Plain : Kernel::Tiled, b);
   const Values kv = same_sizes && keys.are_held_by_head() ? keys.by_head(a, b) : keys.merged(a, b);
   const Values in = guard.widened({folding.query(b), kv[0], kv[1], folding.bias(b)}, b);
-  const NamedInputs inputs{{"query", in[0]}, {"key", in[1]}, {"value", in[2]}, {"attention_bias", in[3]}, {"past_key", keys.key.past}, {"past_value", keys.value.past}};
+  const NamedInputs inputs{{"query", in[0]},
+                           {"key", in[1]},
+                           {"value", in[2]},
+                           {"attention_bias", in[3]},
+                           {"past_key", keys.key.past},
+                           {"past_value", keys.value.past}};
   Value result = keys.emit("com.microsoft::MultiHeadAttention", inputs, 1, attributes, a, b);
   return folding.unfolded(guard.narrowed(result, folding.result_shape(), b), b);
 }

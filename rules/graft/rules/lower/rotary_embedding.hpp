@@ -7,7 +7,8 @@ namespace graft::rules::detail::rotary {
 
 /// Both operators take `[batch, length, heads · size]`, so the views around them cancel against those of attention.
 /// `tokens` stands for the first two axes.
-inline Value write(const char* op, const Rotation& r, const Shape& tokens, const char* input, NamedInputs tables, Builder& b) {
+inline Value write(const char* op, const Rotation& r, const Shape& tokens, const char* input, NamedInputs tables,
+                   Builder& b) {
   const Shape split = r.x->shape();
   const int64_t heads = split[2].constant().value_or(0);
   const Ints layout = heads > 0 ? all_axes(3) : Ints{0, 2, 1, 3};
@@ -46,8 +47,9 @@ inline Value as_onnx_runtime_rotary(const Rotation& r, Builder& b) {
   Value positions = rows == 1 || is_one_sequence ? b.sizes({0}) : b.range(0, rows * length, {rows, length});
   Value cos = table_of(r.cos, r, rows, {rows * length}, b);
   Value sin = table_of(r.sin, r, rows, {rows * length}, b);
-  return write("com.microsoft::RotaryEmbedding", r, is_one_sequence ? Shape{1, rows * length} : Shape{r.x->dim(0), length},
-               "input", {{"position_ids", positions}, {"cos_cache", cos}, {"sin_cache", sin}}, b);
+  return write("com.microsoft::RotaryEmbedding", r,
+               is_one_sequence ? Shape{1, rows * length} : Shape{r.x->dim(0), length}, "input",
+               {{"position_ids", positions}, {"cos_cache", cos}, {"sin_cache", sin}}, b);
 }
 
 }  // namespace graft::rules::detail::rotary

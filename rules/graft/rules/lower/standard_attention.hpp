@@ -52,7 +52,12 @@ inline Value as_standard_attention(Sdpa& a, Builder& b) {
   in.append(by_head ? keys.by_head(a, b) : keys.merged(a, b));
   in.push_back(full_bias(adjusted, b));
   in = guard.widened(in, b);
-  const NamedInputs inputs{{"Q", in[0]}, {"K", in[1]}, {"V", in[2]}, {"attn_mask", in[3]}, {"past_key", keys.key.past}, {"past_value", keys.value.past}};
+  const NamedInputs inputs{{"Q", in[0]},
+                           {"K", in[1]},
+                           {"V", in[2]},
+                           {"attn_mask", in[3]},
+                           {"past_key", keys.key.past},
+                           {"past_value", keys.value.past}};
   if (!by_head) attributes.append({{"q_num_heads", a.heads}, {"kv_num_heads", keys.heads}});
   Value result = keys.emit("Attention", inputs, 1, attributes, a, b);
   const Dim width = a.value->dim(3) * a.heads;

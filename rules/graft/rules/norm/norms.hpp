@@ -94,7 +94,8 @@ struct LayerNorm : Rule<"layer-norm", detail::norms::Layer> {
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     using namespace detail::norms;
-    const auto lowering = choose_lowering<LayerNormalization>(b.target(), {{"LayerNormalization-17", {"LayerNormalization", as_standard_layer_norm}}});
+    const auto lowering = choose_lowering<LayerNormalization>(
+        b.target(), {{"LayerNormalization-17", {"LayerNormalization", as_standard_layer_norm}}});
     return fuse(m.captures(), epsilon_of(m.captures()), lowering, b);
   }
 };
@@ -111,8 +112,9 @@ struct RmsNorm : Rule<"rms-norm", detail::norms::Rms> {
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     using namespace detail::norms;
     Node root = m.root()->producer();
-    const auto lowering = choose_lowering<RmsNormalization>(b.target(), {{"RMSNormalization-23", {"RMSNormalization", as_standard_rms_norm}},
-        {"SimplifiedLayerNormalization", {"SimplifiedLayerNormalization", as_simplified_layer_norm}}});
+    const auto lowering = choose_lowering<RmsNormalization>(
+        b.target(), {{"RMSNormalization-23", {"RMSNormalization", as_standard_rms_norm}},
+                     {"SimplifiedLayerNormalization", {"SimplifiedLayerNormalization", as_simplified_layer_norm}}});
     const bool fused = root->is("RMSNormalization");
     if (root->is(lowering.op) || (fused && !are_per_lane(m.captures()))) Builder::decline();
     const double epsilon = fused ? required_attribute(root, "epsilon").as_float() : epsilon_of(m.captures());

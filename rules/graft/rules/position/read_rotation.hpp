@@ -161,10 +161,12 @@ inline Ints by_token(Rotation& r, Builder& b) {
 struct RotaryPattern : Either<detail::rotary::Spelled, Op<"RotaryEmbedding", Rest<>>> {};
 
 /// Proves that the match is a rotation, and returns what replaces it if `write` computes that.
-inline Value replace_rotation(const Match<RotaryPattern>& m, const std::function<Value(Rotation&, Builder&)>& write, Builder& b) {
+inline Value replace_rotation(const Match<RotaryPattern>& m, const std::function<Value(Rotation&, Builder&)>& write,
+                              Builder& b) {
   using namespace detail::rotary;
   Node root = m.root()->producer();
-  Rotation rotation = root->is("RotaryEmbedding") ? read_standard(root, b) : read_spelled(Match<Spelled>(m.captures()), b);
+  Rotation rotation =
+      root->is("RotaryEmbedding") ? read_standard(root, b) : read_spelled(Match<Spelled>(m.captures()), b);
   rotation.result = m.root();
   const Ints order = by_token(rotation, b);
   return b.reshape(b.transpose(write(rotation, b), order), m.root()->shape());

@@ -16,8 +16,9 @@ struct Rotary : Rule<"rotary", RotaryPattern> {
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     using namespace detail::rotary;
-    const auto lowering = choose_lowering<Rotation>(b.target(), {{"RotaryEmbedding-23", {"RotaryEmbedding", as_standard_rotary}},
-        {"RotaryEmbedding", {"com.microsoft::RotaryEmbedding", as_onnx_runtime_rotary}}});
+    const auto lowering = choose_lowering<Rotation>(
+        b.target(), {{"RotaryEmbedding-23", {"RotaryEmbedding", as_standard_rotary}},
+                     {"RotaryEmbedding", {"com.microsoft::RotaryEmbedding", as_onnx_runtime_rotary}}});
     if (m.root()->producer()->is(lowering.op)) Builder::decline();
     return replace_rotation(m, lowering.write, b);
   }

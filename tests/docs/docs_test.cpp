@@ -1,5 +1,5 @@
 // The code that the docs show. The last test checks that each of their C++ blocks stands here, in an example or in
-// a test of graft/io or graft/testing.
+// a test of graft/io, graft/schema or graft/testing.
 
 #include <graft/graft.hpp>
 #include <graft/io/text.hpp>
@@ -112,7 +112,7 @@ TEST_CASE("the docs' suggested pattern is what explain prints, and matches") {
   const std::string source = suggest_pattern(model, rules::all(), "model.down_blocks.*.resnets.*.norm1");
   const std::string preamble = "#include <graft/core.hpp>\n\nusing namespace graft;\n\n";
   REQUIRE(source.starts_with(preamble));
-  CHECK_THAT(without_spaces(read_file(GRAFT_SOURCE_DIR "/tests/docs_test.cpp")),
+  CHECK_THAT(without_spaces(read_file(GRAFT_SOURCE_DIR "/tests/docs/docs_test.cpp")),
              ContainsSubstring(without_spaces(source.substr(preamble.size()))));
   optimize(model, rules::all());
   CHECK(find_all<Norm1Pattern>(model).size() == count_ops(model, "InstanceNormalization"));
@@ -125,7 +125,9 @@ TEST_CASE("the docs' first reason is found") {
 
 TEST_CASE("the docs' catalogue is the one that the rules give") {
   INFO("paste in the output of `onnx-graft rules --markdown`");
-  CHECK_THAT(read_file(GRAFT_SOURCE_DIR "/docs/catalogue.md"), ContainsSubstring(catalogue_markdown(rules::all())));
+  RuleSet listed = rules::all();
+  listed.append(cleanup::all());
+  CHECK_THAT(read_file(GRAFT_SOURCE_DIR "/docs/catalogue.md"), ContainsSubstring(catalogue_markdown(listed)));
 }
 
 TEST_CASE("double-neg fires") {
@@ -186,8 +188,8 @@ TEST_CASE("the docs' adapter is merged") {
 
 TEST_CASE("each C++ block of the docs is compiled") {
   const std::filesystem::path root = GRAFT_SOURCE_DIR;
-  std::string compiled = read_file(root / "tests/docs_test.cpp");
-  for (const char* folder : {"examples", "tests/io", "tests/testing"}) {
+  std::string compiled = read_file(root / "tests/docs/docs_test.cpp");
+  for (const char* folder : {"examples", "tests/io", "tests/testing", "tests/schema"}) {
     for (const auto& source : std::filesystem::directory_iterator(root / folder)) compiled += read_file(source);
   }
   compiled = without_spaces(compiled);
