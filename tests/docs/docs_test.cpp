@@ -1,5 +1,5 @@
 // The code that the docs show. The last test checks that each of their C++ blocks stands here, in an example or in
-// a test of graft/io, graft/schema or graft/testing.
+// a test of graft/io or graft/testing.
 
 #include <graft/graft.hpp>
 #include <graft/io/text.hpp>
@@ -51,6 +51,10 @@ std::string describe_attention(const Model& model) {
 struct MaybeBiased : Maybe<Op<"Add", Inner, Const<"bias">>, Op<"MatMul", Var<"x">, Const<"w">>> {};
 
 struct DropDoubleNeg : Rewrite<"double-neg", Op<"Neg", Op<"Neg", Var<"x">>>, Var<"x">> {};
+
+struct SqrtAsPow : Rewrite<"sqrt-as-pow", Op<"Sqrt", Var<"x">>, Op<"Pow", Var<"x">, Scalar<0.5>>> {
+  static constexpr Stage stage = Stage::Lower;
+};
 
 struct TwoLayers : Op<"MatMul", Op<"MatMul", Var<"x">, Shaped<Const<"a">, "I K">>, Shaped<Const<"b">, "K O">> {};
 
@@ -159,6 +163,16 @@ TEST_CASE("the docs' rules keep the answers") {
   CHECK(difference(original, read_file(folder / "out.onnx")) <= float32_tolerance);
 }
 
+TEST_CASE("the docs' late rule does not keep an earlier stage from its norm") {
+  RuleSet rule_list = rule_set<SqrtAsPow>();
+  rule_list.append(rules::all());
+  Model model =
+      model_of(R"((float[B,4] x) => (y) { s = Mul(x, x) m = ReduceMean<axes = [-1]>(s) r = Sqrt(m) n = Div(x, r)
+      y = Sqrt(n) })");
+  optimize(model, rule_list);
+  CHECK(ops_of(model.graph()) == "SimplifiedLayerNormalization Pow");
+}
+
 TEST_CASE("the docs' target gets the form that it adds") {
   Model model = model_of("(float16[B,6] a, float16[6] g) => (y) { s = Add(a, a) y = LayerNormalization(s, g) }");
   CHECK(optimize(model, rules::all(), find_target("ort-cuda")).fired.empty());
@@ -189,7 +203,7 @@ TEST_CASE("the docs' adapter is merged") {
 TEST_CASE("each C++ block of the docs is compiled") {
   const std::filesystem::path root = GRAFT_SOURCE_DIR;
   std::string compiled = read_file(root / "tests/docs/docs_test.cpp");
-  for (const char* folder : {"examples", "tests/io", "tests/testing", "tests/schema"}) {
+  for (const char* folder : {"examples", "tests/io", "tests/testing"}) {
     for (const auto& source : std::filesystem::directory_iterator(root / folder)) compiled += read_file(source);
   }
   compiled = without_spaces(compiled);

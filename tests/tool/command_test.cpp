@@ -206,3 +206,15 @@ TEST_CASE("a damaged file is an Error or a model, never a crash") {
   CHECK(refused > 1000);
   CHECK(refused < 3000);
 }
+
+TEST_CASE("the command counts the clean-up, and skips a rule of it") {
+  const TemporaryFolder folder;
+  write_file(folder / "in.onnx",
+             bytes_of("(float[2] x) => (float[2] y) { a = Identity(x) b = Cast<to = 1>(a) y = Exp(b) }"));
+  const auto summary = [&](const std::string& skipped) {
+    return run_program("onnx-graft", {"optimize", folder / "in.onnx", "-o", folder / "out.onnx", "--skip", skipped})
+        .out;
+  };
+  CHECK_THAT(summary("gelu"), ContainsSubstring("clean-up: drop-identity 1, drop-cast 1\n"));
+  CHECK_THAT(summary("drop-cast"), ContainsSubstring("clean-up: drop-identity 1\n") && ContainsSubstring("3 -> 2"));
+}

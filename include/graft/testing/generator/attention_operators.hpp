@@ -18,7 +18,7 @@ struct AttentionSizes {
   Dim batch;
   Dim queries;
 
-  AttentionSizes(Site& s, const char* heads_name, bool grouped, bool split_heads, bool one_row = false)
+  AttentionSizes(NodeSite& s, const char* heads_name, bool grouped, bool split_heads, bool one_row = false)
       : split(split_heads) {
     key_heads = s.random.between(1, 3);
     heads = key_heads * (grouped ? s.random.between(1, 2) : 1);
@@ -42,7 +42,7 @@ struct AttentionSizes {
   }
 
   /// Generates the key and value, inputs 1 and 2. Returns their length, which is the query's unless `any_length`.
-  Dim make_keys(Site& s, bool any_length) const {
+  Dim make_keys(NodeSite& s, bool any_length) const {
     const Wish wish{shape(key_heads, any_length && s.random.chance(0.3) ? s.draft.length() : queries), s.type};
     Value key = s.input(1, wish, [&](Value x) {
       return x->type() == s.type && x->shape() == shape(key_heads, any_length ? x->dim(-2) : queries);
@@ -51,7 +51,7 @@ struct AttentionSizes {
   }
 
   /// Generates the past key and value, inputs `first` and `first + 1`. Returns their sequence length.
-  Dim make_past(Site& s, size_t first) const {
+  Dim make_past(NodeSite& s, size_t first) const {
     const Wish wish{.shape = {batch, key_heads, s.draft.length(), size}, .type = s.type, .constant = 0};
     s.exact(first, wish);
     s.exact(first + 1, wish);
@@ -59,21 +59,21 @@ struct AttentionSizes {
     return wish.shape[2];
   }
 
-  Wish bias(Site& s, const Dim& keys, bool per_head) const {
+  Wish bias(NodeSite& s, const Dim& keys, bool per_head) const {
     const Dim rows = s.random.chance(0.5) ? batch : 1;
     return {{rows, per_head && s.random.chance(0.5) ? heads : 1, queries, keys}, s.type};
   }
 };
 
 /// A random mask. Runtimes differ on a fully masked row, so the first key is always visible.
-inline Value key_mask(Site& s, const Shape& shape, ElementType type) {
+inline Value key_mask(NodeSite& s, const Shape& shape, ElementType type) {
   const auto sizes = shape | ranges::views::transform(number_of) | ranges::to<Ints>();
   Ints shown(count_elements(sizes).value_or(0));
   for (int64_t index = 0; int64_t& entry : shown) entry = index++ % sizes.back() == 0 || s.random.chance(0.6) ? 1 : 0;
   return s.draft.constant(Tensor::of(type, sizes, shown));
 }
 
-inline void make_attention(Site& s) {
+inline void make_attention(NodeSite& s) {
   const AttentionSizes a(s, "q_num_heads", true, !s.fixed("q_num_heads") && s.random.chance(0.5));
   if (!a.split) s.set({"kv_num_heads", a.key_heads});
   Dim keys = a.make_keys(s, true);
@@ -84,7 +84,7 @@ inline void make_attention(Site& s) {
   s.exact(3, s.random.chance(0.5) ? bias : Wish::like(key_mask(s, bias.shape, ElementType::Bool)));
 }
 
-inline void make_multi_head_attention(Site& s) {
+inline void make_multi_head_attention(NodeSite& s) {
   const AttentionSizes a(s, "num_heads", false, false);
   Dim keys = a.make_keys(s, true);
   if (keys == a.queries) s.set_flag("unidirectional", 0.3);
@@ -94,7 +94,7 @@ inline void make_multi_head_attention(Site& s) {
   if (s.has(5, 0.3)) s.exact(5, a.bias(s, keys, true));
 }
 
-inline void make_group_query_attention(Site& s) {
+inline void make_group_query_attention(NodeSite& s) {
   const bool cached = s.has(3);
   // With a past, the operator accepts several new tokens only for a batch of 1.
   const AttentionSizes a(s, "num_heads", true, false, cached);
@@ -110,7 +110,7 @@ inline void make_group_query_attention(Site& s) {
   if (s.random.chance(0.2)) s.set({"local_window_size", 2});
 }
 
-inline void make_rotary(Site& s) {
+inline void make_rotary(NodeSite& s) {
   constexpr int64_t rows = 12;
   const bool standard = s.op == "RotaryEmbedding";
   const AttentionSizes a(s, "num_heads", false, s.random.chance(0.5));

@@ -5,19 +5,19 @@
 
 namespace graft::detail {
 
-inline void make_unary(Site& s) {
+inline void make_unary(NodeSite& s) {
   if (s.has(0, 1)) s.lead(s.wish.shape);
 }
 
 /// The input is usually positive, so that the outputs are comparable; the other cases catch a rule that is wrong
 /// outside the operator's domain.
-inline void make_positive_unary(Site& s) {
+inline void make_positive_unary(NodeSite& s) {
   s.lead(0, {.shape = s.wish.shape, .type = s.type, .positive = s.random.chance(0.9)});
 }
 
-inline void make_float_test(Site& s) { s.lead(0, {s.wish.shape}); }
+inline void make_float_test(NodeSite& s) { s.lead(0, {s.wish.shape}); }
 
-inline void make_cast(Site& s) {
+inline void make_cast(NodeSite& s) {
   using enum ElementType;
   ElementType from = s.wish.type == Float32 ? Float16 : Float32;
   if (s.freedom(0) == Grower::Freedom::Free && s.random.chance(0.2))
@@ -28,7 +28,7 @@ inline void make_cast(Site& s) {
 }
 
 /// Adjusts the wish for an operand that needs special values, such as a divisor or an exponent.
-inline Wish operand_wish(Site& s, size_t index, Wish wish) {
+inline Wish operand_wish(NodeSite& s, size_t index, Wish wish) {
   wish.positive = (s.op == "Div" || s.op == "Mod") ? index == 1 : s.op == "Pow" && index == 0 && s.random.chance(0.5);
   if (s.op == "Pow" && index == 1) wish.ready = s.draft.scalar(wish.type, s.random.pick<double>({2, 3, 0.5}));
   if (s.op == "Where" && wish.stretch > 0 && is_float(wish.type) && s.random.chance(0.6))  // a mask's fill value
@@ -37,7 +37,7 @@ inline Wish operand_wish(Site& s, size_t index, Wish wish) {
 }
 
 /// Makes inputs [first, last) so that they broadcast, and returns the shape of the result.
-inline Shape make_operands(Site& s, size_t first, size_t last) {
+inline Shape make_operands(NodeSite& s, size_t first, size_t last) {
   List<size_t> order;
   for (size_t index = first; index < last; ++index) {
     auto place = order.begin();
@@ -59,45 +59,45 @@ inline Shape make_operands(Site& s, size_t first, size_t last) {
   return shape;
 }
 
-inline void make_binary(Site& s) {
+inline void make_binary(NodeSite& s) {
   make_operands(s, 0, 2);
   if (s.op == "Mod" && is_float(s.type)) s.set({"fmod", 1});
 }
 
-inline void make_variadic(Site& s) { make_operands(s, 0, s.count_inputs()); }
+inline void make_variadic(NodeSite& s) { make_operands(s, 0, s.count_inputs()); }
 
-inline void make_logical(Site& s) {
+inline void make_logical(NodeSite& s) {
   s.type = ElementType::Bool;
   make_operands(s, 0, s.op == "Not" ? 1 : 2);
 }
 
-inline void make_bitwise(Site& s) {
+inline void make_bitwise(NodeSite& s) {
   s.type = ElementType::Int32;
   make_operands(s, 0, s.op == "BitwiseNot" ? 1 : 2);
 }
 
-inline void make_comparison(Site& s) {
+inline void make_comparison(NodeSite& s) {
   s.type = ElementType::Float32;
   make_operands(s, 0, 2);
 }
 
-inline void make_where(Site& s) {
+inline void make_where(NodeSite& s) {
   const Shape shape = make_operands(s, 1, 3);
   s.within(0, {.shape = shape, .type = ElementType::Bool, .stretch = shape.size(), .constant = 0.3});
 }
 
-inline void make_prelu(Site& s) {
+inline void make_prelu(NodeSite& s) {
   const Shape shape = s.lead(s.wish.shape)->shape();
   s.within(1, {.shape = shape, .type = s.type, .stretch = shape.size(), .constant = 0.9});
 }
 
-inline void make_clip(Site& s) {
+inline void make_clip(NodeSite& s) {
   s.lead(s.wish.shape);
   if (!s.fixed("min") && s.has(1)) s.given(1, s.draft.scalar(s.type, -s.random.real(0.2, 1)));
   if (!s.fixed("max") && s.has(2)) s.given(2, s.draft.scalar(s.type, s.random.real(0.2, 1)));
 }
 
-inline void make_biased_activation(Site& s) {
+inline void make_biased_activation(NodeSite& s) {
   Value x = s.lead(s.wish.shape, 1);
   if (s.has(1, s.op.ends_with("BiasGelu") ? 1 : 0.5)) s.weight(1, {x->dim(-1)});
 }

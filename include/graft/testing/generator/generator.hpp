@@ -178,7 +178,7 @@ class Generator final : Grower {
   Node make_node(const Term& term, const Wish& wish, const Loop* loop) {
     const size_t definitions = definitions_.size();
     note_definitions(term, loop);
-    Site site(term, wish, loop, *this, draft_);
+    NodeSite site(term, wish, loop, *this, draft_);
     find_generator(term.name)(site);
     Node node = site.finish();
     definitions_.truncate(definitions);

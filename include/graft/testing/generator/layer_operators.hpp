@@ -10,7 +10,7 @@ inline double spread_for(const Dim& terms) {
   return std::sqrt(3.0 / static_cast<double>(terms.constant().value_or(4)));
 }
 
-inline void make_mat_mul(Site& s) {
+inline void make_mat_mul(NodeSite& s) {
   const Shape result = s.draft.with_rank(s.wish.shape, std::max<size_t>(s.wish.shape.size(), 2));
   const bool batched = result.size() > 2 && s.random.chance(s.freedom(1) == Grower::Freedom::Computed ? 0.8 : 0.6);
   const Dim inner = batched && s.random.chance(0.5) ? s.draft.length() : s.draft.size();
@@ -27,7 +27,7 @@ inline void make_mat_mul(Site& s) {
   });
 }
 
-inline void make_gemm(Site& s) {
+inline void make_gemm(NodeSite& s) {
   const Shape result = s.draft.with_rank(s.wish.shape, std::max<size_t>(s.wish.shape.size(), 2));
   const bool flip_a = s.set_flag("transA", 0.15) != 0;
   const bool flip_b = s.set_flag("transB", 0.5) != 0;
@@ -45,7 +45,7 @@ inline void make_gemm(Site& s) {
 }
 
 /// The pattern must give the equation.
-inline void make_einsum(Site& s) {
+inline void make_einsum(NodeSite& s) {
   if (!s.fixed("equation")) throw Error("an Einsum needs its equation as an Attr");
   const std::string equation = s.fixed("equation")->as_string();
   Map<std::string, Dim> sizes;
@@ -60,7 +60,7 @@ inline void make_einsum(Site& s) {
 }
 
 /// The input of a convolution or pooling, `[batch, channels, spatial axes]`.
-inline Value lead_image(Site& s, const Dim& channels) {
+inline Value lead_image(NodeSite& s, const Dim& channels) {
   size_t rank = std::clamp<size_t>(s.wish.shape.size(), 3, 4);
   for (const char* name : {"kernel_shape", "strides", "dilations", "pads"}) {
     if (const Attribute* own = s.fixed(name)) rank = 2 + own->ints.size() / (own->name == "pads" ? 2 : 1);
@@ -71,7 +71,7 @@ inline Value lead_image(Site& s, const Dim& channels) {
 }
 
 /// Sets the window attributes, and returns the kernel's shape. The padding is usually "same" padding.
-inline Ints set_window(Site& s, size_t spatial) {
+inline Ints set_window(NodeSite& s, size_t spatial) {
   Ints kernel(spatial);
   for (int64_t& size : kernel) size = s.random.between(1, 3);
   kernel = s.set({"kernel_shape", kernel}).ints;
@@ -85,7 +85,7 @@ inline Ints set_window(Site& s, size_t spatial) {
   return kernel;
 }
 
-inline void make_conv(Site& s) {
+inline void make_conv(NodeSite& s) {
   const int64_t groups = s.set({"group", s.random.chance(0.25) ? 2 : 1}).as_int();
   const int64_t wished = s.wish.shape.size() > 2 ? s.wish.shape[1].constant().value_or(0) : 0;
   const int64_t maps = wished > 0 && wished % groups == 0 ? wished : groups * s.draft.size();
@@ -100,13 +100,13 @@ inline void make_conv(Site& s) {
   if (s.has(2)) s.weight(2, {maps});
 }
 
-inline void make_pool(Site& s) {
+inline void make_pool(NodeSite& s) {
   Value x = lead_image(s, s.wish.shape.size() > 2 ? s.wish.shape[1] : s.draft.size());
   if (!s.op.starts_with("Global")) set_window(s, x->rank() - 2);
 }
 
 /// Softmax, CumSum and other operators that work along one axis.
-inline void make_along_axis(Site& s) {
+inline void make_along_axis(NodeSite& s) {
   const int64_t axis = some_axis(s, s.lead(shape_for_axes(s), 1)->rank());
   if (s.op == "CumSum") {
     s.given(1, s.draft.scalar(ElementType::Int64, static_cast<double>(axis)));
@@ -115,7 +115,7 @@ inline void make_along_axis(Site& s) {
   }
 }
 
-inline void make_reduce(Site& s) {
+inline void make_reduce(NodeSite& s) {
   const bool index = s.op.starts_with("Arg");
   const char* name = index ? "axis" : "axes";
   Shape shape = shape_for_axes(s);
@@ -126,7 +126,7 @@ inline void make_reduce(Site& s) {
   s.set(index ? Attribute(name, axis) : Attribute(name, Ints{axis}));
 }
 
-inline void make_channel_norm(Site& s) {
+inline void make_channel_norm(NodeSite& s) {
   const size_t least_rank = s.op == "BatchNormalization" ? 2 : 3;
   Value x = s.lead(s.draft.with_rank(s.wish.shape, std::max(s.wish.shape.size(), least_rank)), least_rank);
   const int64_t channels = number_of(x->dim(1));
@@ -137,7 +137,7 @@ inline void make_channel_norm(Site& s) {
   s.set({"num_groups", channels % 2 == 0 ? 2 : 1});
 }
 
-inline void make_layer_norm(Site& s) {
+inline void make_layer_norm(NodeSite& s) {
   Value x = s.lead(shape_for_axes(s), 1);
   const int64_t axis = s.set({"axis", s.random.chance(0.8) ? -1 : some_axis(s, x->rank())}).as_int();
   const Shape lanes = sub_shape(x->shape(), normal_axis(axis, x->rank()));
@@ -147,7 +147,7 @@ inline void make_layer_norm(Site& s) {
   if (s.op == "SimplifiedLayerNormalization") s.set({"epsilon", 1e-5});
 }
 
-inline void make_skip_norm(Site& s) {
+inline void make_skip_norm(NodeSite& s) {
   Value x = s.lead(s.draft.with_rank(s.wish.shape, 3), 2, 3);
   s.exact(1, {x->shape(), s.type});
   const size_t inputs = s.op.ends_with("SkipLayerNormalization") ? 5 : 4;

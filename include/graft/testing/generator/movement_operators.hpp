@@ -8,13 +8,13 @@
 namespace graft::detail {
 
 /// A random axis, biased towards the last, as in real models.
-inline int64_t some_axis(Site& s, size_t rank) {
+inline int64_t some_axis(NodeSite& s, size_t rank) {
   if (rank == 0) throw Error("a scalar has no axis for {}", s.op);
   return s.random.chance(0.4) ? -1 : static_cast<int64_t>(s.random.below(rank));
 }
 
 /// The requested shape, with its rank raised so that the axes which the pattern fixes exist.
-inline Shape shape_for_axes(Site& s) {
+inline Shape shape_for_axes(NodeSite& s) {
   size_t rank = std::max<size_t>(s.wish.shape.size(), 1);
   for (const char* name : {"axis", "axes"}) {
     for (const int64_t axis : s.fixed(name) ? s.fixed(name)->ints : Ints{})
@@ -45,19 +45,19 @@ inline Shape regrouped(Shape shape, Random& random) {
   return form < 9 ? joined({1}, shape) : random.shuffled(shape);
 }
 
-inline void make_reshape(Site& s) {
+inline void make_reshape(NodeSite& s) {
   Value x = s.lead(regrouped(s.wish.shape, s.random));
   const bool as_wished = product(x->shape()) == product(s.wish.shape);
   if (!s.fixed("shape"))
     s.given(1, s.draft.reshape_sizes(x, as_wished ? s.wish.shape : regrouped(x->shape(), s.random)));
 }
 
-inline void make_flatten(Site& s) {
+inline void make_flatten(NodeSite& s) {
   Value x = s.lead(s.fixed("axis") ? shape_for_axes(s) : regrouped(s.wish.shape, s.random), 1);
   s.set({"axis", s.random.chance(0.7) ? x->rank() - 1 : s.random.below(x->rank() + 1)});
 }
 
-inline void make_squeeze(Site& s) {
+inline void make_squeeze(NodeSite& s) {
   Shape shape = s.wish.shape;
   const Ints own =
       s.fixed("axes") ? s.fixed("axes")->ints : Ints{s.random.chance(0.6) ? 0 : s.random.between(0, std::ssize(shape))};
@@ -72,7 +72,7 @@ inline void make_squeeze(Site& s) {
   }
 }
 
-inline void make_unsqueeze(Site& s) {
+inline void make_unsqueeze(NodeSite& s) {
   Shape shape = s.wish.shape;
   auto axis = ranges::find(shape, Dim(1)) - shape.begin();
   if (axis < std::ssize(shape)) {
@@ -83,7 +83,7 @@ inline void make_unsqueeze(Site& s) {
   s.set({"axes", Ints{std::min(axis, std::ssize(s.lead(shape)->shape()))}});
 }
 
-inline void make_transpose(Site& s) {
+inline void make_transpose(NodeSite& s) {
   const auto propose = [&](size_t rank) {
     Ints order = all_axes(rank);
     if (rank < 2 || s.random.chance(0.5)) return s.random.shuffled(order);
@@ -100,18 +100,18 @@ inline void make_transpose(Site& s) {
     s.set({"perm", rank == order.size() ? order : propose(rank)});
 }
 
-inline void make_expand(Site& s) {
+inline void make_expand(NodeSite& s) {
   Value x = s.lead(s.draft.narrowed({.shape = s.wish.shape, .stretch = s.wish.shape.size()}).shape);
   s.given(1, s.draft.sizes(broadcasts_with(x->shape(), s.wish.shape) ? s.wish.shape : joined({2}, x->shape())));
 }
 
-inline void make_tile(Site& s) {
+inline void make_tile(NodeSite& s) {
   Ints repeats(s.lead(s.wish.shape, 1)->rank(), 1);
   repeats[s.random.below(repeats.size())] = s.random.between(2, 3);
   s.given(1, s.draft.constant(Tensor::of(repeats)));
 }
 
-inline void make_concat(Site& s) {
+inline void make_concat(NodeSite& s) {
   Shape shape = shape_for_axes(s);
   const int64_t written = s.set({"axis", some_axis(s, shape.size())}).as_int();
   const size_t count = s.count_inputs();
@@ -132,7 +132,7 @@ inline void make_concat(Site& s) {
 }
 
 /// Generates the first input, `times` as long as requested along one axis, and returns it with that axis.
-inline std::pair<Value, int64_t> lead_longer(Site& s, int64_t times, const char* attribute) {
+inline std::pair<Value, int64_t> lead_longer(NodeSite& s, int64_t times, const char* attribute) {
   Shape shape = shape_for_axes(s);
   const int64_t axis = s.fixed(attribute) ? s.fixed(attribute)->ints.at(0) : some_axis(s, shape.size());
   Dim& size = shape[normal_axis(axis, shape.size())];
@@ -140,7 +140,7 @@ inline std::pair<Value, int64_t> lead_longer(Site& s, int64_t times, const char*
   return {s.lead(shape, 1), axis};
 }
 
-inline void make_split(Site& s) {
+inline void make_split(NodeSite& s) {
   s.outputs = std::max(s.outputs, static_cast<size_t>(s.random.between(2, 3)));
   const auto parts = static_cast<int64_t>(s.outputs);
   const auto [x, axis] = lead_longer(s, parts, "axis");
@@ -156,7 +156,7 @@ inline void make_split(Site& s) {
   }
 }
 
-inline void make_slice(Site& s) {
+inline void make_slice(NodeSite& s) {
   const auto [x, axis] = lead_longer(s, 2, "axes");
   const int64_t half = (number_of(x->dim(axis)) + 1) / 2;
   const bool strided = s.has(4, 0.3);
@@ -168,7 +168,7 @@ inline void make_slice(Site& s) {
   if (strided) s.given(4, s.draft.constant(Tensor::of(Ints{2})));
 }
 
-inline void make_gather(Site& s) {
+inline void make_gather(NodeSite& s) {
   const auto [x, axis] = lead_longer(s, 1, "axis");
   s.set({"axis", axis});
   const int64_t size = number_of(x->dim(axis));
@@ -178,7 +178,7 @@ inline void make_gather(Site& s) {
   s.given(1, s.draft.constant(single ? Tensor::of(indices).reshaped({}) : Tensor::of(indices)));
 }
 
-inline void make_pad(Site& s) {
+inline void make_pad(NodeSite& s) {
   const size_t rank = s.fixed("pads") ? s.fixed("pads")->ints.size() / 2 : s.wish.shape.size();
   Value x = s.lead(s.draft.with_rank(s.wish.shape, rank));
   Ints pads(2 * x->rank());
@@ -190,6 +190,6 @@ inline void make_pad(Site& s) {
     s.given(2, s.draft.scalar(s.type, s.random.chance(0.5) ? 0 : s.draft.factor(false)));
 }
 
-inline void make_shape(Site& s) { s.lead(0, {s.draft.with_rank({}, static_cast<size_t>(s.random.between(2, 4)))}); }
+inline void make_shape(NodeSite& s) { s.lead(0, {s.draft.with_rank({}, static_cast<size_t>(s.random.between(2, 4)))}); }
 
 }  // namespace graft::detail

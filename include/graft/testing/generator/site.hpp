@@ -23,7 +23,7 @@ class Grower {
   virtual Freedom freedom_of(const Term& term) const = 0;
 };
 
-class Site {
+class NodeSite {
  public:
   Draft& draft;
   Random& random;
@@ -33,7 +33,7 @@ class Site {
   ElementType type;
   size_t outputs = 1;
 
-  Site(const Term& term, const Wish& node_wish, const Loop* loop, Grower& grower, Draft& graph)
+  NodeSite(const Term& term, const Wish& node_wish, const Loop* loop, Grower& grower, Draft& graph)
       : draft(graph),
         random(graph.random()),
         wish(node_wish),
@@ -201,6 +201,6 @@ class Site {
 };
 
 /// Makes the inputs and attributes that one kind of operator needs.
-using NodeGenerator = void (*)(Site&);
+using NodeGenerator = void (*)(NodeSite&);
 
 }  // namespace graft::detail
