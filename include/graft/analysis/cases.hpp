@@ -4,11 +4,11 @@
 
 namespace graft {
 
-/// Proof by cases over symbolic integers. A check asks questions as if the integers were numbers, and is run again for
-/// each answer that is possible. So it must ask the same questions whenever it gets the same answers.
+/// Proof by case splitting over symbolic integers. A check tests conditions as if the integers were concrete, and is
+/// replayed for each feasible outcome. So it must be deterministic: the same answers must lead to the same questions.
 class Cases {
  public:
-  /// Whether `check` returns true in every case. An Error, or too many cases, counts as no.
+  /// Whether `check` returns true in every case. An Error, or too many cases, counts as false.
   bool all(const std::function<bool()>& check) {
     constexpr int most_cases = 256;
     answers_ = {};
@@ -30,11 +30,11 @@ class Cases {
     return false;
   }
 
-  /// Any index of an axis with this size.
+  /// A fresh symbolic index into an axis of this size.
   Dim index_below(const Dim& size) {
     Dim index = size == 1 ? 0 : Dim::unknown();
     const Dim room = plain(size) - 1 - index;
-    // Nothing but the bounds of other indices is known, and those cannot make this axis empty.
+    // Skips the feasibility test: only the bounds of other indices are known, and those cannot make this axis empty.
     if (known_.size() == bounds_ && size.at_least(size.is_constant() ? 2 : 0) && !room.is_constant()) {
       known_.push_back(room);
       ++bounds_;
@@ -49,7 +49,7 @@ class Cases {
     return index;
   }
 
-  /// Leaves out the cases in which `dim` is negative.
+  /// Assumes `dim >= 0`: the cases in which it is negative are dropped.
   void assume(const Dim& dim) {
     const Dim condition = plain(dim);
     if (condition.at_least(0) || known_.contains(condition)) return;
@@ -57,7 +57,7 @@ class Cases {
     known_.push_back(condition);
   }
 
-  /// Whether `dim` is 0 or more. Where both can be, the case is split.
+  /// Whether `dim >= 0`. Splits the case if both outcomes are feasible.
   bool not_negative(const Dim& dim) {
     const Dim yes = plain(dim);
     if (yes.is_constant() || yes.at_least(0)) return yes.at_least(0);
@@ -75,7 +75,7 @@ class Cases {
   }
   bool equal(const Dim& a, const Dim& b) { return not_negative(a - b) && not_negative(b - a); }
 
-  /// Whether `dim` is 0 or more throughout this case.
+  /// Whether `dim >= 0` throughout this case. It never splits the case.
   bool proves(const Dim& dim) { return dim.at_least(0) || known_.contains(dim) || !allows(-1 - plain(dim)); }
   bool proves_equal(const Dim& a, const Dim& b) { return proves(a - b) && proves(b - a); }
 
@@ -99,9 +99,9 @@ class Cases {
     return std::nullopt;
   }
 
-  /// What makes this case: none of these is negative.
+  /// The path condition of this case: each of these is >= 0.
   const Shape& conditions() const { return known_; }
-  /// Differs from case to case.
+  /// Identifies the current case.
   size_t serial() const { return serial_; }
 
  private:
@@ -115,14 +115,14 @@ class Cases {
     return possible;
   }
 
-  /// The same, but answered from the earlier run while this one repeats it.
+  /// `can_be`, but a replay reuses the recorded answer.
   bool allows(const Dim& condition) {
     if (condition.is_constant()) return condition.at_least(0);
     if (next_ == answers_.size()) answers_.push_back(can_be(condition) ? Answer::Yes : Answer::No);
     return answers_[next_++] == Answer::Yes;
   }
 
-  /// With each term that selects an operand, such as a minimum, replaced by the operand that it is in this case.
+  /// Replaces each atom that selects an operand, such as a minimum, by the operand that it selects in this case.
   Dim plain(const Dim& dim) {
     using Kind = detail::Atom::Kind;
     if (dim.is_constant()) return dim;

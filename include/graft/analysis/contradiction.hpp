@@ -1,5 +1,5 @@
 #pragma once
-// Shapes that prove a node unable to run.
+// Detects input shapes that prove that a node cannot run.
 
 #include <graft/analysis/layout.hpp>
 
@@ -20,7 +20,7 @@ inline bool can_multiply(const Shape& a, const Shape& b) {
          can_broadcast(sub_shape(a, 0, a.size() - 2), sub_shape(b, 0, b.size() - 2));
 }
 
-/// False if the two counts differ by a constant factor.
+/// Whether `from` may be reshaped to `to`: false if their element counts differ by a constant factor.
 inline bool can_hold(const Shape& from, const Shape& to) {
   const Dim before = product(from);
   const Dim after = product(to);
@@ -40,7 +40,7 @@ inline std::string shape_source(Value value) {
   return shape_and_origin(origin) + (steps.empty() ? "" : " through ") + comma_separated(steps);
 }
 
-/// Empty if nothing is provably wrong.
+/// Describes the shape conflict at `node`. Empty if nothing is provably wrong.
 inline std::string contradiction_at(Node node) try {
   Value a = node->input(0);
   Value b = node->input(1);

@@ -1,5 +1,5 @@
 #pragma once
-// Whether a value only rearranges an earlier one, whichever operators do the copying.
+// Proves that a value only rearranges an earlier one, whichever operators do the copying.
 
 #include <graft/analysis/elements.hpp>
 
@@ -12,9 +12,9 @@ struct Rearranged {
   Ints permutation{};
 };
 
-/// If each run of `repeats` entries along `axis` of `x` is one entry of an earlier value: `x` without the repeats.
-/// That value may have the axes in any order that keeps the first in its place. If it has them in their order, its open
-/// sizes may also broadcast to those of `x`.
+/// Recognises a repeat_interleave: if `x` has each entry of an earlier value `repeats` times in a row along `axis`,
+/// returns `x` without the repeats. The earlier value may have the axes in any order that leaves axis 0 first. If they
+/// are in the same order, its dynamic sizes may also broadcast to those of `x`.
 inline std::optional<Rearranged> without_repeats(Value x, size_t axis, int64_t repeats) {
   Shape fewer = x->shape();
   fewer.at(axis) = divide(fewer.at(axis), repeats);
@@ -64,7 +64,7 @@ inline std::optional<Rearranged> without_repeats(Value x, size_t axis, int64_t r
   return is_proven && found.value ? std::optional(found) : std::nullopt;
 }
 
-/// Whether one Slice or Split each cuts `whole` along its last axis into `parts`, in their order.
+/// Whether `parts` are, in order, the pieces of `whole` along its last axis, each cut by a single Slice or Split.
 inline bool is_cut_into(Value whole, const Values& parts) {
   Elements elements;
   return elements.all([&] {

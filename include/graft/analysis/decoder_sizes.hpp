@@ -1,18 +1,19 @@
 #pragma once
-// The sizes of a decoder's inputs when it is called as a generation loop calls it, for a rule's `promised_sizes`.
+// Size constraints that hold when a generation loop calls a decoder, for a rule's `promised_sizes`.
 
 #include <graft/ir/model.hpp>
 #include <graft/ir/size_relations.hpp>
 
 namespace graft {
 
-/// An input of shape `[batch, heads, length, size]`, and the new entries that are appended to it.
+/// A KV cache input of shape `[batch, heads, length, size]`, and the new entries that are appended to it.
 struct CacheStep {
   Value past;
   Value fresh;
 };
 
-/// All pasts have one length, nothing is empty, and no input is broadcast over the batch, the new tokens or the keys.
+/// Promises that all pasts have the same length, that the batch and the new tokens are not empty, and that no input is
+/// broadcast over the batch, the new tokens or the keys.
 inline SizePromises decoder_sizes(const Model& model, const List<CacheStep>& caches) {
   using namespace detail;
   if (caches.empty()) return {};
@@ -47,7 +48,7 @@ inline SizePromises decoder_sizes(const Model& model, const List<CacheStep>& cac
       const Shape pair{known.resolve(a), known.resolve(b)};
       const Dim other = pair[0] == known.resolve(size) ? pair[1] : pair[0];
       const AtomPtr atom = only_atom(other);
-      // One new token may well be broadcast over all keys.
+      // A single new token may legitimately be broadcast over all keys.
       const bool is_own = other == known.resolve(batch) || other == known.resolve(tokens);
       if (pair.contains(known.resolve(size)) && atom && atom->operands.empty() && !is_own) promise(other, size);
     }

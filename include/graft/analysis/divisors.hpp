@@ -4,8 +4,8 @@
 
 namespace graft::detail {
 
-/// The computed float32 input that the node divides by or takes the logarithm of, so that it must not round to 0; or
-/// null.
+/// The non-constant float32 input that the node divides by or takes the logarithm of, and which therefore must not
+/// round to 0. Null if there is none.
 inline Value divisor_of(Node node) {
   const bool inverts = node->is("Pow") && node->input(1)->scalar().value_or(0) < 0;
   if (!node->is("Div") && !node->is("Reciprocal") && !node->is("Log") && !inverts) return nullptr;

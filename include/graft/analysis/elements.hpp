@@ -1,5 +1,5 @@
 #pragma once
-// What a graph computes, found by evaluating one element at a symbolic index, whichever operators spell it.
+// Symbolic evaluation of one element at a symbolic index, to find what a subgraph computes however it is spelled.
 
 #include <graft/analysis/origin.hpp>
 #include <graft/analysis/stored_pattern.hpp>
@@ -8,8 +8,8 @@
 
 namespace graft {
 
-/// A number; or an integer that depends on indices, sizes or inputs; or else whatever is at `place`. In that case
-/// `operands` are those of the arithmetic that makes it, if that is followed.
+/// A number; or a symbolic integer over indices, sizes or inputs; or else the opaque element at `place`. In the last
+/// case `operands` are the operands of the arithmetic that computes it, if the evaluator follows that operator.
 struct Element {
   std::optional<double> number{};
   std::optional<Dim> integer{};
@@ -25,10 +25,10 @@ struct Element {
     if (number && std::abs(*number) < 0x1p31 && *number == std::trunc(*number)) return static_cast<int64_t>(*number);
     return integer;
   }
-  /// The operator that makes it from `operands`; empty without them.
+  /// The operator that computes it from `operands`; empty if there are none.
   std::string_view op() const { return operands.empty() ? std::string_view() : place.value->producer()->op; }
 
-  /// Within one case, equal texts are equal elements.
+  /// A structural key: within one case, elements with equal texts are equal.
   std::string text() const {
     if (number) return fmt::format("{}", *number);
     if (integer) return integer->text();
@@ -39,13 +39,13 @@ struct Element {
   }
 };
 
-/// Evaluates elements within `all`. A bool is always a number: where it could be either, the case is split.
+/// Evaluates elements; use it inside `all`. A bool is always concrete: if it could be either, the case is split.
 class Elements : public Cases {
  public:
-  /// Asked first about each place whose index fits its value. It may stop the evaluation there, or supply what an
-  /// input holds.
+  /// A hook, called first for each place whose index has its value's rank. It may stop the evaluation there, or supply
+  /// an input's contents.
   std::function<std::optional<Element>(const Place&)> given;
-  /// A number this low, plus anything that is not known, counts as that number.
+  /// Numbers at or below this are absorbing: such a number plus an unknown counts as that number.
   double swallowing = -std::numeric_limits<double>::infinity();
 
   Element at(const Place& place) {
@@ -72,8 +72,8 @@ class Elements : public Cases {
     }
   }
 
-  /// Where the element was one node earlier, if that node only moves elements: a view, Slice, Split, Concat, Tile, a
-  /// Gather, or a ScatterND that assigns to a corner.
+  /// The input element that this one is copied from, if its producer only moves data: a view, Slice, Split, Concat,
+  /// Tile, a Gather, or a ScatterND of the form `x[:a, :b] = y`.
   std::optional<Place> source_of(const Place& place) {
     try {
       return origin_of(place).find();
@@ -222,7 +222,7 @@ class Elements : public Cases {
   int visits_ = 0;
 };
 
-/// The number that every element of `value` is, if there is one.
+/// The value of all elements of `value`, if it is provably a splat.
 inline std::optional<double> uniform_number(Value value) {
   if (value->scalar()) return value->scalar();
   Elements elements;

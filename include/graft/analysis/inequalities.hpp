@@ -1,5 +1,5 @@
 #pragma once
-// Whether integer inequalities can hold together, by Fourier-Motzkin elimination. A product of terms is one variable.
+// Feasibility of integer inequalities, by Fourier-Motzkin elimination. Each nonlinear monomial counts as one variable.
 
 #include <graft/ir/dim_math.hpp>
 #include <graft/tensor/tensor.hpp>
@@ -8,7 +8,7 @@ namespace graft::detail {
 
 class Inequalities {
  public:
-  /// False only if it is proven that one of them is negative.
+  /// False only if it is proven that they cannot all be >= 0.
   static bool can_hold(const Shape& not_negative) {
     Inequalities system(not_negative);
     while (!system.contradiction_ && !system.rows_.empty() && system.rows_.size() <= most_rows) system.eliminate();
@@ -17,7 +17,7 @@ class Inequalities {
 
  private:
   static constexpr size_t most_rows = 256;
-  /// A row with a larger number is dropped, which only loses knowledge. Two products of such numbers add up safely.
+  /// A row with a larger number is dropped, which is conservative. Adding two products of these cannot overflow.
   static constexpr int64_t largest_number = INT32_MAX;
 
   struct Variable {
@@ -31,8 +31,7 @@ class Inequalities {
     size_t variable = 0;
     int64_t factor = 0;
   };
-  /// The constant plus the entries [first, end) is not negative. A row names few of the variables, so it lists only
-  /// those, in their order.
+  /// The inequality `constant + entries [first, end) >= 0`. Rows are sparse, with their entries sorted by variable.
   struct Row {
     int64_t constant = 0;
     size_t first = 0;
@@ -41,7 +40,7 @@ class Inequalities {
   };
   struct Bound {
     Row row;
-    int64_t weight = 0;  // the size of its factor for the variable that is eliminated
+    int64_t weight = 0;  // the magnitude of its coefficient for the eliminated variable
   };
 
   explicit Inequalities(const Shape& not_negative) {
@@ -93,7 +92,8 @@ class Inequalities {
     rows_.push_back(row);
   }
 
-  /// Returns whether the row is worth keeping. The variables are integers, so dividing it rounds its constant down.
+  /// Divides the row by the gcd of its coefficients, and returns whether it is worth keeping. The variables are
+  /// integers, so the constant rounds down.
   bool reduce(Row& row) {
     const auto fits = [](int64_t number) { return number <= largest_number && number >= -largest_number; };
     if (!fits(row.constant)) return false;
@@ -139,7 +139,7 @@ class Inequalities {
     rows_.truncate(static_cast<size_t>(kept - rows_.begin()));
   }
 
-  /// A variable that is bounded from one side alone can satisfy all its rows.
+  /// A variable that is bounded on one side only can satisfy all its rows.
   bool can_always_hold(const Row& row) {
     for (const Entry& entry : entries_of(row)) {
       if (variables_[entry.variable].below == 0 || variables_[entry.variable].above == 0) return true;
@@ -174,7 +174,7 @@ class Inequalities {
     }
   }
 
-  /// Each is weighted by the other's factor, so that the variable cancels.
+  /// Adds two rows, each scaled by the other's weight, so that the eliminated variable cancels.
   void add_sum(const Bound& a, const Bound& b) {
     const size_t first = entries_.size();
     for (size_t i = a.row.first, j = b.row.first; i < a.row.end || j < b.row.end;) {

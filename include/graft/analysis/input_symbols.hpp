@@ -5,8 +5,9 @@
 
 namespace graft::detail {
 
-/// The facts of the model's inputs, with a symbol of its own for each open axis. A name proves nothing: exporters give
-/// one name to unrelated axes, and callers broadcast one row over a batch. `relations` learns what was assumed.
+/// The facts of the model's inputs, with a distinct symbol for each dynamic axis. Equal names prove nothing: exporters
+/// give one name to unrelated axes, and callers broadcast one row over a batch. The model's assumptions are added to
+/// `relations`.
 inline List<Facts> input_facts(const Model& model, SizeRelations& relations) {
   const bool trusts_names = model.assumptions.contains(std::string(equal_names));
   Map<std::string, size_t> uses_of_name;

@@ -38,10 +38,10 @@ inline List<Node> readers_of(Value value) {
 
 namespace detail {
 
-/// Chains are followed this far.
+/// The most view nodes that a chain is followed through.
 inline constexpr size_t longest_view = 12;
 
-/// `size` indices that lie `step` elements apart in the source. A step of 0 is a broadcast.
+/// `size` indices with a stride of `step` elements in the source. A stride of 0 is a broadcast.
 struct Run {
   Dim size;
   Dim step;
@@ -49,7 +49,7 @@ struct Run {
   bool operator==(const Run&) const = default;
 };
 
-/// Outermost first. Runs of one are dropped and adjoining ones merged, so equal movements have equal lists.
+/// Runs are listed outermost first. Those of size 1 are dropped and contiguous ones merged, so the list is canonical.
 inline void append_run(List<Run>& runs, const Run& run) {
   if (run.size == 1) return;
   if (!runs.empty() && runs.back().step == run.size * run.step) {
@@ -59,7 +59,7 @@ inline void append_run(List<Run>& runs, const Run& run) {
   }
 }
 
-/// A value as a strided view of a source. An axis that merges several of the source's has several runs.
+/// A value as a strided view of a source. An axis that merges several source axes may have several runs.
 struct Layout {
   Shape shape;
   List<List<Run>> axes;
@@ -138,7 +138,7 @@ struct Layout {
     return true;
   }
 
-  /// Follows one view node whose shapes are known.
+  /// Applies one view node, whose shapes must be known.
   bool follow(Node node) {
     if (!node->is("Transpose"))
       return node->is("Expand") ? expand(node->output()->shape()) : reshape(node->output()->shape());
@@ -151,7 +151,7 @@ struct Layout {
   }
 };
 
-/// `value`, then what it is a view of, and so on, while the shapes are known. It stays within `graph`.
+/// `value`, then the value that it is a view of, and so on, as long as the shapes are known. Stays within `graph`.
 inline Values view_chain(Value value, const Graph* graph) {
   Values chain;
   while (value->has_shape()) {
@@ -171,7 +171,7 @@ inline std::optional<Layout> layout_of(const Values& chain, size_t source) {
   return layout;
 }
 
-/// The farthest value in the chain of views above `value` that is `value` itself, element for element.
+/// Skips views that cancel out: the earliest value in the view chain of `value` that is identical to it.
 inline Value without_idle_views(Value value, const Graph* graph) {
   const Values chain = view_chain(value, graph);
   for (size_t source = chain.size(); source-- > 1;) {

@@ -11,8 +11,8 @@ inline bool is_unread(Node node) {
   return true;
 }
 
-/// Erases the producers of `values` that nothing reads any more, and theirs in turn. Operators outside the standard
-/// may have effects, so only those in `matched` go. Returns what it erased.
+/// Dead code elimination: erases the producers of `values` that have no uses left, transitively. Non-standard operators
+/// may have side effects, so they are erased only if they are in `matched`. Returns the erased nodes.
 inline List<Node> erase_unread(Graph& graph, Values values, const List<Node>& matched = {}) {
   List<Node> erased;
   while (!values.empty()) {

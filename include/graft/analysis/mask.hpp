@@ -1,31 +1,31 @@
 #pragma once
-// What a bias on attention's logits computes.
+// Analyses an additive attention mask: whether it is causal, has a sliding window, or masks padding.
 
 #include <graft/analysis/elements.hpp>
 
 namespace graft {
 
-/// The queries are the last of the keys: of `S` queries and `T` keys, query `i` has position `T - S + i`.
+/// Queries align with the last keys: of `S` queries and `T` keys, query `i` has position `T - S + i`.
 struct MaskMeaning {
   enum class Rest : uint8_t { Nothing, Padding, Other };
 
   /// No query sees a key after its own position.
   bool causal = false;
-  /// Nor more than this many keys, its own included; 0 for no such limit.
+  /// The sliding window: a query sees at most this many keys, its own included. 0 for no limit.
   int64_t window = 0;
-  /// What it does to the keys that those two leave.
+  /// What the bias does to the keys that `causal` and `window` leave visible.
   Rest rest = Rest::Other;
   /// With `Rest::Padding`: the graph input, `[batch, keys or more]`, whose zeros hide a key from every query.
   Value padding = nullptr;
-  /// Whether only its ones show a key, or all but its zeros.
+  /// Whether only a 1 in `padding` makes a key visible, rather than any nonzero value.
   bool only_ones = false;
 };
 
-/// A bias this low leaves a key without weight. To make up for it, a logit would have to be so large that its own
-/// rounding decides the answer.
+/// A bias this low masks a key out. A logit large enough to make up for it would be so large that its own rounding
+/// error decides the result.
 inline double hiding_bias(ElementType logits) { return logits == ElementType::Float16 ? -3e4 : -1e9; }
 
-/// One that hides, and stays finite when a logit is added.
+/// A bias that masks a key out, and stays finite when a logit is added.
 inline double finite_hiding_bias(ElementType logits) { return logits == ElementType::Float16 ? -0x1p15 : -1e30; }
 
 namespace detail {
@@ -34,7 +34,7 @@ inline bool could_be_padding(Value value) {
   return value->is_input() && !value->graph()->parent() && value->has_shape() && value->rank() == 2;
 }
 
-/// At most so many such inputs reach the elements of `bias`. The walk is cut short, since each layer makes one.
+/// An upper bound on how many possible padding inputs `bias` depends on. The search is bounded, as it runs per layer.
 inline size_t most_padding_inputs(Value bias) {
   constexpr size_t most_visits = 256;
   Values reached{bias};
@@ -55,7 +55,7 @@ class MaskReader {
  public:
   MaskReader(Value bias, Shape logits, double hiding) : bias_(bias), logits_(std::move(logits)), hiding_(hiding) {}
 
-  /// Takes a padding input to hold zeros and ones for every key, and what hides a key to outweigh any other bias.
+  /// Assumes that a padding input has a 0 or 1 for every key, and that a masking bias absorbs any bias added to it.
   MaskReader& trust_padding() {
     elements_.swallowing = hiding_;
     elements_.given = [this](const Place& place) { return read(place); };
@@ -90,7 +90,7 @@ class MaskReader {
 
  private:
   enum class Keys : uint8_t { Visible, Own, Ahead, BeyondWindow };
-  /// What the padding input is taken to hold for the key.
+  /// The assumed value of the padding input at the key.
   enum class Token : uint8_t { Any, Zero, One, Larger };
 
   bool hides(const Element& bias) const { return bias.number && *bias.number <= hiding_; }
@@ -131,8 +131,9 @@ class MaskReader {
     return Element::of(token_ == Token::Larger ? larger_ : token_ == Token::One ? 1 : 0);
   }
 
-  /// An input that is read at the key's column is taken to have a column for every key. With a single one, the model
-  /// may still run, by broadcasting. Each input is tried as it turns up, which spares the cases that remain.
+  /// An input that is read at the key's column is assumed to have a column for every key, though the model might also
+  /// run with a single, broadcast column. Each input is tried as soon as it is found, to avoid exploring the remaining
+  /// cases.
   void find_padding() {
     const size_t most = most_padding_inputs(bias_);
     for (size_t tried = 0;; ++tried) {
@@ -149,7 +150,7 @@ class MaskReader {
     }
   }
 
-  /// Each condition on the distance from query to key is a candidate.
+  /// Each path condition on the distance from query to key gives a candidate width.
   void find_window() {
     Ints candidates;
     const auto collect = [&](const Element&) {
@@ -172,7 +173,7 @@ class MaskReader {
     return throughout(Keys::Visible, [](const Element& bias) { return bias.number == 0.0; }, token);
   }
 
-  /// Token ids can make a mask too, so larger integers must all be shown, or none.
+  /// A mask can also be derived from token ids, so integers above 1 must all leave their key visible, or none may.
   bool is_padding() {
     const auto hidden = [&](const Element& bias) { return hides(bias); };
     if (!shown_for(Token::One) || !throughout(Keys::Visible, hidden, Token::Zero)) return false;
@@ -193,7 +194,7 @@ class MaskReader {
   bool read_at_key_ = false;
 };
 
-/// No element of `value` is lower. It follows the nodes that select among constants, and their sums.
+/// A lower bound on the elements of `value`. It follows sums, and nodes that select among constants.
 inline double lower_bound(Value value, int depth = 0) {
   constexpr int deepest = 10;
   constexpr size_t most_scanned = size_t{1} << 24U;
@@ -212,15 +213,15 @@ inline double lower_bound(Value value, int depth = 0) {
 
 }  // namespace detail
 
-/// `bias` has rank 4 and is added to logits of shape `[batch, heads, queries, keys]`; null stands for zeros.
-/// A number of `hiding` or less hides its key, whatever else is added. What cannot be proven is `Rest::Other`.
-/// The answer holds where a padding input has zeros and ones, and a column for every key.
+/// `bias` has rank 4 and is added to logits of shape `[batch, heads, queries, keys]`; null stands for zeros. A bias of
+/// `hiding` or less masks its key out, whatever else is added. What cannot be proven is `Rest::Other`. The result
+/// assumes that a padding input contains only zeros and ones, and has a column for every key.
 inline MaskMeaning mask_meaning(Value bias, const Shape& logits, double hiding) {
   if (!bias && logits[2] != 1) return {.rest = MaskMeaning::Rest::Nothing};
   return detail::MaskReader(bias, logits, hiding).trust_padding().run();
 }
 
-/// The same for any inputs at all, so it never finds `Rest::Padding`.
+/// Like `mask_meaning`, but valid for all inputs, so it never finds `Rest::Padding`.
 inline MaskMeaning exact_mask_meaning(Value bias, const Shape& logits, double hiding) {
   if (!bias && logits[2] != 1) return {.rest = MaskMeaning::Rest::Nothing};
   return detail::MaskReader(bias, logits, hiding).run();
@@ -229,13 +230,13 @@ inline MaskMeaning exact_mask_meaning(Value bias, const Shape& logits, double hi
 /// Whether the bias is computed from anything that could be a padding mask.
 inline bool may_hold_padding(Value bias) { return detail::most_padding_inputs(bias) > 0; }
 
-/// Whether, for some input, all of a query's biases may be `hiding` or less.
+/// Whether a row may be fully masked: for some input, all of a query's biases are `hiding` or less.
 inline bool may_see_no_key(Value bias, const Shape& logits, double hiding) {
   return bias && !(detail::lower_bound(bias) > hiding) && !detail::MaskReader(bias, logits, hiding).shows_own_key();
 }
 
-/// Whether a query that is no padding may not even see its own key, for a finite bias. Softmax then averages over all
-/// keys. The arguments are those of `mask_meaning`.
+/// Whether a finite bias may mask even the own key of a query that is not padding. Softmax then averages over all keys.
+/// The arguments are those of `mask_meaning`.
 inline bool may_hide_all(Value bias, const Shape& logits, double hiding) {
   return bias && detail::MaskReader(bias, logits, hiding).trust_padding().may_hide_all();
 }

@@ -1,5 +1,5 @@
 #pragma once
-// Where an operator that only moves elements takes one of them from.
+// Maps an output element of a data-movement operator to the input element that it is copied from.
 
 #include <graft/analysis/cases.hpp>
 #include <graft/analysis/layout.hpp>
@@ -8,7 +8,7 @@ namespace graft {
 
 namespace detail {
 
-/// The position of an element among all that have this shape.
+/// The row-major offset of `index` in `shape`.
 inline Dim offset_in(const Shape& shape, const Shape& index) {
   Dim sum = 0;
   for (size_t axis = 0; axis < index.size(); ++axis) sum = sum * shape.at(axis) + index[axis];
@@ -39,7 +39,7 @@ class Origin {
         cases_(&cases),
         integer_at_(std::move(integer_at)) {}
 
-  /// Nothing for other operators. Throws Error where a shape or attribute is not known.
+  /// Nullopt if the producer does more than move data. Throws Error if a shape or attribute is not known.
   std::optional<Place> find() {
     if (!node_ || !is_standard(node_) || node_->inputs().empty()) return std::nullopt;
     if (is_reshape(node_)) return reshaped();
@@ -56,7 +56,8 @@ class Origin {
     return std::nullopt;
   }
 
-  /// Of an operator that broadcasts its inputs. The model runs, so a size is the result's or else 1.
+  /// The element that a broadcasting operator reads from this input. Assumes that the model runs, so each input size is
+  /// the output's or 1.
   Place operand(size_t input) {
     const Shape& shape = node_->input(input)->shape();
     if (shape.size() > index_.size() || node_->find_attribute("broadcast")) throw Error("it does not broadcast");
@@ -171,7 +172,7 @@ class Origin {
     return {node_->inputs().back(), own};
   }
 
-  /// The index at `place` in input 1, which the model's running shows to be in range.
+  /// The index stored at `place` in input 1. It is assumed to be in range, since the model would fail otherwise.
   Dim lookup(const Shape& place, size_t data_axis) {
     const Dim& size = data()->dim(static_cast<int64_t>(data_axis));
     Dim position = from_the_start(integer_at_({node_->input(1), place}), size);
@@ -203,7 +204,7 @@ class Origin {
     return {data(), joined(own, sub_shape(index_, leading))};
   }
 
-  /// Only the form that `x[:a, :b] = y` leaves: each update goes to its own index.
+  /// Handles only the export of `x[:a, :b] = y`, in which each update goes to its own index.
   std::optional<Place> scattered() {
     const Shape block = sub_shape(node_->input(1)->shape(), 0, node_->input(1)->rank() - 1);
     const auto reduction = attribute(node_, "reduction");

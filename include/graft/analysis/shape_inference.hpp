@@ -10,7 +10,7 @@ namespace graft {
 
 namespace detail {
 
-/// Drops what a rule derived from a model that cannot run, and elements that are not known.
+/// Drops a shape with a negative size, since the model cannot run, and elements that do not fit the shape or type.
 inline void sanitize(Facts& facts) {
   bool possible = true;
   for (size_t axis = 0; facts.shape && axis < facts.shape->size(); ++axis)
@@ -23,7 +23,7 @@ inline void sanitize(Facts& facts) {
   if (!usable) facts.elements.reset();
 }
 
-/// The types that the record fixes, or ties to an input's.
+/// Sets the output types that the schema fixes, or ties to an input's type.
 inline void apply_schema_types(const OperatorSchema& schema, ShapeContext& context) {
   for (size_t index = 0; index < context.outputs.size(); ++index) {
     ElementType& type = context.outputs[index].type;
@@ -46,7 +46,7 @@ inline ShapeContext apply_shape_rule(Node node, const SizeRelations& known) {
   } else if (schema && schema->shape && !context.outputs.empty()) {
     try {
       schema->shape(context);
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): this is how a rule says that it knows no more
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a shape rule throws when it can infer no more
     }
   }
   if (schema) apply_schema_types(*schema, context);
@@ -67,7 +67,7 @@ inline void infer_new_node(Graph& graph, Node node) {
   }
 }
 
-/// Finds what holds for either of two values. Sizes that differ in the same way become the same unknown.
+/// Joins the facts of two values, keeping what holds for both. Equal pairs of differing sizes get the same unknown.
 class Generaliser {
  public:
   Facts operator()(const Facts& a, const Facts& b) {
@@ -90,10 +90,10 @@ class Generaliser {
 
 class ShapeInference {
  public:
-  /// With `resume`, it starts from what earlier runs have proven. That still holds, though the nodes that implied it
-  /// may be gone. It then passes over the nodes for which it would find the same again.
+  /// With `resume` it is incremental: it keeps the size relations of earlier runs, which still hold though the nodes
+  /// that implied them may be gone, and skips the nodes whose facts are up to date.
   static void run(Model& model, bool resume) {
-    // What a late node proves can settle a size that an earlier one had to leave unknown.
+    // Iterates, since a relation that a later node implies can resolve a size that an earlier node left unknown.
     constexpr int most_passes = 4;
     for (int pass = 0; pass < most_passes && ShapeInference().learns(model, resume || pass > 0); ++pass) {
     }
@@ -104,7 +104,7 @@ class ShapeInference {
   enum class Stage : uint8_t { Main, Uncalled, Shared };
   struct Calls {
     List<Facts> arguments;
-    size_t depth = 0;  // of the deepest one
+    size_t depth = 0;  // of the deepest call
   };
 
   bool learns(Model& model, bool resume) {
@@ -126,8 +126,8 @@ class ShapeInference {
     const size_t lessons_before = relations_->lessons();
     infer_graph(*main_, inputs);
 
-    // A body is rewritten once for all of its calls, so it ends with the facts that they share.
-    // Callers go first, because following a call overwrites the facts of its body.
+    // A function body is rewritten once for all call sites, so it must end with the join of their facts. Callers go
+    // first, because inferring a call overwrites the facts of the callee's body.
     for (size_t depth = 0; depth <= deepest; ++depth) {
       stage_ = depth == 0 ? Stage::Uncalled : Stage::Shared;
       for (const Function& function : model.functions) {
@@ -172,7 +172,7 @@ class ShapeInference {
     return facts_of(graph.outputs());
   }
 
-  /// For a graph that may not run at all, so that what it proves holds only within it.
+  /// Infers a graph that may not run at all, so the size relations that it implies hold only within it.
   List<Facts> infer_conditional(Graph& graph, const List<Facts>& inputs) {
     const bool lasts = !graph.root().is_function;  // another call may have other sizes
     if (!lasts || !graph.size_relations) graph.size_relations = std::make_shared<SizeRelations>();
@@ -205,7 +205,7 @@ class ShapeInference {
     }
     check_arity(node);
     List<Facts> outputs;
-    bool repeats = false;  // whether the same inputs would give the same facts, and teach nothing else
+    bool repeats = false;  // whether the node can be skipped while its inputs stay the same
     if (node->callee || (graph.may_have_subgraphs() && !node->subgraphs().empty())) {
       outputs = infer_nested(node);
     } else {
@@ -229,7 +229,7 @@ class ShapeInference {
     if (repeats) Freshness::record(node, opset_);
   }
 
-  /// Returns whether the facts are new.
+  /// Returns whether the facts changed.
   static bool update(Graph& graph, Value value, Facts facts) {
     if (value->facts == facts) return false;
     graph.edit(value).facts = std::move(facts);
@@ -251,8 +251,8 @@ class ShapeInference {
     }
   }
 
-  /// The clean-up computes a broadcast size as `a == 1 ? b : a`. That is the same size again only if the two fit
-  /// together, which an earlier node that broadcasts them proves.
+  /// `canonicalize_sizes` computes a broadcast size as `a == 1 ? b : a`. That equals `broadcast(a, b)` only if the two
+  /// are compatible, which an earlier node that broadcasts them proves.
   void follow_broadcasts(Node node, Facts& result) {
     note_broadcasts(result);
     Node test = node->is("Where") ? node->input(0)->producer() : nullptr;
@@ -268,8 +268,8 @@ class ShapeInference {
     }
   }
 
-  /// A traced model declares the shapes of its example input, and an edited one those from before the edit. So a
-  /// declaration gives no size, and a rank only where that does not depend on the run.
+  /// Falls back on `value_info`. A traced model declares the shapes of its example input, and an edited one those from
+  /// before the edit. So a declaration never gives a size, and gives a rank only if the rank cannot vary at run time.
   Facts or_declared(Facts facts, Value value) {
     if (facts.type == ElementType::Unknown) facts.type = value->declared.type;
     const bool is_stale = facts.shape && has_stale_declaration(value, *facts.shape);
@@ -283,7 +283,8 @@ class ShapeInference {
     return facts;
   }
 
-  /// For a result without a shape: whether the cause is a node whose rank may vary, and not one that is unknown.
+  /// For an output without a shape: whether that is because a rank may vary at run time, rather than because an
+  /// operator is unknown.
   bool has_open_rank(Node node) const {
     if (!node) return false;
     for (Value input : node->inputs()) {
@@ -334,7 +335,7 @@ class ShapeInference {
     return infer_graph(*call->callee, arguments);
   }
 
-  /// Supposes that each carried value keeps its shape, and gives up each size for which the body does not confirm it.
+  /// Iterates to a fixed point: a loop-carried value keeps only the sizes that the body provably preserves.
   List<Facts> infer_loop(Node loop, Graph& body) {
     constexpr int rounds = 3;
     List<Facts> inputs = facts_of(loop->inputs());
@@ -356,14 +357,14 @@ class ShapeInference {
     }
     List<Facts> outputs;
     for (size_t i = 2; i < inputs.size(); ++i) {
-      // The last iteration leaves other sizes than it was given.
+      // Fresh unknowns, since the last iteration's output sizes may differ from its input sizes.
       outputs.push_back(Generaliser()(inputs[i], {inputs[i].type, initial[i].shape}));
     }
     for (size_t i = inputs.size() - 1; i < results.size(); ++i) outputs.push_back(stacked(results[i]));
     return outputs;
   }
 
-  /// A result of each iteration. Without an iteration, runtimes differ in all of its sizes.
+  /// The facts of a scan output. All its sizes are unknown, since runtimes disagree on them after zero iterations.
   static Facts stacked(const Facts& each) {
     return {each.type, each.shape ? std::optional(unknown_shape(each.shape->size() + 1)) : std::nullopt};
   }
@@ -383,7 +384,7 @@ class ShapeInference {
     return confirmed;
   }
 
-  /// The standard has each state keep its shape.
+  /// The standard requires each state variable to keep its shape.
   List<Facts> infer_scan(Node scan, Graph& body) {
     List<Facts> inputs = facts_of(scan->inputs());
     for (Facts& input : inputs) input.elements.reset();
@@ -409,8 +410,8 @@ class ShapeInference {
   Graph* main_ = nullptr;
   int64_t opset_ = 0;
   bool resume_ = false;
-  Values passed_over_;                        // their broadcasts are noted when one is asked for
-  std::shared_ptr<SizeRelations> relations_;  // of the graph at hand, or for a call those of the caller
+  Values passed_over_;                        // of skipped nodes, whose broadcasts are noted on demand
+  std::shared_ptr<SizeRelations> relations_;  // of the current graph, or within a call the caller's
   bool has_learned_ = false;
   Set<Value> open_ranks_;
   Map<std::string, Dim> broadcasts_;
@@ -422,12 +423,13 @@ class ShapeInference {
 
 }  // namespace detail
 
-/// Sorts every graph and works out the facts of every value: its type, its symbolic shape and, for shape tensors, its
-/// contents. The facts hold for all inputs that have the declared ranks and fixed sizes, and on which the model runs.
-/// `load` calls this, and rewrites keep the facts; call it yourself after building or editing a graph by hand.
+/// Sorts every graph topologically and infers the facts of every value: its type, its symbolic shape and, for shape
+/// tensors, its contents. The facts hold for all inputs that have the declared ranks and fixed sizes, and on which the
+/// model runs. `load` calls this, and rewrites preserve the facts; call it yourself after building or editing a graph
+/// by hand.
 inline void infer_shapes(Model& model) { detail::ShapeInference::run(model, false); }
 
-/// From here on, axes of the inputs that have the same name count as equal. The model records the assumption.
+/// Treats input axes with the same name as equal from now on. The model records the assumption.
 inline void assume_equal_names(Model& model) {
   if (!model.assumptions.contains(std::string(equal_names))) model.assumptions.push_back(std::string(equal_names));
   infer_shapes(model);

@@ -1,5 +1,5 @@
 #pragma once
-// The canonical way to compute symbolic sizes in a graph: each is read once, from the first value that has it.
+// Materialises symbolic sizes as nodes, in a canonical form: each size is read from the first value that has it.
 
 #include <span>
 
@@ -20,8 +20,8 @@ class NodeSink {
   virtual Value make_constant(Tensor tensor) = 0;
 };
 
-/// Reshape's shape input without computed entries: 0 copies the size in that place, -1 takes what is left.
-/// A -1 fails beside an empty axis, so it is used only beside sizes that are never 0.
+/// A constant shape input for Reshape, if there is one: 0 copies the input's size on that axis, and -1 is inferred. A
+/// -1 fails if another axis is empty, so it is used only when the other sizes are never 0.
 inline std::optional<Ints> constant_reshape(const std::optional<Shape>& input, const Shape& target,
                                             const SizeRelations& known) {
   Ints entries;
@@ -44,7 +44,7 @@ inline std::optional<Ints> constant_reshape(const std::optional<Shape>& input, c
   return open != SIZE_MAX && may_be_empty ? std::nullopt : std::optional(entries);
 }
 
-/// Whether a Reshape without `allowzero` could take a size of 0 in `target` for another one of its input's.
+/// Whether a Reshape without `allowzero` could misread a size of 0 in `target`, and copy a nonzero size from its input.
 inline bool may_copy_for_zero(const std::optional<Shape>& input, const Shape& target, const SizeRelations& known) {
   for (size_t axis = 0; axis < target.size(); ++axis) {
     if (!known.is_zero_with(target[axis], input && axis < input->size() ? (*input)[axis] : 1)) return true;
@@ -52,13 +52,13 @@ inline bool may_copy_for_zero(const std::optional<Shape>& input, const Shape& ta
   return false;
 }
 
-/// A past has few readers, and a mask may have one in every layer.
+/// Bounds the scan of a use list: a KV cache has few uses, but a mask may have one in every layer.
 inline std::span<const Use> first_uses(Value value) {
   constexpr size_t most = 64;
   return {value->uses().begin(), std::min(value->uses().size(), most)};
 }
 
-/// Whether GroupQueryAttention takes it as its past, which may then be a buffer with room to spare.
+/// Whether it is the past of a GroupQueryAttention, and so may be a preallocated buffer with spare capacity.
 inline bool may_be_buffer(Value value) {
   for (const auto& [reader, index] : first_uses(value)) {
     if (reader->is("Cast") && may_be_buffer(reader->output())) return true;
@@ -68,8 +68,8 @@ inline bool may_be_buffer(Value value) {
   return false;
 }
 
-/// The inputs in the order in which sizes are read from them. ONNX Runtime lets an empty part of a Concat, such as a
-/// first step's past, have any shape, so those come last.
+/// The inputs, in order of preference as sources of sizes. KV caches and Concat inputs come last: ONNX Runtime lets an
+/// empty Concat input, such as the first step's past, have any shape.
 inline Values inputs_by_trust(const Graph& graph) {
   Values inputs = graph.inputs();
   std::stable_partition(inputs.begin(), inputs.end(), [](Value input) {
@@ -84,10 +84,10 @@ class SizeWriter {
  public:
   explicit SizeWriter(NodeSink& sink) : sink_(&sink) {}
 
-  /// For a nested graph, which can read all that `outer` was offered.
+  /// For a subgraph, which can read every source that `outer` has.
   SizeWriter(NodeSink& sink, const SizeWriter& outer) : sink_(&sink), sources_(outer.sources_) {}
 
-  /// Makes `value` the source of those of its sizes that are no product or sum of earlier ones. So the length of a
+  /// Makes `value` the source of those of its sizes that cannot be computed from earlier sources. So the length of a KV
   /// cache is not read from the Concat that a fused operator is about to replace.
   void offer(Value value) {
     constexpr size_t most_sources = 256;
@@ -127,7 +127,8 @@ class SizeWriter {
     return factor && is_settled(divide(size, factor->size));
   }
 
-  /// An int64 scalar, or a list of one. What cannot be read is computed from its terms; throws when that fails too.
+  /// Emits the size as an int64 scalar or one-element list. A size without a source is computed from its terms; throws
+  /// if that fails too.
   Value write(const Dim& size, bool scalar = false) {
     const auto number = [&](int64_t value) {
       return sink_->make_constant(Tensor::of(ElementType::Int64, scalar ? Ints{} : Ints{1}, Ints{value}));
@@ -139,7 +140,7 @@ class SizeWriter {
       return source->excess == 0 ? read : sink_->make_node("Sub", {read, write(source->excess, scalar)}, {});
     }
     if (const Source* factor = find_factor(size)) return apply("Mul", factor->size, divide(size, factor->size), scalar);
-    if (is_ratio(size)) {  // the node that fails on a 0 may come later, and a division by 0 ends the process
+    if (is_ratio(size)) {  // the node that rejects a 0 may run later, and division by 0 crashes the process
       const Shape operands = only_atom(size)->operands;
       return apply("Div", operands[0], larger(operands[1], 1), scalar);
     }
@@ -162,7 +163,7 @@ class SizeWriter {
     return pieces.size() == 1 ? pieces[0] : sink_->make_node("Concat", pieces, {{"axis", 0}});
   }
 
-  /// Before opset 14 it may need an attribute that the opset lacks; see `may_copy_for_zero`.
+  /// Before opset 14 the result may need `allowzero`, which the opset lacks; see `may_copy_for_zero`.
   Value reshape(Value input, const Shape& target) {
     const SizeRelations& known = relations_of(sink_->graph());
     if (const auto entries = constant_reshape(input->facts.shape, target, known))
@@ -177,13 +178,13 @@ class SizeWriter {
     Dim size;
     Value value = nullptr;
     int64_t axis = 0;
-    /// By which that axis is longer.
+    /// How much longer that axis is than `size`.
     Dim excess = 0;
 
     bool is_alive() const { return !value->producer() || !value->producer()->is_erased(); }
   };
 
-  /// Most values have the sizes of those before them.
+  /// Looks in an LRU cache, since most values have the same sizes as those before them.
   bool is_known_readable(const Dim& size) {
     size_t alive = 0;
     for (const Source& source : sources_) alive += source.is_alive() ? 1U : 0U;
@@ -201,7 +202,7 @@ class SizeWriter {
     return nullptr;
   }
 
-  /// A source that is `size` plus a readable size, as a mask's length is to a past's.
+  /// A source that equals `size` plus a readable size, as a mask's length is the past length plus the new tokens.
   const Source* find_sum_with(const Dim& size) const {
     for (const Source& source : sources_) {
       const Dim rest = source.size - size;
@@ -229,7 +230,7 @@ class SizeWriter {
     return true;
   }
 
-  /// What a Reshape makes of -1. Reading it from there would keep that Reshape alive.
+  /// The quotient that a Reshape infers for -1. Reading it from the Reshape's output would keep that node alive.
   bool is_ratio(const Dim& size) const {
     const AtomPtr atom = only_atom(size);
     return atom && atom->kind == Atom::Kind::Quotient && sink_->graph().opset() >= 12 &&
@@ -237,8 +238,8 @@ class SizeWriter {
            !atom->operands[1].is_constant() && can_read(atom->operands);
   }
 
-  /// Readable sizes that broadcast to `size`, or none. So the value in which they first meet, such as masked logits,
-  /// does not become a source that would outlive its fusion.
+  /// Readable sizes that broadcast to `size`, or none. This keeps the first value that has the broadcast size, such as
+  /// masked logits, from becoming a source that would outlive its fusion.
   Shape broadcast_parts(const Dim& size) const {
     const AtomPtr atom = only_atom(size);
     if (!atom || atom->kind != Atom::Kind::Broadcast) return {};
@@ -267,7 +268,7 @@ class SizeWriter {
       if (multiple && multiple->is_constant() && source.is_alive()) return apply("Div", source.size, *multiple, scalar);
     }
     const auto terms = size.terms();
-    // A source that is a sum or a product may have parts that nothing else has.
+    // A source that is a sum or a product may have terms that no other source provides.
     for (const Source& source : sources_) {
       const size_t count = source.size.terms().size();
       if (only_atom(source.size) || !source.is_alive()) continue;
@@ -295,7 +296,7 @@ class SizeWriter {
     for (size_t i = 1; i < operands.size(); ++i) {
       Value other = write(operands[i], scalar);
       if (kind == Atom::Kind::Quotient) return sink_->make_node("Div", {result, other}, {});
-      if (kind <= Atom::Kind::Maximum && sink_->graph().opset() >= 12) {  // which inference can follow
+      if (kind <= Atom::Kind::Maximum && sink_->graph().opset() >= 12) {  // shape inference follows these
         result = sink_->make_node(kind == Atom::Kind::Minimum ? "Min" : "Max", {result, other}, {});
         continue;
       }
@@ -309,7 +310,7 @@ class SizeWriter {
 
   NodeSink* sink_;
   List<Source> sources_;
-  Shape readable_;  // while there are no other sources
+  Shape readable_;  // an LRU cache, cleared when the sources change
   size_t alive_ = 0;
 };
 

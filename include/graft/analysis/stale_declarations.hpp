@@ -4,9 +4,9 @@
 
 namespace graft::detail {
 
-/// Whether the file fixes a size of an inner value that `shape` leaves open, as after an input was opened by hand.
-/// ONNX Runtime's optimizer acts on such a declaration, so the model's answers depend on it. An exporter's full set of
-/// declarations is written anew. One that stands alone stays, and so does whatever reads that shape.
+/// Whether `value_info` fixes a size of an intermediate value that is dynamic in `shape`, as after an input was made
+/// dynamic by hand. ONNX Runtime's optimizer trusts such a declaration, so the model's outputs depend on it. An
+/// exporter's full set of declarations is regenerated. An isolated one is kept, and so is whatever reads that shape.
 inline bool has_stale_declaration(Value value, const Shape& shape) {
   const std::optional<Shape>& declared = value->declared.shape;
   bool disagrees = false;

@@ -1,12 +1,12 @@
 #pragma once
-// The regularities of a constant that let it be read at a symbolic index.
+// Finds structure in a constant tensor, so that it can be read at a symbolic index.
 
 #include <graft/analysis/cases.hpp>
 #include <graft/ir/recipes.hpp>
 
 namespace graft::detail {
 
-/// Describes the part of a tensor that is left when the entries of an index that are numbers have been applied.
+/// Describes the sub-tensor that remains once the constant entries of an index have been applied.
 class StoredPattern {
  public:
   StoredPattern() = default;
@@ -34,7 +34,7 @@ class StoredPattern {
     }
   }
 
-  /// Of a mask: the element depends only on how far the column lies beyond the row, and changes a few times at most.
+  /// For a band matrix, such as a mask: the element depends only on `column - row`, and there are a few bands at most.
   std::optional<double> number_at(const Shape& index, Cases& cases) const {
     if (bands_.empty()) return std::nullopt;
     size_t band = bands_.size() - 1;
@@ -44,7 +44,7 @@ class StoredPattern {
     return bands_[band].value;
   }
 
-  /// Of a list of indices: the element takes equal steps along each axis, and along the last it may rest between them.
+  /// For a tensor of indices: the element is affine in the index, though along the last axis each value may repeat.
   std::optional<Dim> integer_at(Shape index, Cases& cases) const {
     const auto parts = steps_.empty() ? std::nullopt : cases.divide_index(index[axes_.back()], rest_);
     if (!parts) return std::nullopt;
@@ -54,7 +54,7 @@ class StoredPattern {
     return sum;
   }
 
-  /// Of a table whose rows hold each entry twice, in halves or in pairs: the index of the first copy.
+  /// For a table whose rows have each entry twice, in two halves or interleaved: the index of the first copy.
   Shape first_copy(Shape index, Cases& cases) const {
     if (distance_ == 0) return index;
     Dim& column = index[axes_.back()];
@@ -154,7 +154,7 @@ class StoredPattern {
     }
   }
 
-  List<size_t> axes_;  // those with a symbolic index, along which it varies
+  List<size_t> axes_;  // the axes with a symbolic index along which the tensor varies
   List<Band> bands_;
   int64_t first_ = 0;
   Ints steps_;
