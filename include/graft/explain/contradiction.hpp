@@ -1,5 +1,5 @@
 #pragma once
-// Shapes that prove a model unable to run. They confuse every rule downstream, so they are the cause to tell first.
+// Shape conflicts that prove that a model cannot run. They confuse every rule downstream, so they are reported first.
 
 #include <graft/analysis/contradiction.hpp>
 #include <graft/explain/explanation.hpp>
@@ -8,7 +8,7 @@
 
 namespace graft::detail {
 
-/// The first in the main graph. A branch may well have shapes that fit only when it is not taken.
+/// The first conflict in the main graph. Subgraphs are skipped: a branch's shapes may conflict when it is not taken.
 inline std::optional<Finding> find_contradiction(const Model& model, const Trace& trace) {
   for (Node node : model.graph().nodes()) {
     const std::string reason = trace.survivor(node) ? contradiction_at(node) : "";

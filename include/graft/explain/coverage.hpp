@@ -1,5 +1,5 @@
 #pragma once
-// Which modules the rules reached, and what is left in the others.
+// Which modules the rules fired in, and what is left in the others.
 
 #include <graft/explain/explanation.hpp>
 #include <graft/explain/structure.hpp>
@@ -7,7 +7,7 @@
 
 namespace graft::detail {
 
-/// The class of each module that the exporter recorded one for, without its package.
+/// Maps each module path to its unqualified class name, where the exporter recorded one.
 inline Map<std::string, std::string> module_classes(const List<Node>& nodes) {
   Map<std::string, std::string> classes;
   for (Node node : nodes) {
@@ -28,7 +28,7 @@ class Grouper {
  public:
   explicit Grouper(const Trace& trace) : trace_(&trace) {}
 
-  /// In the order of the model. A module of which the clean-up leaves nothing is no group.
+  /// The groups, in model order. A module that the clean-up removes entirely gets none.
   List<NodeGroup> run() {
     for (const Graph* graph : trace_->canonical().graphs()) add_leaves(*graph);
     for (const Report::Event& rewrite : trace_->report().fired) merge(rewrite.matched_origins);
@@ -65,12 +65,12 @@ class Grouper {
     size_t parent;
   };
 
-  /// By node. Exporters' own optimizers make nodes without a module, and those belong with their readers.
+  /// The module of each node. Exporters' own optimizers make nodes without one, which get the module of their users.
   Map<Node, std::string> scopes_in(const Graph& graph) const {
     Map<Node, std::string> scopes;
     for (List<Node> nodes = graph.nodes(); !nodes.empty();) {
       Node node = nodes.pop_back();
-      // A merged duplicate has the scope that all its layers share, so the first of them is asked.
+      // A node merged by CSE has only the common scope of its duplicates, so this uses the first original's.
       Node original = trace_->original(origin_of(node));
       if (!original || computes_sizes(node)) continue;
       List<std::string> found{original->provenance.scope};
@@ -114,7 +114,7 @@ class Grouper {
     return leaf;
   }
 
-  /// The groups that a match spans become one, with that of the module that holds them all.
+  /// Unites the groups that a match spans, and the group of their common parent module.
   void merge(const List<NodeId>& origins) {
     List<size_t> spanned;
     List<std::string> scopes;
@@ -137,7 +137,7 @@ class Grouper {
   Map<NodeId, size_t> leaf_of_;
 };
 
-/// The most frequent first, and of those the longest.
+/// Sorted by frequency, then by length, both descending.
 inline List<Sequence> sequences_of(const List<Group>& groups, bool matched) {
   Map<std::string, Sequence> alike;
   for (const Group& group : groups) {

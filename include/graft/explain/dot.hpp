@@ -1,5 +1,5 @@
 #pragma once
-// The neighbourhood of a match or near miss in the user's file, for Graphviz.
+// Draws the neighbourhood of a match or near miss in the original model, for Graphviz.
 
 #include <graft/explain/explanation.hpp>
 #include <graft/explain/trace.hpp>
@@ -9,7 +9,7 @@ namespace graft {
 
 namespace detail {
 
-/// Lines of text that is escaped already, as one DOT string. Graphviz would read `\N` and `&lt;` in it.
+/// Joins already escaped lines into one DOT string. Quotes `\` and `&`, or Graphviz would interpret `\N` and `&lt;`.
 inline std::string dot_string(const List<std::string>& lines) {
   std::string text = "\"";
   for (size_t index = 0; index < lines.size(); ++index) {
@@ -22,7 +22,7 @@ inline std::string dot_string(const List<std::string>& lines) {
   return text + '"';
 }
 
-/// Breaks at spaces. A line is cut where it is too long for Graphviz to read or draw.
+/// Wraps at spaces, and truncates a line that is too long for Graphviz to read or draw.
 inline List<std::string> wrapped(std::string_view text) {
   constexpr size_t width = 56;
   constexpr size_t longest = 200;
@@ -31,7 +31,7 @@ inline List<std::string> wrapped(std::string_view text) {
     size_t end = text.size() <= width ? text.size() : text.rfind(' ', width);
     if (end == std::string_view::npos) end = std::min(text.find(' '), text.size());
     size_t kept = std::min(end, longest);
-    while (kept < end && (static_cast<uint8_t>(text[kept]) & 0xC0U) == 0x80U) ++kept;  // within a character
+    while (kept < end && (static_cast<uint8_t>(text[kept]) & 0xC0U) == 0x80U) ++kept;  // UTF-8 continuation byte
     lines.push_back(fmt::format("{}{}", text.substr(0, kept), kept < end ? "..." : ""));
     text.remove_prefix(std::min(end + 1, text.size()));
   }
@@ -68,7 +68,7 @@ class Picture {
     return is_new;
   }
 
-  /// Its readers, and its inputs up to the first node that is no view, Cast or other step with one computed input.
+  /// Adds the node's users, and its producers up to the first that is not a view, Cast or Dropout.
   void add_around(Node node) {
     constexpr int farthest = 6;
     for (size_t index = 0; index < std::min(node->inputs().size(), most_neighbours); ++index) {
@@ -99,7 +99,7 @@ class Picture {
     return fmt::format("  n{} [label={}, {}];\n", index, dot_string(lines), style);
   }
 
-  /// The edges into a node, with the constants and graph inputs of one that is no mere neighbour, and its outputs.
+  /// A node's incoming edges and graph outputs. For a matched or faulty node, also its constants and graph inputs.
   std::string edges_text(size_t index) const {
     Node node = drawn_[index];
     bool central = matched_.contains(node);

@@ -1,5 +1,5 @@
 #pragma once
-// What `explain` finds out. Nodes are those of the model that was explained, and are valid until it changes.
+// The options and results of `explain`. Nodes belong to the explained model, and are valid until it changes.
 
 #include <graft/cleanup/all.hpp>
 #include <graft/ir/node.hpp>
@@ -12,10 +12,10 @@ namespace graft {
 struct ExplainOptions {
   Target target = builtin_targets()[0];
   List<std::string> assumptions{};
-  /// The other targets on which a refusal is tried again.
+  /// The other targets on which a refused rule is retried.
   List<Target> targets = builtin_targets();
-  /// Only what concerns this rule, or the node with this name or output. The nearest miss is then shown however far it
-  /// is.
+  /// Narrows the explanation to this rule, or to the node with this name or output. The nearest miss is then shown
+  /// however distant it is.
   std::string rule{};
   std::string node{};
   /// As for `optimize`.
@@ -28,13 +28,13 @@ struct ExplainOptions {
 struct Site {
   std::string rule;
   std::string scope;
-  /// The node at fault; of a rewrite, its root.
+  /// The node at fault; for a rewrite, its root.
   Node node = nullptr;
-  /// The nodes that the pattern took, from its root on.
+  /// The matched nodes, the root first.
   List<Node> matched{};
 };
 
-/// One thing that stands in a rule's way.
+/// One reason why a rule did not fire.
 struct Fault {
   Node node = nullptr;
   /// `axis is 2, attention needs the last axis, 3`
@@ -43,45 +43,45 @@ struct Fault {
   std::string subject{};
   std::string found{};
   List<std::string> expected{};
-  /// The file's other nodes that the clean-up merged into this one, or folded into a constant that it reads.
+  /// Other original nodes that the clean-up merged into this one, or folded into a constant that it reads.
   List<Node> behind{};
 
   std::string text() const { return node ? node->describe() + ": " + reason : reason; }
 };
 
-/// One cause, with all the places that it stops.
+/// One cause, with all the sites at which it stops the rule.
 struct Finding {
-  /// `BadShapes` prove that the model cannot run, and concern no one rule.
+  /// `BadShapes` means that the model provably cannot run, and concerns no particular rule.
   enum class Kind : uint8_t { Refusal, NearMiss, BadShapes };
 
   Kind kind = Kind::Refusal;
   std::string rule;
-  /// Those of the first site. A near miss may have several.
+  /// The faults at the first site. A near miss may have several.
   List<Fault> faults{};
   List<Site> sites{};
-  /// How far it got at the first site: the nodes that are right, and those that it would take. 0 where that is unknown.
+  /// At the first site: how many nodes match, and how many a full match would have. 0 if that is unknown.
   size_t nodes_right = 0;
   size_t nodes_in_all = 0;
-  /// The rule that took the place instead; empty if it is left as it was.
+  /// The rule that rewrote the site instead; empty if none did.
   std::string taken_by{};
-  /// Flags with each of which the rule fires there, such as `--target ort-cpu`.
+  /// Flags that would each make the rule fire there, such as `--target ort-cpu`.
   List<std::string> lifted_by{};
 };
 
 /// The nodes of one module, or of several that a rule spans.
 struct Group {
-  /// The module's path. A group that was found by its structure has the name of its last value.
+  /// The module's path. A group that was inferred from the graph's structure has the name of its last value.
   std::string scope;
   /// Empty unless the exporter recorded it.
   std::string module_class{};
   bool by_structure = false;
-  /// Those that fired in it.
+  /// The rules that fired in it.
   List<std::string> rules{};
-  /// The operators that no rule took, after the clean-up and without those that compute sizes.
+  /// The operators that no rule matched, after the clean-up and without shape computations.
   List<std::string> operators{};
 };
 
-/// Groups of one class in which the same operators are left.
+/// Groups with the same module class and the same remaining operators.
 struct Sequence {
   std::string module_class;
   List<std::string> operators;
@@ -91,22 +91,22 @@ struct Sequence {
 struct Coverage {
   List<Group> groups;
   size_t matched = 0;
-  /// Of the groups in which no rule fired, the most frequent first.
+  /// The groups in which no rule fired, the most frequent sequence first.
   List<Sequence> unmatched;
-  /// What the rules left of the others.
+  /// What remains of the groups in which a rule fired.
   List<Sequence> left_over;
 };
 
 struct Explanation {
   std::string target;
-  /// As `optimize` gives it.
+  /// The report of `optimize`.
   Report report;
   /// The likeliest cause first.
   List<Finding> findings;
   List<Site> fired;
   /// Empty if the options narrow the explanation.
   Coverage coverage;
-  /// With such options: what else there is to say about that rule or node.
+  /// For a narrowed explanation: further remarks on that rule or node.
   List<std::string> remarks;
   bool is_narrowed = false;
 };

@@ -1,5 +1,5 @@
 #pragma once
-// Refusals and near misses in terms of the user's file, one finding for each cause, the likeliest first.
+// Maps refusals and near misses back to the original model: one finding for each cause, the likeliest first.
 
 #include <graft/explain/explanation.hpp>
 #include <graft/explain/rule_misses.hpp>
@@ -11,12 +11,12 @@ namespace graft::detail {
 /// A finding with one site.
 struct Lead {
   Finding finding;
-  /// By this, another run knows the place.
+  /// Identifies the site across runs.
   NodeId root = 0;
   int weight = 0;
 };
 
-/// The nodes that computed a constant which `node` reads, and that the clean-up folded.
+/// The nodes that the clean-up folded into the one-element constants that `node` reads.
 inline List<Node> folded_into(Node node, const Trace& trace) {
   constexpr size_t most = 8;
   List<Node> folded{node};
@@ -32,13 +32,13 @@ inline List<Node> folded_into(Node node, const Trace& trace) {
   return folded;
 }
 
-/// `origins` are those of the node that is described as `description`.
+/// A fault at the original node, among `origins`, whose `describe()` is `description`.
 inline Fault fault_at(const std::string& description, const List<NodeId>& origins, const Trace& trace) {
   const List<Node> nodes = trace.originals(origins);
   Fault fault{nodes.empty() ? nullptr : nodes[0], {}};
   for (Node node : nodes) fault.node = node->describe() == description ? node : fault.node;
   if (!fault.node) return fault;
-  // Of the others, only a chain of views counts: the rest are its duplicates elsewhere.
+  // Of the other origins, only a chain of views counts: the rest are duplicates from elsewhere, merged by CSE.
   const auto feeds = [](Node a, Node b) {
     return is_view(a) && is_view(b) && b->input(0) && b->input(0)->producer() == a;
   };
@@ -53,7 +53,7 @@ inline Fault fault_at(const std::string& description, const List<NodeId>& origin
   return fault;
 }
 
-/// Moves a fault that concerns a folded input to the node that computed that input.
+/// If the input at fault was constant-folded, moves the fault to the node that computed it.
 inline void follow_input(size_t input, const Trace& trace, Fault& fault) {
   const List<Node> folded = folded_into(fault.node, trace);
   Node source = fault.node->input(input) ? fault.node->input(input)->producer() : nullptr;
@@ -77,7 +77,7 @@ inline Lead lead_from(const Report::Event& refusal, const Trace& trace) {
   const Site& site =
       finding.sites.push_back({refusal.rule, refusal.scope, fault.node, trace.originals(refusal.matched_origins)});
   finding.nodes_right = finding.nodes_in_all = site.matched.size();
-  // On the scale of a near miss's evidence.
+  // The weight is on the same scale as a near miss's evidence.
   return {finding, root, 8 + 2 * static_cast<int>(site.matched.size())};
 }
 
@@ -103,7 +103,7 @@ inline Lead lead_from(const ApproximateMatch& miss, std::string_view rule, const
   return {finding, origin_of(miss.root->producer()), miss.evidence - 4 * static_cast<int>(miss.faults.size() - 1)};
 }
 
-/// The deepest dead end, which says nothing of how much more is missing.
+/// From the matcher's deepest failure, which does not tell how much more is missing.
 inline Lead lead_from(const NearMiss& miss, std::string_view rule, const Trace& trace) {
   Lead lead = lead_from(ApproximateMatch{miss.root, miss.matched, {}, {miss}}, rule, trace);
   lead.finding.nodes_in_all = 0;
@@ -111,8 +111,8 @@ inline Lead lead_from(const NearMiss& miss, std::string_view rule, const Trace& 
   return lead;
 }
 
-/// A node that a rule made or took is nothing that the user could change. What `optimize` counts as unfused is told
-/// anyway.
+/// Whether a fault lies in a node that a rule made or matched, which the user cannot change. Misses of essential rules
+/// are reported anyway, since `optimize` counts them as unfused.
 inline bool blames_a_rewrite(const RuleMiss& miss, const Trace& trace) {
   if (miss.rule->is_essential) return false;
   for (const Mismatch& fault : miss.faults) {
@@ -121,7 +121,7 @@ inline bool blames_a_rewrite(const RuleMiss& miss, const Trace& trace) {
   return false;
 }
 
-/// The other rule that took a part of the place and so hid the miss, as an RMSNorm lies within a LayerNorm.
+/// The other rule that rewrote part of the site and so hid the miss, as when an RMSNorm lies within a LayerNorm.
 inline std::string taken_in_part_by(const RuleMiss& miss, const Trace& trace) {
   std::string taker;
   bool has_own_part = false;
@@ -133,7 +133,7 @@ inline std::string taken_in_part_by(const RuleMiss& miss, const Trace& trace) {
   return has_own_part && taker != miss.rule->name ? taker : "";
 }
 
-/// A pattern with optional outer steps matches at each of them, and is refused at each for the same reason.
+/// Drops nested refusals: a pattern with optional outer nodes matches at each, and each is refused for the same reason.
 inline List<Report::Event> outermost_refusals(const Report& report) {
   List<Report::Event> all = report.refused;
   for (const Report::Event& note : report.notes) {
@@ -152,13 +152,13 @@ inline List<Report::Event> outermost_refusals(const Report& report) {
   }
   List<Report::Event> outermost;
   for (const Report::Event& event : all) {
-    // Adding it also keeps out a second refusal of the place, after another rule has respelled its root.
+    // Adding the key also drops a second refusal of the site, after another rule has rewritten its root.
     if (event.matched_origins.empty() || inner.add(key(event, 0))) outermost.push_back(event);
   }
   return outermost;
 }
 
-/// In the order of the model.
+/// In model order.
 inline List<Lead> find_leads(const Trace& trace, const RuleSet& rules, const Target& target) {
   List<Lead> leads;
   for (const Report::Event& event : outermost_refusals(trace.report())) leads.push_back(lead_from(event, trace));
@@ -187,7 +187,7 @@ inline List<Lead> find_leads(const Trace& trace, const RuleSet& rules, const Tar
   return leads;
 }
 
-/// The text less the names in it, which differ from layer to layer.
+/// The text without its quoted names, which differ from layer to layer.
 inline std::string without_names(std::string_view text) {
   std::string plain;
   bool quoted = false;
@@ -199,8 +199,8 @@ inline std::string without_names(std::string_view text) {
   return plain;
 }
 
-/// Joins the leads that have one cause. The places that an essential rule leaves unfused come first, and there the
-/// rule that would have been the first choice. Then comes what no flag lifts, and then the larger match.
+/// Merges leads with the same cause. Sites that an essential rule leaves unfused come first, under the rule that would
+/// have been preferred there. Causes that no flag removes come next. Larger matches break ties.
 inline List<Finding> ranked_findings(const List<Lead>& leads, const RuleSet& rules) {
   Map<NodeId, const Finding*> essential;  // by root
   for (const AnyRule& rule : rules) {

@@ -1,5 +1,5 @@
 #pragma once
-// The flags that lift a refusal. They are found by trying them, so a rule need not know, and cannot be wrong.
+// Finds the flags that would make a refused rule fire. It tries them, so rules cannot misreport them.
 
 #include <graft/explain/findings.hpp>
 
@@ -10,7 +10,7 @@ class LiftFinder {
   LiftFinder(const Trace& trace, const RuleSet& rules, const ExplainOptions& options)
       : trace_(&trace), rules_(&rules), options_(&options) {}
 
-  /// A change of one flag, or failing that of both.
+  /// Tries a change of target or of assumption, and failing that of both.
   List<std::string> lifts(const Lead& lead) {
     std::string assumption;
     for (const AnyRule& rule : *rules_) {
@@ -51,7 +51,7 @@ class LiftFinder {
   const Trace* trace_;
   const RuleSet* rules_;
   const ExplainOptions* options_;
-  Map<std::string, Set<std::string>> fired_with_;  // by flag, the rules and roots
+  Map<std::string, Set<std::string>> fired_with_;  // flag -> the rule and root of each rewrite
 };
 
 }  // namespace graft::detail

@@ -1,11 +1,11 @@
 #pragma once
-// An explanation of one rule or one node. Whoever asks for that gets an answer, however far the nearest miss is.
+// Narrows an explanation to one rule or one node. There is always an answer, however distant the nearest miss is.
 
 #include <graft/explain/findings.hpp>
 
 namespace graft::detail {
 
-/// The nodes with this name, or else those that make a value with it. Throws if there are none.
+/// The nodes with this name, or else those with an output of this name. Throws if there are none.
 inline List<Node> nodes_named(const Model& model, const std::string& name) {
   List<Node> named;
   List<Node> producers;
@@ -37,7 +37,8 @@ class Focus {
            (nodes_.empty() || nodes_.contains(site.node) || touches(site.matched));
   }
 
-  /// A rule's near misses, and the refusals that it leaves to another, are those of the rule that shares its pattern.
+  /// Keeps the leads about the chosen rule or node. Those of a rule with the same pattern count too, since shared near
+  /// misses and refusals are reported under only one of the rules.
   List<Lead> narrowed(const List<Lead>& leads, bool has_fired) const {
     List<Lead> kept;
     List<Lead> shared;
@@ -95,7 +96,7 @@ class Focus {
     return false;
   }
 
-  /// Another rule with the same pattern that fired, where the question is about no one node.
+  /// Another rule with the same pattern that fired. Empty if the question is about a node.
   std::string rival() const {
     for (const Report::Event& event : trace_->report().fired) {
       if (rule_ && asked_.empty() && event.rule != rule_->name && shares_pattern(event.rule)) return event.rule;
@@ -103,7 +104,7 @@ class Focus {
     return {};
   }
 
-  /// The deepest dead ends.
+  /// The matcher's deepest failures.
   List<Lead> distant_misses() const {
     List<Lead> deepest;
     for (const AnyRule& rule : *rules_) {
@@ -112,7 +113,7 @@ class Focus {
         continue;
       for (const NearMiss& miss : near_misses(*rule.pattern, trace_->optimized())) {
         if (miss.matched.empty()) continue;
-        // An Add or MatMul at the root says nothing by itself, unless the user asks for just that rule there.
+        // A lone Add or MatMul at the root is no evidence, unless the user named both the rule and the node.
         Node root = miss.matched[0];
         if (miss.depth < 2 && (is_commonplace(root) || is_product(root)) && (!rule_ || asked_.empty())) continue;
         Lead lead = lead_from(miss, rule.name, *trace_);
@@ -157,7 +158,7 @@ class Focus {
   const ExplainOptions* options_;
   const AnyRule* rule_ = nullptr;
   List<Node> asked_;
-  /// Those, and the nodes that the clean-up merged them with.
+  /// `asked_`, and the nodes that the clean-up merged them with.
   List<Node> nodes_;
 };
 

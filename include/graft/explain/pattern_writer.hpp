@@ -1,12 +1,12 @@
 #pragma once
-// C++ for the pattern that some nodes are an instance of.
+// Generates the C++ source of a pattern that matches some given nodes.
 
 #include <graft/match/node_tests.hpp>
 #include <graft/support/map.hpp>
 
 namespace graft::detail {
 
-/// Octal escapes end after three digits, whatever follows.
+/// Uses octal escapes, which end after three digits whatever follows.
 inline std::string string_literal(std::string_view text) {
   std::string literal = "\"";
   for (const char letter : text) {
@@ -20,7 +20,7 @@ inline std::string integer_literal(int64_t number) {
   return number == INT64_MIN ? "INT64_MIN" : number == INT64_MAX ? "INT64_MAX" : std::to_string(number);
 }
 
-/// `single`: with the digits of a float32.
+/// `single` prints it with float32 precision.
 inline std::string real_literal(double number, bool single) {
   if (std::isinf(number)) return number < 0 ? "-HUGE_VAL" : "HUGE_VAL";
   const std::string text = single ? fmt::format("{}", static_cast<float>(number)) : fmt::format("{}", number);
@@ -40,8 +40,8 @@ inline std::string camel_case(std::string_view text) {
   return name;
 }
 
-/// Those that are written and those that have a default, since a pattern without an Attr takes any value. A Reshape's
-/// only say how its sizes are spelled, and a Cast's others concern float8.
+/// The explicit attributes and those with a default, since a pattern without an Attr accepts any value. Leaves out
+/// Reshape's, which only say how its shape is encoded, and Cast's that concern float8.
 inline List<std::string> attribute_names(Node node) {
   if (node->is("Reshape")) return {};
   if (node->is("Cast")) return {"to"};
@@ -54,7 +54,7 @@ inline List<std::string> attribute_names(Node node) {
   return names;
 }
 
-/// Empty for an attribute that an Attr cannot state.
+/// Empty for an attribute that an Attr cannot express.
 inline std::string attr_source(Node node, const std::string& name) {
   const Attribute value = attribute(node, name).value_or(Attribute{});
   List<std::string> literals;
@@ -80,7 +80,8 @@ inline std::string scalar_source(Value value) {
                                                            : integer_literal(value->constant()->values<int64_t>()[0]));
 }
 
-/// Attributes and single numbers are exact where all instances agree. Weights have any shape, and sizes are anything.
+/// Attributes and scalars must match exactly where all instances agree on them. Weights may have any shape, and shape
+/// inputs match anything.
 class PatternWriter {
  public:
   /// Each of `instances` has the same operators as `nodes`. Structs get names that start with `name`.
@@ -91,7 +92,7 @@ class PatternWriter {
     }
   }
 
-  /// The structs. The last is the pattern, with Roots if there are several; each shares a value with an earlier one.
+  /// The structs. The last is the pattern, a Roots if there are several; each shares a value with an earlier one.
   std::string run(const List<Node>& roots) {
     List<std::string> parts;
     for (Node root : roots) {
@@ -130,7 +131,7 @@ class PatternWriter {
     return name;
   }
 
-  /// What `read` gives for the node; empty if it gives something else for another instance.
+  /// The result of `read` for the node; empty if it differs in another instance.
   template <class Read>
   std::string agreed(Node node, const Read& read) {
     std::string source = read(node);
@@ -147,11 +148,11 @@ class PatternWriter {
     if (!scalar.empty()) return scalar;
     const auto constancy = [&](Node node) { return node->input(index) && node->input(index)->constant() ? "yes" : ""; };
     if (agreed(reader, constancy).empty()) return fmt::format("Var<{}>", capture(value, "x"));
-    // The clean-up merges equal constants, so one name for two uses would hold only by chance.
+    // The clean-up merges equal constants, so two uses may share one only by chance. Each gets its own name.
     return fmt::format("Const<{}>", string_literal(numbered(value->facts.elements ? "numbers" : "w")));
   }
 
-  /// A value that is read twice is spelled out once, and named the other times.
+  /// A value with several uses is spelled out once, and referred to by name after that.
   std::string value_source(Value value, bool as_struct) {
     if (const std::string* name = captures_.find(value)) return fmt::format("Var<{}>", *name);
     std::string source = node_source(value);

@@ -1,5 +1,5 @@
 #pragma once
-// The places that rules nearly match, with each place told once.
+// The near misses of rules, with each site reported once.
 
 #include <graft/match/approximate.hpp>
 #include <graft/rewrite/blame.hpp>
@@ -27,7 +27,8 @@ class Claims {
   Set<Node> claimed_;
 };
 
-/// Of rules with one pattern, the one that runs last is the general one, and speaks for all.
+/// Whether near misses are reported under this rule. Of the rules with one pattern, that is the one that runs last,
+/// which is the general one.
 inline bool speaks_for_its_pattern(const AnyRule& rule, const RuleSet& rules, const Target& target) {
   const AnyRule* last = nullptr;
   for (const RuleGroup& group : groups_of(rules)) {
@@ -59,7 +60,7 @@ inline void collect_rule_misses(const AnyRule& rule, const Model& model, size_t 
   }
 }
 
-/// The best first. One place may nearly match from several roots, and for several rules; only its best stays.
+/// Keeps the best near miss of each site, which may nearly match from several roots and for several rules. Best first.
 inline List<RuleMiss> best_of_each_place(const List<RuleMiss>& misses) {
   const auto rank = [&](size_t index) {
     const RuleMiss& miss = misses[index];

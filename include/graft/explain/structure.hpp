@@ -1,11 +1,11 @@
 #pragma once
-// A guess at the modules of a graph whose exporter recorded none.
+// Guesses the modules of a graph whose exporter recorded none.
 
 #include <graft/explain/trace.hpp>
 
 namespace graft::detail {
 
-/// A constant with more than one number, as it is or under the Casts, views and dequantising that stay with it.
+/// A constant with more than one element, directly or behind Casts, views and DequantizeLinear.
 inline bool is_weight(Value value) {
   for (int depth = 0; value && value->producer() && depth < 4; ++depth) {
     Node node = value->producer();
@@ -22,18 +22,18 @@ inline bool has_weight(Node node) {
   return false;
 }
 
-/// An operator that is a module by itself, such as a convolution. A gain or bias belongs to what comes before it.
+/// An operator that is a module by itself, such as a convolution. A scale or bias belongs to the node before it.
 inline bool is_layer(Node node) {
   return has_weight(node) && !node->is("Add") && !node->is("Mul") && !is_weight(node->output());
 }
 
-/// For each of `nodes`, which are in the graph's order, the index of the last node of its group.
-/// A node joins its readers if they are all in one group. A layer takes its bias and its weight's nodes, and no others.
+/// For each of `nodes`, which are in topological order, the index of the last node of its group. A node joins its users
+/// if they are all in one group. A layer's group has its bias and its weight's nodes, and no others.
 inline List<size_t> structural_groups(const List<Node>& nodes) {
   Map<Node, size_t> places;
   for (size_t index = 0; index < nodes.size(); ++index) places.add(nodes[index], index);
   List<size_t> last(nodes.size());
-  List<uint8_t> closed(nodes.size());  // the group has its layer
+  List<uint8_t> closed(nodes.size());  // the group already has a layer
   for (size_t index = nodes.size(); index-- > 0;) {
     Node node = nodes[index];
     List<size_t> groups;

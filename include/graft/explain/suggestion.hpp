@@ -1,5 +1,5 @@
 #pragma once
-// From a group that no rule took to a pattern for it.
+// Suggests a pattern for a group that no rule matched.
 
 #include <graft/explain/coverage.hpp>
 #include <graft/explain/pattern_writer.hpp>
@@ -12,11 +12,11 @@ namespace detail {
 struct Piece {
   List<Node> roots;
   List<Node> nodes;
-  /// Those that a pattern would name: what the nodes read, less constants and sizes.
+  /// The values that a pattern would capture: the nodes' inputs, without constants and sizes.
   Values values;
 };
 
-/// `root`, and all of `group` that it is computed from.
+/// The backward slice of `root` within `group`.
 inline Piece cone_of(Node root, const List<Node>& group) {
   Piece cone{{root}, {root}, {}};
   for (size_t next = 0; next < cone.nodes.size(); ++next) {
@@ -31,7 +31,7 @@ inline Piece cone_of(Node root, const List<Node>& group) {
   return cone;
 }
 
-/// The largest cone, with each other one that reads a value which it reads.
+/// The largest cone, joined with each other cone that shares a value with it.
 inline Piece largest_piece(const List<Node>& group) {
   List<Piece> cones;
   Piece piece;
@@ -56,7 +56,7 @@ inline Piece largest_piece(const List<Node>& group) {
   return piece;
 }
 
-/// What is left in the group with this scope; or else in all modules within it; or else in the group of this node.
+/// Looks `scope` up as a group's scope; failing that, as a module that contains groups; failing that, as a node's name.
 inline NodeGroup group_named(const std::string& scope, const List<NodeGroup>& groups, const Trace& trace) {
   for (const bool general : {false, true}) {
     for (const NodeGroup& group : groups) {
@@ -83,7 +83,7 @@ inline NodeGroup group_named(const std::string& scope, const List<NodeGroup>& gr
   throw Error("there is no group {:?}; explain --all lists the scopes", scope);
 }
 
-/// Its class, or the last part of its scope that is no index.
+/// The module's class, or the last part of its scope that is not an index.
 inline std::string struct_name(const Group& group) {
   std::string name = camel_case(group.module_class);
   for (std::string_view rest = group.scope; name.empty() && !rest.empty() && !group.by_structure;) {
@@ -96,8 +96,8 @@ inline std::string struct_name(const Group& group) {
 
 }  // namespace detail
 
-/// C++ for a pattern that matches what the rules leave of a group, in the model as `optimize` leaves it. `scope` is as
-/// the coverage shows it, or that of a module further out, or the name of a node. Throws if there is nothing there.
+/// The C++ source of a pattern that matches what remains of a group after `optimize`. `scope` is a scope that the
+/// coverage shows, that of an enclosing module, or a node's name. Throws if nothing remains there.
 inline std::string suggest_pattern(const Model& model, const RuleSet& rules, const std::string& scope,
                                    const ExplainOptions& options = {}) {
   constexpr size_t most_nodes = 200;

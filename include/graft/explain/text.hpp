@@ -1,5 +1,5 @@
 #pragma once
-// An explanation for a terminal.
+// Formats an explanation for a terminal.
 
 #include <graft/explain/coverage.hpp>
 
@@ -7,7 +7,7 @@ namespace graft {
 
 namespace detail {
 
-/// The commonest of the scopes, with `*` for the indices of layers that repeat, and how many are not like it.
+/// The most common scope, with `*` for the indices of repeated layers, and the number of other scopes.
 inline std::string scopes_text(const List<std::string>& scopes) {
   Map<std::string, List<std::string>> alike;
   for (const std::string& scope : scopes) alike[without_indices(scope)].push_back(scope);
@@ -59,7 +59,7 @@ inline std::string coverage_text(const Coverage& coverage, bool whole) {
                   by_structure == coverage.groups.size() ? "structure" : "module", coverage.matched,
                   coverage.groups.size() - coverage.matched);
   text += sequence_table(coverage.unmatched, 10, whole);
-  // A lone operator or a few views are nothing to fuse.
+  // A single operator or a few views are not worth fusing.
   List<Sequence> left_over;
   for (const Sequence& sequence : coverage.left_over) {
     size_t computing = 0;
@@ -104,7 +104,7 @@ inline std::string finding_text(const Finding& finding, size_t number, bool whol
 
 }  // namespace detail
 
-/// One screen: what fired, the first findings and the commonest sequences. With `whole`, nothing is cut.
+/// A one-screen summary: what fired, the first findings and the most common sequences. With `whole`, nothing is cut.
 inline std::string summarize(const Explanation& explanation, bool whole = false) {
   constexpr size_t most_findings = 5;
   detail::Map<std::string, std::pair<std::string, size_t>> counts;

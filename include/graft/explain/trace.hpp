@@ -1,5 +1,5 @@
 #pragma once
-// A run of `optimize` on a copy of a model, in which every node can be traced to the user's file.
+// Runs `optimize` on a copy of a model, and maps every node back to the original.
 
 #include <graft/explain/explanation.hpp>
 #include <graft/ir/copy.hpp>
@@ -17,7 +17,7 @@ inline bool computes_sizes(Node node) {
   return node->is("Constant") || node->is("Shape") || (node->output() && node->output()->facts.elements);
 }
 
-/// The node of the file that `node` chiefly stands for; 0 if there is none.
+/// The principal original node that `node` stands for; 0 if there is none.
 inline NodeId origin_of(Node node) { return node->provenance.origins.empty() ? 0 : node->provenance.origins[0]; }
 
 class Trace {
@@ -47,7 +47,7 @@ class Trace {
   }
 
   const List<Node>& originals() const { return originals_; }
-  /// After the clean-up, and after the rules too.
+  /// The model after the clean-up; `optimized` is the model after the rules too.
   const Model& canonical() const { return canonical_; }
   const Model& optimized() const { return optimized_; }
   const Report& report() const { return report_; }
@@ -70,19 +70,19 @@ class Trace {
     return nodes;
   }
 
-  /// What the clean-up made of a node of the file; null if it is gone.
+  /// The node that an original node became in the clean-up; null if it was removed.
   Node survivor(Node original) const {
     const Node* found = survivors_.find(original->id());
     return found ? *found : nullptr;
   }
-  /// The first rewrite that matched this node of the file; null for none.
+  /// The first rewrite that matched this original node; null if none did.
   const Report::Event* taken_by(NodeId id) const {
     const size_t* index = taken_.find(id);
     return index ? &report_.fired[*index] : nullptr;
   }
 
  private:
-  /// The names are checked against the file. The clean-up may have removed a node that one of them names.
+  /// Checks the names against the original model, then drops those of nodes that the clean-up removed.
   void drop_removed_names(const Model& model, Float16Options& float16) const {
     check_names(model, float16);
     for (const std::string& name : std::exchange(float16.float32_nodes, {})) {
