@@ -1,5 +1,5 @@
 #pragma once
-// The permissions of an output.
+// The permissions of an output file or folder.
 
 #include <optional>
 
@@ -9,9 +9,9 @@ namespace graft::detail {
 
 struct Access {
   mode_t mode = 0666;
-  /// The group that the group's bits are meant for.
+  /// The group that the group permission bits are meant for.
   std::optional<gid_t> group{};
-  /// Otherwise the umask applies.
+  /// If false, the umask applies.
   bool is_exact = false;
 
   static Access of(const struct stat& status) { return {status.st_mode & 0777U, status.st_gid, true}; }
@@ -21,7 +21,7 @@ struct Access {
     return of(status);
   }
 
-  /// Without those who may not read one of these files.
+  /// These permissions, minus access for anyone who cannot read one of `files`.
   Access as_private_as(const List<std::string>& files) const {
     Access narrowed = *this;
     for (const std::string& file : files) {
@@ -35,16 +35,16 @@ struct Access {
     return narrowed;
   }
 
-  /// For a new file that is to get this access from `give_to`.
+  /// The mode to create a file with, before `give_to` sets these permissions.
   mode_t first_mode() const { return is_exact ? 0600 : mode; }
 
-  /// A file system without owners and modes has no privacy to keep, so a failure is no error.
+  /// Applies the permissions. Failures are ignored: a file system without owners and modes has no privacy to keep.
   void give_to(int descriptor) const {
     struct stat status{};
     if (::fstat(descriptor, &status) != 0) return;
     mode_t wanted = is_exact ? mode : status.st_mode & 0777U;
     if (group && *group != status.st_gid && ::fchown(descriptor, static_cast<uid_t>(-1), *group) != 0)
-      wanted = (wanted & 0707U) | ((wanted & 7U) << 3U);  // another group gets what everybody does
+      wanted = (wanted & 0707U) | ((wanted & 7U) << 3U);  // a different group gets only the "other" bits
     if (wanted != (status.st_mode & 0777U)) ::fchmod(descriptor, wanted);
   }
   void give_to(const std::filesystem::path& path) const {

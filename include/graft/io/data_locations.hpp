@@ -1,5 +1,5 @@
 #pragma once
-// Which external data files a model names, found without loading it.
+// Finds the external data files that a model refers to, without loading it.
 
 #include <graft/io/fields.hpp>
 #include <graft/io/mapped_file.hpp>
@@ -8,7 +8,7 @@
 
 namespace graft::detail {
 
-/// The kinds of message on the way to a tensor.
+/// The message types that can contain a tensor.
 enum class Holder : uint8_t { Model, Training, Function, Graph, Node, Attribute, Tensor };
 
 struct HolderField {
@@ -34,7 +34,7 @@ inline constexpr auto holder_fields = std::to_array<HolderField>({
     {Holder::Attribute, field::Attribute::graphs, Holder::Graph},
 });
 
-/// One for each external tensor in these messages.
+/// The location of each external tensor in these messages.
 inline Message::Views data_locations(
     const Message::Views& messages, Holder kind, const std::function<void(const char*)>& visit = [](const char*) {}) {
   Message::Views locations;
@@ -56,7 +56,7 @@ inline Message::Views data_locations(
   return locations;
 }
 
-/// Going by its outermost fields.
+/// Judges by the top-level fields only.
 inline bool is_model_file(const ByteSource& file) try {
   const Message model(file.bytes.text(), PageTrail(file));
   return model.peek_integer(field::Model::ir_version) > 0 && !model.peek(field::Model::graph).empty();
@@ -64,7 +64,7 @@ inline bool is_model_file(const ByteSource& file) try {
   return false;
 }
 
-/// The files that exist and hold weights of the model at `path`; none if that is no model.
+/// The existing external data files of the model at `path`; none if that is not a model.
 inline List<std::string> data_files_of(const std::filesystem::path& path) try {
   const ByteSource file = map_file(path);
   Set<std::string> seen;

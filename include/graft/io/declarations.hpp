@@ -53,7 +53,7 @@ inline std::string write_type(const Facts& facts) {
   return MessageWriter().message(field::Type::tensor_type, type).bytes();
 }
 
-/// `rest` is the declaration in the file, if there was one. It stays as it is, unless `facts` say something else.
+/// `rest` is the original declaration, if there was one. It is written unchanged unless `facts` differ from it.
 inline MessageWriter write_declaration(const std::string& name, const std::string& rest, const Facts& facts) {
   MessageWriter info;
   info.text(field::ValueInfo::name, name);

@@ -1,5 +1,5 @@
 #pragma once
-// What a file is, when it is not what it was given as.
+// Recognises other file formats, for the error message when a file is not of the expected kind.
 
 #include <graft/support/error.hpp>
 
@@ -14,7 +14,7 @@ inline bool is_pickle(std::string_view bytes) {
   return bytes.size() > 1 && bytes[0] == '\x80' && bytes[1] >= 2 && bytes[1] <= 5;
 }
 
-/// By its first bytes, with advice; empty if they say nothing.
+/// Describes the format from its magic bytes, with advice; empty if it is not recognised.
 inline std::string_view kind_of_file(std::string_view bytes) {
   const auto has = [&](size_t offset, std::string_view magic) {
     return bytes.size() > offset && bytes.substr(offset).starts_with(magic);

@@ -6,7 +6,7 @@
 
 namespace graft {
 
-/// Throws an Error that says where the text goes wrong. `what` names the text in it.
+/// Throws an Error that gives the position of a syntax error. `what` names the text in the message.
 inline nlohmann::ordered_json parse_json_object(std::string_view text, const std::string& what) {
   using Json = nlohmann::ordered_json;
   constexpr int deepest = 64;  // copying a value recurses

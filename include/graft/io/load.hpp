@@ -27,8 +27,8 @@ inline Model read_model(const ByteSource& source, const std::filesystem::path& p
 
 }  // namespace detail
 
-/// The model comes checked, sorted and with its shapes inferred.
-/// Weights are mapped, not read: the model's files must not be changed in place while the Model lives.
+/// The model is validated and topologically sorted, and its shapes are inferred.
+/// Weights are memory-mapped, not read: the model's files must not be changed in place while the Model lives.
 inline Model load(const std::filesystem::path& path) {
   const detail::ByteSource file = detail::map_file(path);
   try {

@@ -45,14 +45,14 @@ inline bool write_all(int descriptor, std::string_view bytes) {
 
 /// Bytes that tensors can refer to without a copy: a mapped file, or a buffer.
 struct ByteSource {
-  static constexpr size_t head_size = 512;  // a packed weight starts with a head's worth of each part
+  static constexpr size_t head_size = 512;  // a packed weight starts with one attention head of each part
 
   Bytes bytes;
   bool mapped = false;
-  /// A copy of the first bytes. With a file for each weight, it spares each fingerprint a page fault.
+  /// A copy of the first bytes. With one file per weight, it saves a page fault for each fingerprint.
   Bytes head{};
 
-  /// Pages are given back after each read, so resident memory does not grow with the model.
+  /// Pages are released after each read, so resident memory does not grow with the model.
   Tensor::Reader reader(size_t start) const {
     return [source = *this, start](size_t offset, size_t size) {
       if (start + offset + size <= source.head.span.size()) return source.head.part(start + offset, size);
@@ -75,7 +75,7 @@ struct ByteSource {
   }
 };
 
-/// For a parser that moves through a mapped file: it gives back the pages that lie behind.
+/// A parser callback that releases the pages of a mapped file once the parser has passed them.
 class PageTrail {
  public:
   explicit PageTrail(ByteSource source) : source_(std::move(source)) {}

@@ -9,7 +9,7 @@ namespace graft {
 
 struct ModelFolder {
   struct Component {
-    /// From the folder on, as `unet/model.onnx`.
+    /// Relative to the folder, such as `unet/model.onnx`.
     std::filesystem::path path;
     Model model;
   };
@@ -17,7 +17,8 @@ struct ModelFolder {
   std::filesystem::path root;
   /// Each `.onnx` file at any depth, sorted by path.
   List<Component> components;
-  /// All else but the models' external data and `.git`, from the folder on. Folders are listed too, before their files.
+  /// Everything else except the models' external data and `.git`, relative to the folder. Subfolders are listed too,
+  /// before their files.
   List<std::filesystem::path> others;
   /// What cannot be copied: dangling links, pipes, sockets and devices.
   List<std::filesystem::path> left_out{};
@@ -62,7 +63,8 @@ inline void list_folder(ModelFolder& folder, const std::filesystem::path& inner,
   }
 }
 
-/// A link may lead to a file beside those that the models' own links lead to, as in a Hugging Face cache.
+/// Throws if a symlink leads out of the folder, unless its target is in the same directory as a model's target, as in a
+/// Hugging Face cache.
 inline void require_links_inside(const ModelFolder& folder) {
   List<std::filesystem::path> stores;
   for (const ModelFolder::Component& component : folder.components)
@@ -88,7 +90,8 @@ inline void require_copyable(const ModelFolder& folder, const std::filesystem::p
   require_links_inside(folder);
 }
 
-/// Loaders look for the weights under the name that they had. Where that is not one name, or is taken, it is a new one.
+/// Keeps the name of the external data file, since loaders look for it. Picks a new one if there were several, or the
+/// name is taken.
 inline SaveOptions layout_for(const Model& model, const std::filesystem::path& path, SaveOptions options) {
   const List<std::string>& files = model.source_files;
   options.external_data = options.external_data || files.size() > 1;
@@ -126,7 +129,7 @@ inline ModelFolder load_folder(const std::filesystem::path& root, const Progress
   return folder;
 }
 
-/// For a terminal; empty if all of it can be copied.
+/// Lists what cannot be copied, for a terminal; empty if there is nothing.
 inline std::string summarize(const ModelFolder& folder) {
   std::string text;
   for (const std::filesystem::path& path : folder.left_out)
@@ -134,7 +137,7 @@ inline std::string summarize(const ModelFolder& folder) {
   return text;
 }
 
-/// Saves the models and copies the rest. The folder appears whole or not at all, and `path` must be new or empty.
+/// Saves the models and copies the rest. The folder is created atomically, and `path` must be new or empty.
 /// A model that had external data keeps it, and all files keep their permissions.
 inline void save_folder(ModelFolder& folder, const std::filesystem::path& path, const SaveOptions& options = {}) {
   detail::require_copyable(folder, path);

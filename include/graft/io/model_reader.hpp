@@ -10,7 +10,7 @@ namespace graft::detail {
 
 inline std::string normal_domain(std::string_view domain) { return std::string(domain == "ai.onnx" ? "" : domain); }
 
-/// Builds a Model from a serialised ModelProto, and checks it on the way.
+/// Builds a Model from a serialised ModelProto, validating it on the way.
 class ModelReader {
  public:
   explicit ModelReader(TensorReader& tensors) : tensors_(&tensors) {}
@@ -44,7 +44,7 @@ class ModelReader {
     Scope* outer = nullptr;
     Map<std::string, Value> values{};
     Values constants{};
-    /// The graph's nodes as the file has them, and the first so many of them, whose outputs are defined.
+    /// `protos` are the graph's serialised nodes. `nodes` are the first of them, whose outputs are already defined.
     Graph* graph = nullptr;
     Message::Views protos{};
     List<Node> nodes{};
@@ -84,7 +84,7 @@ class ModelReader {
     value.declaration = declaration.rest;
   }
 
-  /// Nodes may come in any order, so a name is an outer one only if no later node defines it.
+  /// Nodes may come in any order, so a name resolves to the outer scope only if no later node defines it.
   Value find(std::string_view name, Scope& scope) {
     Value value = scope.own(name);
     for (; !value && scope.nodes.size() < scope.protos.size(); value = scope.own(name)) define_next_node(scope);
@@ -164,7 +164,7 @@ class ModelReader {
     graph.passthrough = proto.rest();
   }
 
-  /// One walk defines and connects, so each node and the names that it reads are still in the cache.
+  /// Defines and connects nodes in one pass, so each node and its input names are still in the CPU cache.
   void read_body(Message::Views protos, const Message::Views& infos, Graph& graph, Scope& scope) {
     constexpr size_t long_name = 96;
     scope.values.reserve(protos.size(), long_name);
@@ -254,7 +254,7 @@ class ModelReader {
           read_graph(tensors_->open(nested), *attribute.graphs.push_back(graph.new_subgraph(owner)), &scope);
         }
       } else if ((encoding.field == Field::g || encoding.field == Field::graphs) && proto.has(encoding.field)) {
-        throw Error("attribute {:?} holds a graph, against its type", attribute.name);  // its reads would go unseen
+        throw Error("attribute {:?} holds a graph, against its type", attribute.name);  // its captures would be missed
       }
     }
     attribute.passthrough = proto.rest();
@@ -263,7 +263,7 @@ class ModelReader {
 
   static float first_or_zero(const List<float>& values) { return values.empty() ? 0.0F : values[0]; }
 
-  /// A single value that is zero or empty may be left out of the file.
+  /// A scalar field that is zero or empty may be absent from the file.
   void read_values(Message& proto, int number, Attribute& attribute) {
     using Kind = Attribute::Kind;
     switch (attribute.kind) {

@@ -7,7 +7,7 @@
 
 namespace graft::detail {
 
-/// Serialises a sorted Model. The result refers to the model's tensors.
+/// Serialises a topologically sorted Model. The result refers to the model's tensors, without copying them.
 class ModelWriter {
  public:
   /// Stores a tensor's bytes elsewhere and writes the fields that say where; or returns false to leave them inline.
@@ -48,7 +48,7 @@ class ModelWriter {
     }
   }
 
-  /// Without a name it keeps the one that it had.
+  /// If `name` is empty, the tensor keeps its original name.
   MessageWriter write_tensor(const Tensor& tensor, const std::string& name = {}) const {
     using Field = field::Tensor;
     if (tensor.type() <= ElementType::Unknown) throw Error("cannot write tensor {:?}: it has no data type", name);
@@ -71,7 +71,7 @@ class ModelWriter {
     }
     MessageWriter proto = write_tensor(*value->tensor, name);
     wrote_constant_ = wrote_constant_ || !value->is_input();
-    // A scalar or a shape is not worth the names of all that it replaced.
+    // Provenance is not worth saving for a scalar or a shape.
     if (value->tensor->count() > (is_float(value->tensor->type()) ? 1 : Facts::most_elements)) {
       put_provenance(proto, field::Tensor::metadata_props, value->provenance,
                      implied_provenance(name, scope_of_readers(value)));
@@ -138,7 +138,7 @@ class ModelWriter {
       proto.message(number, write_declaration(names.of(value), value->declaration, value->declared));
   }
 
-  /// Returns the value_info fields of their outputs, which are made while each node is in the cache.
+  /// Returns the value_info fields of the nodes' outputs, built in the same pass for cache locality.
   MessageWriter write_nodes(const Graph& graph, const GraphNames& names, int number, int info_number,
                             MessageWriter& proto) {
     MessageWriter infos;

@@ -34,8 +34,8 @@ class NamePool {
   Map<std::string, size_t> suffixes_;
 };
 
-/// The names under which one graph is saved. The IR needs none, so this is the only place that keeps them unique:
-/// inputs and outputs choose first, then values that have a name, then the rest.
+/// The names under which one graph is saved. The IR does not rely on names, so only this class makes them unique: graph
+/// inputs and outputs have priority, then named values, then the rest.
 class GraphNames {
  public:
   GraphNames(const Graph& graph, const GraphNames* outer)
@@ -69,7 +69,7 @@ class GraphNames {
     const Place* place = place_of(node);
     return place ? *place->name : other(node);
   }
-  /// Empty for one that is left out.
+  /// Empty for an omitted optional value.
   const std::string& of(Value value) const {
     static const std::string none;
     if (!value) return none;
@@ -77,13 +77,14 @@ class GraphNames {
     if (place && place->first_output) return *place->first_output;
     return outer_ && !others_.find(value) ? outer_->of(value) : other(value);
   }
-  /// Where it differs from the name of the value in that place, an Identity has to join the two.
+  /// If it differs from the name of the output's value, the writer must add an Identity.
   const std::string& of_output(size_t index) const { return output_names_[index]; }
 
  private:
-  /// Most names are the model's own strings.
+  /// Most names point to the model's own strings.
   using Name = const std::string*;
-  /// A list by position is read in order. A hash table would miss the cache for each node of a long graph.
+  /// Indexed by node position, so access is sequential. A hash table would miss the cache at each node of a large
+  /// graph.
   struct Place {
     Node node = nullptr;
     Name name = nullptr;

@@ -1,5 +1,5 @@
 #pragma once
-// NumPy's file for one array.
+// NumPy's .npy format.
 
 #include <graft/io/mapped_file.hpp>
 #include <graft/io/provenance_metadata.hpp>
@@ -62,7 +62,7 @@ inline Tensor read_npy(const ByteSource& file) {
   return by_columns ? transposed(stored, order) : stored;
 }
 
-/// All of the file that comes before the tensor's bytes.
+/// Everything in the file before the tensor's bytes.
 inline std::string npy_header(const Tensor& tensor) {
   constexpr size_t prefix = 10;
   constexpr size_t alignment = 64;

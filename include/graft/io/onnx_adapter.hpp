@@ -1,12 +1,12 @@
 #pragma once
-// ONNX Runtime's `.onnx_adapter`: a FlatBuffer with two kinds of table, which is too little to take a library for.
+// ONNX Runtime's `.onnx_adapter` format: a FlatBuffer with just two table types, too few to be worth a library.
 
 #include <graft/io/output_file.hpp>
 #include <graft/tensor/named_tensors.hpp>
 
 namespace graft {
 
-/// Values for some inputs of a model, which ONNX Runtime feeds while the adapter is active.
+/// Saves values for some of a model's inputs, which ONNX Runtime feeds while the adapter is active.
 inline void save_onnx_adapter(const NamedTensors& parameters, const std::filesystem::path& path,
                               const OutputOptions& options = {}) {
   std::string head;
@@ -15,9 +15,9 @@ inline void save_onnx_adapter(const NamedTensors& parameters, const std::filesys
     return head.size() - sizeof number;
   };
   const auto slot = [&] { return put(uint32_t{0}); };
-  // An offset counts from its own place, and only forwards.
+  // An offset is relative to its own position, and points forwards.
   const auto point = [&](size_t from, size_t to) { detail::store_as<uint32_t>(head.data() + from, 0, to - from); };
-  // A vector's length stands right before its elements, which start at a multiple of 8.
+  // A vector's length comes right before its elements, which are aligned to 8 bytes.
   const auto vector_place = [](size_t free) { return (free + 3) / 8 * 8 + 4; };
   const auto begin_vector = [&](size_t from, size_t count) {
     head.resize(vector_place(head.size()));
@@ -26,7 +26,7 @@ inline void save_onnx_adapter(const NamedTensors& parameters, const std::filesys
 
   const size_t root = slot();
   head += "TORT";
-  const size_t layout = head.size();  // both tables have four fields of four bytes
+  const size_t layout = head.size();  // one vtable: both tables have four fields of four bytes
   for (const int entry : {12, 20, 4, 8, 12, 16}) put(static_cast<uint16_t>(entry));
   const auto begin_table = [&](size_t from) {
     head.resize((head.size() + 3) / 4 * 4);

@@ -16,7 +16,7 @@ inline std::filesystem::path temporary_beside(const std::filesystem::path& path)
   return path.parent_path() / fmt::format(".graft-{}-{}.partial", ::getpid(), ++counter);
 }
 
-/// Puts a change of names on the disk before the next one. Not every file system can.
+/// Syncs the parent folder, so that a rename or link reaches the disk before the next one. Not every file system can.
 inline void sync_folder_of(const std::filesystem::path& path) {
   const FileDescriptor folder(::open(folder_of(path).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (folder.get() >= 0) ::fsync(folder.get());
@@ -25,26 +25,27 @@ inline void sync_folder_of(const std::filesystem::path& path) {
 }  // namespace detail
 
 struct OutputOptions {
-  /// The files that the output is made from. It replaces none, and a new file is as private as they are.
+  /// The files that the output is made from. It replaces none of them, and a new file is no more readable than they
+  /// are.
   List<std::string> inputs{};
-  /// Replace a file of another kind too.
+  /// Also replace a file of a different kind.
   bool overwrite = false;
 };
 
-/// What an output holds. Without `overwrite`, it replaces only an empty file or one of its own kind.
+/// The format of an output. Without `overwrite`, an output replaces only an empty file or one of the same kind.
 struct FileKind {
   std::string_view name{};
   bool (*is_in)(const detail::ByteSource& file) = nullptr;
 };
 
-/// A file that appears whole, on `commit`, or not at all. Until then it has no name, where the file system allows that,
+/// A file that is created atomically, on `commit`. Until then it is unnamed (O_TMPFILE) where the file system allows,
 /// so not even a killed process leaves it behind.
 class OutputFile {
  public:
-  /// A file that replaces another keeps its permissions, and goes to the disk before it appears.
+  /// A file that replaces another keeps the old permissions, and is synced to disk before it is committed.
   explicit OutputFile(std::filesystem::path path, const OutputOptions& options = {}, const FileKind& kind = {})
       : path_(std::move(path)), temporary_(detail::temporary_beside(path_)), file_(create(admit(options, kind))) {}
-  /// For a file that belongs to another. Whatever is at `path` is not looked at.
+  /// For a companion file, such as external data. It does not check what is at `path`.
   OutputFile(std::filesystem::path path, const detail::Access& access, bool durable)
       : path_(std::move(path)), temporary_(detail::temporary_beside(path_)), durable_(durable), file_(create(access)) {}
   OutputFile(const OutputFile&) = delete;
@@ -63,7 +64,7 @@ class OutputFile {
     size_ += bytes.size();
   }
 
-  /// A large one is read only by `finish`, and on other threads.
+  /// A large tensor is not read until `finish`, which uses worker threads.
   void write(const Tensor& tensor) {
     if (tensor.byte_size() <= buffer_size) return write(tensor.read().text());
     flush();
@@ -73,7 +74,7 @@ class OutputFile {
 
   void pad_to(size_t offset) { write(std::string(offset - size_, '\0')); }
 
-  /// After this, only the naming is left to fail.
+  /// Writes all pending data. After this, only the link or rename can still fail.
   void finish(const Progress& progress = {}) {
     if (finished_) return;
     flush();
@@ -98,7 +99,7 @@ class OutputFile {
     if (durable_) detail::sync_folder_of(path_);
   }
 
-  /// Commits under another name in the same folder. Returns false, and changes nothing, if that is taken.
+  /// Commits under another name in the same folder. Returns false, and changes nothing, if that name is taken.
   bool commit_as_new(const std::filesystem::path& name) {
     finish();
     if (has_temporary_name_ ? ::link(temporary_.c_str(), name.c_str()) != 0 : !link_as(name)) {
@@ -111,7 +112,7 @@ class OutputFile {
     return true;
   }
 
-  /// Whether `other` is a regular file, and no link, with the bytes that were written.
+  /// Whether `other` is a regular file, not a symlink, with the same bytes as were written.
   bool equals(const std::filesystem::path& other) {
     finish();
     const detail::FileDescriptor theirs(::open(other.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
@@ -138,7 +139,7 @@ class OutputFile {
  private:
   static constexpr size_t buffer_size = size_t{1} << 18U;
 
-  /// Throws unless what is at the path may be replaced.
+  /// Returns the permissions for the new file. Throws unless whatever is at the path may be replaced.
   detail::Access admit(const OutputOptions& options, const FileKind& kind) {
     struct stat old{};
     const bool replaces = ::stat(path_.c_str(), &old) == 0;
@@ -180,7 +181,7 @@ class OutputFile {
     return ::linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
   }
 
-  /// A full disk shows at once, and writing is faster.
+  /// Preallocates the file, which detects a full disk early and makes writing faster.
   void reserve() const {
 #ifdef __linux__
     if (tensors_.total() > 0 && ::fallocate(file_.get(), 0, 0, static_cast<off_t>(size_)) != 0 &&
@@ -195,7 +196,7 @@ class OutputFile {
   }
 
   void write_piece(const Bytes& piece, size_t place) const {
-    // A file takes one write at a time, so the pages of a mapped piece are faulted in before.
+    // Writes to one file are serialised, so a mapped piece's pages are faulted in first.
     constexpr size_t page = 4096;
     for (size_t offset = 0; offset < piece.span.size(); offset += page) [[maybe_unused]]
       const volatile std::byte touched = piece.span[offset];

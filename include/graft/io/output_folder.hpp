@@ -4,11 +4,11 @@
 
 namespace graft {
 
-/// A folder that appears whole, on `commit`, or not at all.
+/// A folder that is created atomically, on `commit`.
 class OutputFolder {
  public:
   /// `path` must be new or an empty folder, so that no file is ever replaced or removed. It gets the permissions of the
-  /// folder `like`, and stays as private as an empty one was.
+  /// folder `like`, but is never more readable than the empty folder was.
   explicit OutputFolder(const std::filesystem::path& path, const std::filesystem::path& like = {})
       : path_(detail::resolved(path)), temporary_(detail::temporary_beside(path_)) {
     require_free(path);
@@ -39,7 +39,7 @@ class OutputFolder {
   }
 
  private:
-  /// The owner may write in the copy of a read-only folder, and so remove it.
+  /// Gives the owner full access, so that the copy of a read-only folder can be filled and removed.
   static detail::Access access_of(const std::filesystem::path& folder) {
     detail::Access access = detail::Access::of(folder);
     access.mode |= S_IRWXU;

@@ -1,5 +1,5 @@
 #pragma once
-// Where a path leads, through symbolic links.
+// Path helpers that follow symbolic links.
 
 #include <filesystem>
 
@@ -13,7 +13,7 @@ inline std::filesystem::path folder_of(const std::filesystem::path& path) {
   return path.has_parent_path() ? path.parent_path() : ".";
 }
 
-/// `path`, and then what each link of its last component points to. The last need not exist.
+/// `path`, then each successive symlink target of its last component. The last target need not exist.
 inline List<std::filesystem::path> link_chain(const std::filesystem::path& path) {
   constexpr size_t most_links = 40;  // as in Linux
   List<std::filesystem::path> chain{path};
@@ -25,7 +25,7 @@ inline List<std::filesystem::path> link_chain(const std::filesystem::path& path)
   return chain;
 }
 
-/// Absolute, and without links as far as they can be followed.
+/// The absolute path, with symlinks resolved as far as possible.
 inline std::filesystem::path resolved(const std::filesystem::path& path) {
   if (path.empty()) throw Error("a path is empty");
   const std::filesystem::path target = std::filesystem::absolute(link_chain(path).back());
@@ -39,7 +39,7 @@ inline bool is_within(const std::filesystem::path& path, const std::filesystem::
   return *resolved(path).lexically_relative(resolved(folder)).begin() != "..";
 }
 
-/// Such as `/dev/stdout`, which looks like a regular file where it is redirected to one.
+/// Whether it names a file descriptor, such as `/dev/stdout`, which looks like a regular file when redirected to one.
 inline bool names_descriptor(const std::filesystem::path& path) {
   for (const std::filesystem::path& link : link_chain(path)) {
     const std::filesystem::path folder = resolved(folder_of(link));

@@ -1,6 +1,6 @@
 #pragma once
-// To and from an onnx::ModelProto. These go through its bytes, so the host's own onnx and protobuf serve, whatever
-// their version and namespace.
+// Conversion to and from an onnx::ModelProto. It goes through the serialised bytes, so it works with the application's
+// own onnx and protobuf, whatever their version and namespace.
 
 #include <graft/io/load.hpp>
 #include <graft/io/save.hpp>
@@ -22,7 +22,7 @@ Model from_proto(const Proto& proto, const std::filesystem::path& data_folder = 
   return deserialize(std::move(bytes), data_folder);
 }
 
-/// With all weights inside. If it throws, `proto` is as it was.
+/// All weights are embedded. If it throws, `proto` is unchanged.
 template <ModelMessage Proto>
 void to_proto(Model& model, Proto& proto) {
   Proto result;

@@ -15,7 +15,7 @@ inline void add_entry(MessageWriter& message, int number, std::string_view key, 
 }
 
 /// The dynamo exporter lists a node's modules, or their classes, and then the node: `['', 'a', 'a.b', 'linear']`.
-/// This gives all but the last.
+/// Returns all but the last.
 inline List<std::string_view> dynamo_modules(std::string_view node_passthrough, std::string_view key) {
   List<std::string_view> modules;
   if (node_passthrough.empty()) return modules;
@@ -49,7 +49,7 @@ inline std::string exported_scope(const std::string& node_name, std::string_view
   return scope;
 }
 
-/// Exporters lose the names of weights, so a weight belongs to the module that reads it.
+/// Exporters discard the names of weights, so a weight gets the module of its users.
 inline std::string scope_of_readers(Value weight) {
   if (weight->uses().size() == 1) return weight->uses()[0].node->provenance.scope;
   List<std::string> scopes;
@@ -57,7 +57,7 @@ inline std::string scope_of_readers(Value weight) {
   return common_scope(scopes);
 }
 
-/// What is known of a node or weight that carries no entries of ours.
+/// The provenance of a node or weight without `graft.*` entries.
 inline Provenance implied_provenance(const std::string& name, std::string scope) {
   Provenance provenance{{}, std::move(scope), {}};
   provenance.sources.reserve(name.empty() ? 0 : 1);
@@ -65,7 +65,7 @@ inline Provenance implied_provenance(const std::string& name, std::string scope)
   return provenance;
 }
 
-/// Takes our entries out of a node or tensor, and returns what they say.
+/// Removes the `graft.*` entries from a node or tensor, and parses them.
 inline Provenance take_provenance(Message& message, int metadata) {
   Provenance provenance;
   message.take_if(metadata, [&](std::string_view bytes) {
@@ -114,7 +114,7 @@ inline constexpr std::string_view assumptions_key = "graft.assume";
 inline constexpr std::string_view release_key = "graft.release";
 inline constexpr std::string_view unspecified_key = "graft.unspecified";
 
-/// The names in an entry of the model's metadata.
+/// Removes an entry from the model's metadata, and returns its comma-separated names.
 inline List<std::string> take_names(Message& model, std::string_view key) {
   List<std::string> names;
   model.take_if(field::Model::metadata_props, [&](std::string_view bytes) {

@@ -96,7 +96,7 @@ inline Safetensors load_safetensors(const std::filesystem::path& path) {
   }
 }
 
-/// The file appears whole or not at all.
+/// The file is written atomically.
 inline void save_safetensors(const Safetensors& contents, const std::filesystem::path& path,
                              const OutputOptions& options = {}) {
   using Json = nlohmann::ordered_json;

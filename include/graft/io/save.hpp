@@ -14,18 +14,18 @@ struct SaveOptions {
   /// Another name for that file, in the same folder.
   std::string data_name{};
   Progress progress{};
-  /// Replace that file if it has other bytes, where otherwise the weights get the next free name; and replace a file at
-  /// `path` that is no model.
+  /// Replace that file if its contents differ; by default the weights then get the next free name. Also replace a file
+  /// at `path` that is not a model.
   bool overwrite = false;
   /// What else the model was made from, such as adapters: see `OutputOptions::inputs`.
   List<std::string> other_inputs{};
 };
 
 struct Saved {
-  /// The file with the weights; empty if the model holds them itself.
+  /// The external data file; empty if the weights are embedded.
   std::string data_file{};
-  /// Data files that stay though the model does not read them: those of the model that it replaced, and one that
-  /// has the name that it wanted. Another model may read them.
+  /// Data files that remain although the model does not use them: those of the model that it replaced, and one that has
+  /// the preferred name. Another model may still use them.
   List<std::string> left_over{};
 };
 
@@ -55,7 +55,7 @@ inline OutputFile open_model_file(const Model& model, const std::filesystem::pat
   return OutputFile(path, output, {"an ONNX model", is_model_file});
 }
 
-/// Makes the processes that save into one folder name their files in turns, where the file system has locks.
+/// Serialises the commits of processes that save into the same folder, where the file system has locks.
 class FolderLock {
  public:
   explicit FolderLock(const std::filesystem::path& file)
@@ -74,12 +74,13 @@ inline bool stays_inline(const Tensor& tensor) {
   return tensor.byte_size() < (may_be_sizes ? size_t{1} << 20U : 1024);
 }
 
-/// The model with its weights in the file `name`. They are written to `data` if it is given, and `end` gets their size.
+/// Serialises the model with its weights in the external file `name`. They are written to `data` unless it is null, and
+/// `end` gets their total size.
 inline MessageWriter with_external_data(const Model& model, const std::string& name, OutputFile* data, size_t& end) {
   end = 0;
   const auto externalize = [&](const Tensor& tensor, MessageWriter& proto) {
     if (stays_inline(tensor)) return false;
-    // Large tensors start where any system can map them.
+    // Large tensors are aligned so that any system can memory-map them.
     const size_t alignment = tensor.byte_size() >= (size_t{1} << 20U) ? 65536 : 4096;
     const size_t offset = (end + alignment - 1) / alignment * alignment;
     if (data) data->pad_to(offset);
@@ -96,8 +97,8 @@ inline MessageWriter with_external_data(const Model& model, const std::string& n
   return message;
 }
 
-/// Saves a model and its data file. The data appears first, under a name that nothing had, so each step leaves a whole
-/// model. Nobody can know who else reads an existing data file, so only `overwrite` replaces one.
+/// Saves a model and its data file. The data is committed first, under an unused name, so the model on disk is complete
+/// after every step. Other models may use an existing data file, so only `overwrite` replaces one.
 class PairWriter {
  public:
   PairWriter(const Model& model, const std::filesystem::path& path, const SaveOptions& options)
@@ -145,7 +146,7 @@ class PairWriter {
     file.commit();
   }
 
-  /// Never the weights of an input that stays. A link to the input is not the input, which outlasts the link.
+  /// Never overwrites the weights of an input that remains. Replacing a link to the input leaves the input in place.
   bool may_overwrite() const {
     const auto place = [](const std::filesystem::path& file) { return resolved(folder_of(file)) / file.filename(); };
     const bool replaces_input = !model_->source_files.empty() && place(model_->source_files[0]) == place(path_);
@@ -155,7 +156,7 @@ class PairWriter {
     return options_->overwrite && (replaces_input || !reads_file(*model_, wanted_));
   }
 
-  /// The model reads `spare` by now, so the old data can go. Without hard links, the spare name stays.
+  /// The saved model now uses `spare`, so the old data can be replaced. Without hard links, the spare name is kept.
   bool take_wanted_name(const std::filesystem::path& spare, bool is_ours, OutputFile& model_file) const {
     const std::filesystem::path link = temporary_beside(wanted_);
     if (::link(spare.c_str(), link.c_str()) != 0) return false;
@@ -175,7 +176,7 @@ class PairWriter {
   std::filesystem::path wanted_;
 };
 
-/// Whether `file` is named as the data of a model at `path` may be.
+/// Whether `file` has a name that `save` could give to the data of a model at `path`.
 inline bool is_data_name_of(const std::filesystem::path& file, const std::filesystem::path& path) {
   const std::filesystem::path target = resolved(file);
   return target.parent_path() == resolved(folder_of(path)) && target.extension() == ".data" &&
@@ -192,7 +193,7 @@ inline bool has_too_many_weights(const Model& model) {
   return bytes >= largest_message;
 }
 
-/// False if it is too large.
+/// Returns false if the model is too large for one file.
 inline bool save_in_one_file(const Model& model, OutputFile& file, const Progress& progress) {
   if (has_too_many_weights(model)) return false;
   const MessageWriter message = ModelWriter().write(model);
@@ -205,13 +206,13 @@ inline bool save_in_one_file(const Model& model, OutputFile& file, const Progres
 
 }  // namespace detail
 
-/// Throws what `save` would about the path, so that it can show before long work.
+/// Throws the errors that `save` would throw about the path, so that a caller can fail before doing long work.
 inline void check_output(const Model& model, const std::filesystem::path& path, const SaveOptions& options = {}) {
   detail::open_model_file(model, path, options);
 }
 
-/// Whatever stops it, `path` holds the old model or the new one, each with its own weights. It may be the file that
-/// the model was loaded from.
+/// Atomic: however it is interrupted, `path` has the old model or the new one, each with its own weights. `path` may be
+/// the file that the model was loaded from.
 inline Saved save(Model& model, const std::filesystem::path& path, const SaveOptions& options = {}) {
   OutputFile file = detail::open_model_file(model, path, options);
   const List<std::string> old_data = detail::data_files_of(path);
@@ -226,7 +227,7 @@ inline Saved save(Model& model, const std::filesystem::path& path, const SaveOpt
   return saved;
 }
 
-/// For a terminal; empty if there is nothing to know.
+/// Lists left-over data files, for a terminal; empty if there are none.
 inline std::string summarize(const Saved& saved) {
   if (saved.left_over.empty()) return {};
   const size_t more = saved.left_over.size() - 1;
@@ -235,7 +236,7 @@ inline std::string summarize(const Saved& saved) {
                      saved.left_over[0], more > 0 ? fmt::format(" and {} more", more) : "");
 }
 
-/// The bytes of a ModelProto with all weights inside.
+/// The bytes of a ModelProto with all weights embedded.
 inline std::string serialize(Model& model) {
   detail::sort_graphs(model);
   const detail::MessageWriter message = detail::ModelWriter().write(model);

@@ -25,7 +25,7 @@ struct InputFolder {
 
 namespace detail {
 
-/// A model's name never becomes a path: `/`, `%` and control characters are written as `%2F` and so on.
+/// Percent-encodes `/`, `%` and control characters, so that a name from a model is never read as a path.
 inline std::string npy_file_name(std::string_view name) {
   std::string file;
   for (const char letter : name) {
@@ -49,8 +49,8 @@ inline NamedTensor read_tensor_file(const std::filesystem::path& path) {
 
 }  // namespace detail
 
-/// `input_N.pb` is for the input that it names, or else for the Nth of those without a default. Other files in the
-/// folder are ignored. Throws if an input without a default has no file.
+/// `input_N.pb` feeds the input that it names, or else the Nth input without a default. Other files in the folder are
+/// ignored. Throws if an input without a default has no file.
 inline InputFolder read_inputs(const Model& model, const std::filesystem::path& folder) {
   std::error_code ignored;
   if (!std::filesystem::is_directory(folder, ignored)) throw Error("{:?} is not a folder", folder.string());
@@ -82,8 +82,8 @@ inline InputFolder read_inputs(const Model& model, const std::filesystem::path& 
   return found;
 }
 
-/// Writes the outputs in the format of `inputs`, and returns the names of the files. The folder is made if need be. No
-/// file appears before all are written, and none replaces a file of the inputs or the model.
+/// Writes the outputs in the format of `inputs`, and returns the file names. Creates the folder if needed. No file is
+/// committed until all are written, and none replaces an input file or a file of the model.
 inline List<std::string> write_outputs(const Model& model, const List<Tensor>& outputs,
                                        const std::filesystem::path& folder, const InputFolder& inputs = {}) {
   using Field = detail::field::Tensor;

@@ -8,7 +8,7 @@
 
 namespace graft::detail {
 
-/// Turns TensorProtos into Tensors that refer to the bytes where they lie.
+/// Turns TensorProtos into Tensors that refer to their bytes in place.
 class TensorReader {
  public:
   /// Without a path, external data is an error.
@@ -18,7 +18,7 @@ class TensorReader {
         path_(path),
         folder_(path.empty() ? "" : (std::filesystem::absolute(path).parent_path() / "").native()) {}
 
-  /// A message of the model that may hold tensors.
+  /// Parses a part of the model that may contain tensors, releasing mapped pages on the way.
   Message open(std::string_view bytes) { return {bytes, std::ref(trail_)}; }
 
   Tensor read(Message proto) {
@@ -102,7 +102,7 @@ class TensorReader {
     return view(header, file, offset, length);
   }
 
-  /// As in ONNX Runtime, links may lead into the model's folder, or into the one where its own link leads.
+  /// As in ONNX Runtime, a location must lie in the model's folder or, if the model is a symlink, into its target's.
   bool is_allowed(const std::string& location) const {
     if (location.starts_with('/') || location.find('\0') != std::string::npos) return false;
     const std::string path = folder_ + location;
@@ -150,7 +150,7 @@ class TensorReader {
     } else {
       int number = header.type == ElementType::Int64 ? Field::int64_data : Field::int32_data;
       if (header.type == ElementType::UInt32 || header.type == ElementType::UInt64) number = Field::uint64_data;
-      // Each entry holds one value in its low bytes, or one byte of values that are narrower than that.
+      // Each entry has one value in its low bytes, or one packed byte of a sub-byte type.
       const size_t width = (bits + 7) / 8;
       const Ints values = proto.integers(number);
       require_count(values.size(), header.bytes / width);

@@ -6,7 +6,7 @@
 
 namespace graft {
 
-/// A model from ONNX's text form, the handiest way to write a small graph in a test.
+/// Parses a model from ONNX's textual syntax, the handiest way to write a small graph in a test.
 inline Model parse(const std::string& text) {
   onnx::ModelProto proto;
   if (const auto status = onnx::OnnxParser::Parse(proto, text.c_str()); !status.IsOK()) {

@@ -1,6 +1,6 @@
 #pragma once
-// Protobuf's wire format. The protobuf library would copy every weight that it parses or serialises, and its header
-// alone takes half of the time in which a rewriter is meant to compile, so models are read and written through this.
+// Reads and writes protobuf's wire format. The protobuf library would copy every weight that it parses or serialises,
+// and its header alone would take half of a rewriter's compile-time budget.
 
 #include <graft/support/small_list.hpp>
 #include <graft/tensor/tensor.hpp>
@@ -25,8 +25,8 @@ inline uint64_t take_varint(std::string_view& bytes) {
   throw_malformed();
 }
 
-/// One level of a serialised message. Reading a field takes it out, and `rest` is all that nobody asked for: that is
-/// how fields that we do not interpret, or that are newer than we are, survive.
+/// One level of a serialised message. Reading a field consumes it, and `rest` returns the unconsumed fields: that is
+/// how uninterpreted and unknown fields survive a round trip.
 class Message {
  public:
   using Views = List<std::string_view>;
@@ -35,7 +35,7 @@ class Message {
   explicit Message(std::string_view bytes) {
     while (!bytes.empty()) fields_.push_back(take_field(bytes));
   }
-  /// For a message that may hold weights. `visit` hears where the reading is, at first and then about once a page.
+  /// For a message that may contain weights. `visit` gets the read position, at the start and then about once a page.
   Message(std::string_view bytes, const std::function<void(const char*)>& visit) {
     constexpr size_t page = 4096;
     for (size_t left = SIZE_MAX; !bytes.empty();) {
@@ -56,7 +56,7 @@ class Message {
 
   /// Each occurrence of a string or message field, or each run of fixed-width numbers.
   Views all(int number, WireType unpacked = WireType::Delimited) { return few(number, unpacked).list(); }
-  /// The same, where there are seldom many.
+  /// Like `all`, but without a heap allocation for short lists.
   Few few(int number, WireType unpacked = WireType::Delimited) {
     Few payloads;
     for (Field& field : fields_) {
@@ -64,7 +64,7 @@ class Message {
     }
     return payloads;
   }
-  // These leave the field in.
+  // The `peek` functions do not consume the field.
   std::string_view peek_view(int number) const {
     std::string_view last;
     for (Field field : fields_) {
@@ -87,7 +87,7 @@ class Message {
     }
     return payloads;
   }
-  /// Takes only the occurrences for which `wanted` says so.
+  /// Consumes only the occurrences that `wanted` accepts.
   void take_if(int number, const std::function<bool(std::string_view)>& wanted) {
     for (Field& field : fields_) {
       if (field.number == number && field.type == WireType::Delimited && wanted(field.payload)) field.taken = true;
@@ -178,7 +178,7 @@ class Message {
   SmallList<Field, 12> fields_;
 };
 
-/// A message that is being written. Tensors are only referred to; their bytes are read when it goes to a file.
+/// Builds a serialised message. Tensors are kept by reference; their bytes are read when it is written to a file.
 class MessageWriter {
  public:
   struct Piece {
@@ -212,7 +212,7 @@ class MessageWriter {
     }
     return raw(value.tail_);
   }
-  /// The same without a copy, for a message that may be long.
+  /// Like `message`, but moves instead of copying, for a message that may be long.
   MessageWriter& take_message(int number, MessageWriter value) {
     return tag(number, WireType::Delimited).varint(value.size()).take_fields(std::move(value));
   }
@@ -230,7 +230,7 @@ class MessageWriter {
     all.push_back({tail_});
     return all;
   }
-  /// Without its tensors.
+  /// The bytes, without the tensors' contents.
   std::string bytes() const {
     std::string all;
     for (const Part& part : parts_) all += part.bytes;
@@ -239,7 +239,7 @@ class MessageWriter {
   size_t size() const { return size_of_parts_ + tail_.size(); }
 
  private:
-  /// In one string, a long graph would be copied whenever that grew, and once more into its model.
+  /// The message is kept in chunks. One string would be copied whenever it grew, and again into the enclosing message.
   struct Part {
     std::string bytes;
     const Tensor* then;
