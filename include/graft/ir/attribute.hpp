@@ -8,7 +8,7 @@ namespace graft {
 
 class Graph;
 
-/// A named attribute. A single value is held as a list of one.
+/// A named attribute. A single value is stored as a list of one.
 struct Attribute {
   /// `Opaque` has no value to read: a reference to a function's attribute, a type, a sparse tensor.
   enum class Kind : uint8_t {

@@ -43,7 +43,7 @@ class ModelCopier {
     values_[from] = &to;
   }
 
-  /// Without its inputs and nested graphs, which may read values that come later.
+  /// Copies a node without its inputs and subgraphs, which may refer to values that are not copied yet.
   Node copy_unconnected(Node from, Graph& graph) {
     auto node = graph.stage_node(from->op, {}, from->attributes, from->outputs().size());
     node->id_ = from->id_;
@@ -99,12 +99,11 @@ class ModelCopier {
 
 }  // namespace detail
 
-/// A model that changes independently of `model`. The two share their weights, which are immutable, and
-/// their nodes have the same ids.
+/// A deep copy of `model`. The two share their weights, which are immutable, and their nodes have the same ids.
 inline Model copy_of(const Model& model) { return detail::ModelCopier().copy(model); }
 
-/// From here on, `Provenance::origins` tells which of the model's present nodes each later node stands for. Names
-/// cannot: they may be missing or used twice.
+/// Starts tracking, in `Provenance::origins`, which of the model's current nodes each later node stands for. Names
+/// cannot do that: they may be missing or duplicated.
 inline void track_origins(Model& model) {
   for (Graph* graph : model.graphs()) {
     for (Node node : graph->nodes()) graph->edit(node).provenance.origins = {node->id()};

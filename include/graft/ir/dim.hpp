@@ -47,19 +47,19 @@ class Terms {
 };
 }  // namespace detail
 
-/// A size, or any integer computed from sizes: a polynomial over symbols and the terms of dim_math.hpp.
-/// `==` means provably equal, so `!=` only means that no proof is at hand.
+/// A symbolic size, or any integer computed from sizes: a polynomial over symbols and the atoms of dim_math.hpp.
+/// `==` means provably equal, so `!=` only means not provably equal.
 class Dim {
  public:
   Dim(int64_t value = 0) : number_(value) {}  // NOLINT(google-explicit-constructor): a number is a Dim
 
   /// Equal names are equal sizes. The name is never parsed.
   static Dim named(std::string_view name);
-  /// The symbol for a further axis with that name, or for one with none: `B'2` is the second `B`.
+  /// A distinct symbol for an axis that repeats a name, or has none: `B'2` is the second `B`.
   static Dim namesake(std::string_view name, size_t ordinal);
-  /// A size that is equal to no other.
+  /// A fresh symbol for a size, equal to no other.
   static Dim unknown() { return fresh(0); }
-  /// The same, but it may be negative.
+  /// Like `unknown`, but it may be negative.
   static Dim unknown_integer() { return fresh(std::nullopt); }
 
   std::optional<int64_t> constant() const { return terms_ ? std::nullopt : std::optional(number_); }
@@ -109,12 +109,12 @@ struct Atom {
   std::string key;  // its identity
   std::optional<int64_t> minimum;
   List<Dim> operands{};
-  std::string name{};        // of a Named one, as the file has it
+  std::string name{};        // for Kind::Named: the dim_param in the file
   uint64_t hash = 0;         // of the key
   bool has_unknown = false;  // itself, or in an operand
 };
 
-/// Whether the text of `size` means the same in every run of the library.
+/// Whether `size` contains no unknowns, so that its text means the same in every run.
 inline bool has_stable_text(const Dim& size) {
   if (size.is_constant()) return true;
   for (const Monomial& term : size.terms()) {
@@ -127,7 +127,7 @@ inline bool has_stable_text(const Dim& size) {
 
 inline bool atom_before(const AtomPtr& a, const AtomPtr& b) { return a != b && a->key < b->key; }
 
-/// Negative when `a` comes first; coefficients do not count.
+/// The monomial order: negative if `a` comes first. Coefficients are ignored.
 inline int compare_powers(const Monomial& a, const Monomial& b) {
   if (a.atoms.size() != b.atoms.size()) return a.atoms.size() > b.atoms.size() ? -1 : 1;
   for (size_t i = 0; i < a.atoms.size(); ++i) {
@@ -162,7 +162,7 @@ inline Dim Dim::namesake(std::string_view name, size_t ordinal) {
 
 inline Dim Dim::fresh(std::optional<int64_t> minimum) {
   static std::atomic<uint64_t> counter = 0;
-  // Padded, so that keys sort by age however many were made before.
+  // Zero-padded, so that keys sort in order of creation.
   std::string key = "?000000000000";
   uint64_t number = ++counter;
   for (size_t place = key.size() - 1; number > 0 && place > 0; number /= 10)
@@ -186,7 +186,7 @@ inline Dim Dim::from_term(detail::Monomial term) {
 
 inline Dim Dim::from_terms(detail::Polynomial terms) {
   constexpr size_t most_terms = 64;
-  size_t count = 0;  // so many at the front are summed and in order
+  size_t count = 0;  // the first `count` terms are combined and sorted
   for (detail::Monomial& term : terms) {
     if (term.atoms.size() > detail::highest_degree) return unknown_integer();
     size_t place = 0;
@@ -207,8 +207,9 @@ inline Dim Dim::from_terms(detail::Polynomial terms) {
   return terms[0].atoms.empty() ? terms[0].coefficient : shared(terms.data(), count);
 }
 
-/// A graph has few different sizes. Sharing their terms saves memory, and lets `==` and `remembered` go by address.
-/// Unknowns are many and mostly short-lived: kept here, they would push out the rest and be freed out of the cache.
+/// Hash-consing: a graph has few distinct sizes, so sharing their terms saves memory, and lets `==` and `remembered`
+/// compare addresses. Unknowns are not interned: they are many and short-lived, so they would evict the rest, and be
+/// cache-cold by the time they were freed.
 inline Dim Dim::shared(detail::Monomial* terms, size_t count) {
   uint64_t hash = 0;
   bool has_unknown = false;
@@ -268,7 +269,7 @@ inline Dim Dim::times(const Dim& other) const {
   return remembered(&Dim::multiply, other);
 }
 
-/// A graph adds and multiplies the same few sizes again and again.
+/// Memoises `operation`, since a graph adds and multiplies the same few sizes again and again.
 inline Dim Dim::remembered(Operation operation, const Dim& other) const {
   if (!detail::has_stable_text(*this) || !detail::has_stable_text(other)) return (this->*operation)(other);
   static thread_local std::array<std::array<Dim, 3>, 512> recent;
@@ -277,7 +278,7 @@ inline Dim Dim::remembered(Operation operation, const Dim& other) const {
   auto& [left, right, kept] = recent[(2 * hash + (operation == &Dim::add ? 1 : 0)) % recent.size()];
   if (left.is(*this) && right.is(other)) return kept;
   Dim result = (this->*operation)(other);
-  // An overflow gives a new unknown, which must not depend on what is remembered.
+  // An overflow must give a fresh unknown each time, so it is not memoised.
   if (result.terms_ && result.terms_->begin()->atoms.size() == 1 && !result.terms_->begin()->atoms[0]->minimum)
     return result;
   left = *this;
@@ -347,7 +348,7 @@ inline Dim product(const Shape& shape) {
 
 inline Shape to_shape(const List<int64_t>& sizes) { return {sizes.begin(), sizes.end()}; }
 
-/// The numbers, if every entry is one.
+/// The sizes as integers, if all are constant.
 inline std::optional<List<int64_t>> to_ints(const Shape& shape) {
   for (const Dim& dim : shape) {
     if (!dim.is_constant()) return std::nullopt;
@@ -370,7 +371,7 @@ inline Shape joined(Shape first, const Shape& second) {
   return first;
 }
 
-/// The shape with ones in front, up to `rank`: how broadcasting sees it.
+/// The shape with leading ones up to `rank`, as in broadcasting.
 inline Shape padded_to(const Shape& shape, size_t rank) {
   return rank <= shape.size() ? shape : joined(Shape(rank - shape.size(), 1), shape);
 }

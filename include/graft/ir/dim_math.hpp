@@ -1,5 +1,5 @@
 #pragma once
-// The operations on Dim that are not polynomial. Each simplifies where it can, and else becomes a term of its own.
+// The non-polynomial operations on Dim. Each simplifies where it can, and otherwise makes a new atom.
 
 #include <numeric>
 
@@ -16,7 +16,7 @@ inline Dim compound(Atom::Kind kind, std::string_view name, List<Dim> operands, 
   return Dim::from_atom({kind, std::move(key), minimum, std::move(operands)});
 }
 
-/// Provably so; `!=` only says that they are not provably equal.
+/// Whether they are provably unequal; `!=` only says that they are not provably equal.
 inline bool are_unequal(const Dim& a, const Dim& b) { return a != b && (a - b).constant().value_or(0) != 0; }
 
 /// The atom that `dim` consists of, if it is just one.
@@ -25,7 +25,7 @@ inline AtomPtr only_atom(const Dim& dim) {
   return terms.size() == 1 && terms[0].coefficient == 1 && terms[0].atoms.size() == 1 ? terms[0].atoms[0] : nullptr;
 }
 
-/// The greatest number that divides every coefficient.
+/// The gcd of the coefficients.
 inline int64_t content(const Dim& dim) {
   int64_t divisor = 0;
   for (const Monomial& term : dim.terms()) {
@@ -50,7 +50,7 @@ inline std::optional<Monomial> divide_monomial(const Monomial& term, const Monom
   return quotient;
 }
 
-/// Adds the operands of a nested term of this kind, or else `dim` itself, to a sorted set.
+/// Adds `dim` to a sorted set of operands, flattening it if it is an atom of this kind.
 inline void gather_operands(Atom::Kind kind, const Dim& dim, List<Dim>& operands) {
   const AtomPtr atom = only_atom(dim);
   for (const Dim& operand : atom && atom->kind == kind ? atom->operands : List{dim}) {
@@ -70,7 +70,7 @@ inline bool is_clamped(const Dim& part, const Dim& whole) {
   return true;
 }
 
-/// A term whose operands may come in any order and grouping.
+/// Makes an atom for a commutative and associative operation.
 inline Dim symmetric(Atom::Kind kind, std::string_view name, const Dim& a, const Dim& b,
                      std::optional<int64_t> minimum) {
   List<Dim> operands;
@@ -81,7 +81,7 @@ inline Dim symmetric(Atom::Kind kind, std::string_view name, const Dim& a, const
 
 }  // namespace detail
 
-/// As the file has it; empty unless `dim` is just a name.
+/// The dim_param in the file; empty unless `dim` is a single named symbol.
 inline std::string name_of_size(const Dim& dim) {
   const detail::AtomPtr atom = detail::only_atom(dim);
   return atom ? atom->name : "";
@@ -170,7 +170,7 @@ inline bool never_one(const Dim& size) { return size == 0 || size.at_least(2) ||
 
 }  // namespace detail
 
-/// The size that broadcasting gives, provided that it succeeds.
+/// The broadcast of two sizes, assuming that they are compatible.
 inline Dim broadcast(const Dim& a, const Dim& b) {
   if (a == b || b == 1) return a;
   if (a == 1 || (b.is_constant() && !a.is_constant())) return b;
@@ -178,21 +178,21 @@ inline Dim broadcast(const Dim& a, const Dim& b) {
   if (detail::never_one(b)) return b;
   if (detail::is_clamped(b, a)) return a;
   if (detail::is_clamped(a, b)) return b;
-  if (divide_exactly(a, b)) return a;  // a multiple of the other is 1 only if that is too
+  if (divide_exactly(a, b)) return a;  // a multiple of `b` is 1 only if `b` is
   if (divide_exactly(b, a)) return b;
   return detail::symmetric(detail::Atom::Kind::Broadcast, "broadcast", a, b, 0);
 }
 
 namespace detail {
 
-/// `size`, or `fallback` where that is 0, as a Reshape reads its shape.
+/// `size`, or `fallback` if `size` is 0, as in Reshape's shape input.
 inline Dim nonzero_or(const Dim& size, const Dim& fallback) {
   if (size == 0) return fallback;
   if (size.at_least(1) || size == fallback || fallback == 0) return size;
   return compound(Atom::Kind::Fallback, "or", {size, fallback}, fallback.at_least(1) ? 1 : 0);
 }
 
-/// A term of this kind, made anew from other operands.
+/// Rebuilds an atom of this kind from new operands, simplifying it.
 inline Dim evaluate_term(Atom::Kind kind, const Shape& operands) {
   using enum Atom::Kind;
   const auto combine = kind == Quotient    ? divide

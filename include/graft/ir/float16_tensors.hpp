@@ -1,5 +1,5 @@
 #pragma once
-// Whole float32 tensors: how large their numbers are, and their float16 form.
+// The range of a float32 tensor, and its conversion to float16.
 
 #include <graft/ir/recipes.hpp>
 #include <graft/tensor/parallel_reader.hpp>
@@ -23,14 +23,14 @@ inline double largest_magnitude(const Tensor& floats) {
   return largest;
 }
 
-/// Whether an element is not 0, and yet below the normal numbers of float16.
+/// Whether a nonzero element is below the normal range of float16.
 inline bool has_subnormal_halves(const Tensor& floats) {
   const List<float> numbers = floats.values<float>();
   return std::any_of(numbers.begin(), numbers.end(),
                      [](float number) { return number != 0 && std::abs(number) < smallest_normal_float16; });
 }
 
-/// Rounds to nearest. With a `limit`, finite numbers beyond float16 become that, with their sign.
+/// Converts to float16, rounding to nearest. With a `limit`, finite numbers that would overflow become ±`limit`.
 inline Tensor halved(const Tensor& floats, float limit = 0) {
   if (limit == 0) return converted(floats, ElementType::Float16);
   List<float> numbers = floats.values<float>();

@@ -13,15 +13,15 @@ struct OpsetImport {
   int64_t version = 0;
 };
 
-/// A main graph, the body of a function, or a graph inside a node. Nested graphs read outer values directly, so a
-/// captured value has an ordinary Use. Changing anything takes a mutable Graph; rules are never given one.
+/// A main graph, a function body, or a subgraph. Subgraphs refer to outer values directly, so a captured value has an
+/// ordinary Use. Every change needs a mutable Graph, which rules are never given.
 class Graph {
  public:
-  /// The name and declaration of an output belong to its place, whichever value fills it.
+  /// An output's name and declaration belong to its slot, whichever value fills it.
   struct OutputSlot {
     std::string name;
     std::string declaration;
-    /// Without a type, that of a main graph is saved with the facts of its value.
+    /// If it has no type, an output of the main graph is saved with the facts of its value.
     Facts declared{};
   };
 
@@ -33,11 +33,11 @@ class Graph {
   List<OutputSlot> output_slots;
   /// Serialised fields that the library does not interpret.
   std::string passthrough;
-  /// Works out the facts of a new node. `infer_shapes` sets it on each root graph, so that a file with rules need
-  /// not compile the shape rules.
+  /// Infers the facts of a new node. `infer_shapes` sets it on each root graph, so that a translation unit with rules
+  /// need not compile the shape rules.
   void (*infer_node)(Graph&, Node) = nullptr;
 
-  /// What inference has proven about the sizes. It still holds when the nodes that proved it have been rewritten.
+  /// The size relations that inference has proven. They still hold after the nodes that implied them are rewritten.
   std::shared_ptr<detail::SizeRelations> size_relations;
 
   Graph() { exit_.graph_ = this; }
@@ -61,13 +61,13 @@ class Graph {
   Graph* parent() const { return owner_ ? owner_->graph_ : nullptr; }
   Graph& root() { return parent() ? parent()->root() : *this; }
   const Graph& root() const { return parent() ? parent()->root() : *this; }
-  /// Whether nodes of this graph may read values of `other`.
+  /// Whether values of `other` are in scope in this graph.
   bool sees(const Graph* other) const { return other == this || (parent() && parent()->sees(other)); }
   /// 0 when the domain is not imported.
   int64_t opset(std::string_view domain = "") const;
   void import_domain(std::string_view domain, int64_t version);
 
-  /// The call tells the next clean-up what to look at again, so do not keep the reference beyond that.
+  /// Mutable access. The call marks the object dirty for the next clean-up, so do not keep the reference past that.
   // NOLINTBEGIN(readability-convert-member-functions-to-static)
   NodeData& edit(Node node) {
     data_of(node).inferred_from_ = 0;
@@ -79,7 +79,7 @@ class Graph {
   }
   // NOLINTEND(readability-convert-member-functions-to-static)
 
-  /// A node or constant for this graph that leaves no trace in it until it is adopted.
+  /// Creates a detached node or constant, which does not affect the graph until it is adopted.
   std::unique_ptr<NodeData> stage_node(std::string op, const Values& inputs, Attributes attributes = {},
                                        size_t outputs = 1);
   std::unique_ptr<ValueData> stage_constant(Tensor tensor);
@@ -93,13 +93,13 @@ class Graph {
   /// Also turns an initializer of this graph into an input with a default.
   Value add_input(Value initializer);
   Value add_input(std::string input_name, Facts declared);
-  /// For inputs with a default, which stay as initializers.
+  /// Removes inputs that have a default; they remain as initializers.
   void remove_inputs(const Values& initializers);
   void add_output(Value value, OutputSlot slot);
   void clear_outputs();
   /// An empty graph for an attribute of `owner`.
   std::shared_ptr<Graph> new_subgraph(Node owner);
-  /// False if no node here has ever had one, which spares a search.
+  /// False if no node here has ever had a subgraph, which saves a search.
   bool may_have_subgraphs() const { return may_have_subgraphs_; }
 
   /// Grows the node's inputs if need be.
@@ -107,18 +107,18 @@ class Graph {
   void replace_uses(Value old_value, Value new_value);
   /// Gives a new value the name, declaration and facts of the one that it is about to replace.
   void inherit(Value heir, Value original);
-  /// Unlinks a node and its nested graphs. Returns the values that lost a reader. Handles stay valid until `compact`.
+  /// Unlinks a node and its subgraphs. Returns the values that lost a use. Handles stay valid until `compact`.
   Values erase(Node node);
   /// Moves the nodes and constants of a nested graph into this one.
   void absorb(Graph& nested);
-  /// True if every node is known to come after those that it depends on, and to have a greater position.
+  /// Whether the nodes are known to be in topological order, with increasing positions.
   bool is_sorted() const { return is_sorted_; }
-  /// `order` lists the nodes that are not erased, each after those that it depends on.
+  /// `order` lists all nodes that are not erased, in topological order.
   void reorder(const List<Node>& order);
-  /// Makes each position an index, below `position_limit()`, whatever the order.
+  /// Renumbers the nodes, so that each position is a unique index below `position_limit()`, sorted or not.
   void number_nodes();
   size_t position_limit() const { return nodes_.size(); }
-  /// Frees erased nodes and constants that nothing reads.
+  /// Frees erased nodes and unused constants.
   void compact();
 
  private:
@@ -288,7 +288,7 @@ inline void Graph::set_input(Node node, size_t index, Value value) {
 }
 
 inline void Graph::replace_uses(Value old_value, Value new_value) {
-  // It will be saved under the output's declaration, and a second run must know no more than this one.
+  // It will be saved with the output's declaration, and a second run must not know more than this one.
   if (new_value->producer() && !new_value->declared.shape && old_value->declared.shape && old_value->is_output() &&
       new_value->graph() == old_value->graph()) {
     edit(new_value).declared = old_value->declared;
@@ -302,7 +302,7 @@ inline void Graph::inherit(Value heir, Value original) {
   value.declaration = original->declaration;
   value.declared = original->declared;
   if (value.constant()) return;
-  // The facts downstream are in the original's terms.
+  // Downstream facts are expressed in the original's symbols.
   if (original->type() != ElementType::Unknown) value.facts.type = original->type();
   if (original->has_shape()) value.facts = {value.type(), original->facts.shape, original->facts.elements};
 }

@@ -4,7 +4,7 @@
 
 namespace graft {
 
-/// The assumption that axes of the inputs with one name have one size. Shape inference honours it.
+/// The assumption that input axes with the same name have the same size. Shape inference honours it.
 inline constexpr std::string_view equal_names = "equal-names";
 
 struct SizePromises {
@@ -12,7 +12,7 @@ struct SizePromises {
   Shape nonzero;
 };
 
-/// A model-local function. Its opsets and the fields that are not interpreted are those of `body`.
+/// A model-local function. Its opsets and uninterpreted fields are stored in `body`.
 struct Function {
   std::string domain;
   std::string name;
@@ -27,11 +27,11 @@ class Model {
   List<Function> functions;
   /// The file that it was loaded from, then its external data files.
   List<std::string> source_files;
-  /// What rewrites have taken for granted about its inputs, such as `right-padding`. It is saved as metadata.
+  /// The assumptions about its inputs that rewrites relied on, such as `right-padding`. They are saved as metadata.
   List<std::string> assumptions;
-  /// What a rule's assumption says about its sizes, for the time of one `optimize`.
+  /// The size constraints that a rule's assumption implies, for the duration of one `optimize`.
   SizePromises promised_sizes;
-  /// Such as `1.32`, if a rewrite needs a newer runtime than its target's first release. It is saved as metadata.
+  /// The runtime release that a rewrite needs, such as `1.32`, if newer than the target's oldest. Saved as metadata.
   std::string needed_release;
   /// Whether a rewrite may have changed the outputs at padded tokens. It is saved as metadata.
   bool padding_unspecified = false;

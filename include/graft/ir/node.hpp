@@ -18,7 +18,7 @@ class ModelCopier;
 class Walk;
 }  // namespace detail
 
-/// Read-only handles. A null Value is an optional input or output that is left out.
+/// Read-only handles. A null Value is an omitted optional input or output.
 using Node = const NodeData*;
 using Value = const ValueData*;
 using Values = List<Value>;
@@ -58,13 +58,13 @@ struct Culprit {
   Node node = nullptr;
   std::optional<size_t> input;
 
-  // NOLINTBEGIN(google-explicit-constructor): either stands for it
+  // NOLINTBEGIN(google-explicit-constructor): a Node or a Use converts to a Culprit
   Culprit(Node at_fault = nullptr) : node(at_fault) {}
   Culprit(const Use& use) : node(use.node), input(use.index) {}
   // NOLINTEND(google-explicit-constructor)
 };
 
-/// A Refusal that one node is to blame for. The message does not name it: a report puts the node in front.
+/// A Refusal that blames one node. The message does not name the node, since the report prefixes it.
 class NodeError : public Refusal {
  public:
   template <class... Args>
@@ -93,34 +93,34 @@ class ValueData {
   ValueData& operator=(const ValueData&) = delete;
   ~ValueData() = default;
 
-  // Here and in NodeData, what every pass reads comes last, and so shares cache lines with the edges.
+  // Here and in NodeData, the hot fields come last, so that they share cache lines with the edges.
   std::string name;
-  /// What the file claims, and will claim when it is saved. Only an input's type, rank and fixed sizes are facts.
+  /// The declared type and shape, which are also what is saved. Only an input's type, rank and fixed sizes are trusted.
   Facts declared;
   /// The file's ValueInfoProto, serialised without its name.
   std::string declaration;
   /// A sparse initializer, serialised.
   std::string sparse_tensor;
-  /// Of a weight. A computed value's provenance is its producer's.
+  /// Set for weights. A computed value's provenance is its producer's.
   Provenance provenance;
   /// The contents of a constant, or the default of an input.
   std::optional<Tensor> tensor;
   /// Inferred; see `infer_shapes`.
   Facts facts;
-  /// An initializer that something outside the graph names, such as training information.
+  /// Marks an initializer that something outside the graph refers to by name, such as training information.
   bool pinned = false;
 
-  /// Unlike its address, no other value of the process ever has it.
+  /// Unique within the process; unlike an address, it is never reused.
   uint64_t id() const { return id_; }
   Node producer() const { return producer_; }
   size_t output_index() const { return output_index_; }
   const Graph* graph() const { return graph_; }
-  /// Every reader: nodes, nodes in nested graphs, and `Graph::exit()` for a graph output.
+  /// The use list: nodes, nodes in subgraphs, and `Graph::exit()` for a graph output.
   const List<Use>& uses() const { return uses_.list(); }
   bool is_input() const { return is_input_; }
   bool is_output() const;
 
-  /// The contents, if no caller can change them.
+  /// The contents; null unless it is a constant that no caller can override.
   const Tensor* constant() const { return tensor && !is_input_ && !pinned ? &*tensor : nullptr; }
   /// The element of a one-element constant.
   std::optional<double> scalar() const { return constant() ? constant()->only_value() : std::nullopt; }
@@ -162,18 +162,18 @@ class NodeData {
  public:
   std::string name;
   Provenance provenance;
-  /// Of a node that the clean-up made: what `describe` said of the one in the file. It is not saved.
+  /// For a node that the clean-up made: the `describe()` of the original node. It is not saved.
   std::string written_as;
   /// Serialised fields that the library does not interpret.
   std::string passthrough;
   /// The body of the model-local function that this node calls.
   Graph* callee = nullptr;
   Attributes attributes;
-  /// `Relu` in the default domain, `com.microsoft::Gelu` elsewhere. A leading `::` marks a namesake of a known
-  /// operator.
+  /// `Relu` in the default domain, `com.microsoft::Gelu` elsewhere. A leading `::` marks a node that has a known
+  /// operator's name but must not be treated as that operator.
   std::string op;
 
-  /// In a file as large as a rewriter, the compiler's budget for inlining is spent before it comes to this.
+  /// Forced inline: in a translation unit as large as a rewriter, the compiler's inlining budget runs out before this.
   [[gnu::always_inline]] bool is(std::string_view qualified_op) const {
     return op.size() == qualified_op.size() && std::memcmp(op.data(), qualified_op.data(), qualified_op.size()) == 0;
   }
@@ -189,7 +189,7 @@ class NodeData {
 
   const Values& inputs() const { return inputs_.list(); }
   const Values& outputs() const { return outputs_.list(); }
-  /// Null when it is left out.
+  /// Null if it is omitted.
   Value input(size_t index) const { return index < inputs_.size() ? inputs_[index] : nullptr; }
   Value output(size_t index = 0) const { return index < outputs_.size() ? outputs_[index] : nullptr; }
 
@@ -243,7 +243,7 @@ class NodeData {
   Graph* graph_ = nullptr;
   size_t position_ = 0;
   uint64_t inferred_from_ = 0;              // see Freshness
-  detail::SmallList<size_t, 3> use_slots_;  // where each input lists this node, so that unlinking takes constant time
+  detail::SmallList<size_t, 3> use_slots_;  // index in each input's use list, for O(1) unlinking
   List<std::unique_ptr<ValueData>> further_outputs_;
   ValueData first_output_;
 };
@@ -263,7 +263,7 @@ inline std::string shape_and_origin(Value value) {
                      value->producer() ? value->producer()->describe() : fmt::format("{:?}", value->name));
 }
 
-/// Whether `operand` is a one-element constant that leaves the shape of `value` as it is; a higher rank would not.
+/// Whether `operand` is a one-element constant that broadcasts to `value` without raising its rank.
 inline bool is_scalar_for(Value value, Value operand) {
   return operand->scalar() && (operand->rank() == 0 || (value->has_shape() && value->rank() >= operand->rank()));
 }

@@ -8,10 +8,10 @@
 
 namespace graft {
 
-/// Identifies a node for good: no later node of the process gets its id, and only a copy of its model repeats it.
+/// A node id that is never reused within the process. Only a copy of the model has the same ids.
 using NodeId = uint64_t;
 
-/// Where one weight lies in a packed one: `width` entries of the last axis from `offset` on, again every `period`.
+/// Where one weight lies in a packed one: `width` entries of the last axis from `offset` on, repeating every `period`.
 struct PackedSlice {
   std::string source;
   std::string scope;
@@ -24,7 +24,7 @@ struct PackedSlice {
 
 namespace detail {
 
-/// The longest module path that holds all of them. Empty paths say nothing and do not count.
+/// The longest common prefix of these module paths. Empty paths are ignored.
 inline std::string common_scope(const List<std::string>& scopes) {
   std::string common;  // ends in a dot
   for (const std::string& scope : scopes) {
@@ -67,7 +67,7 @@ struct Provenance {
     detail::append_new(origins, other.origins);
   }
 
-  /// For one thing that takes the place of two.
+  /// Combines the provenance of two nodes or weights that become one.
   void merge(const Provenance& other) {
     add_sources(other);
     if (scope != other.scope) scope = detail::common_scope({scope, other.scope});

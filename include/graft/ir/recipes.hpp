@@ -1,5 +1,5 @@
 #pragma once
-// New weights from old ones. Nothing is computed until the result is read.
+// Recipes that derive new weights from existing ones. Nothing is computed until the result is read.
 
 #include <graft/ir/dim.hpp>
 #include <graft/tensor/float_rows.hpp>
@@ -9,7 +9,7 @@ namespace graft {
 
 /// Element `index` of the result is element `start + index · strides` of the input: a transpose, slice or broadcast.
 inline Tensor strided(const Tensor& input, const Ints& shape, const Ints& strides, int64_t start = 0) {
-  constexpr size_t transposed_piece = size_t{24} << 20U;  // each passes over all of the input
+  constexpr size_t transposed_piece = size_t{24} << 20U;  // each piece scans the whole input
   const size_t width = bits_of(input.type()) / 8;
   if (width == 0) throw Error("the elements of {} cannot be moved one by one", name_of(input.type()));
   const detail::StridedCopy copy(input, shape, strides, start);
@@ -86,7 +86,7 @@ inline Tensor concatenated(const List<Tensor>& parts, size_t axis) {
   }
   if (std::all_of(shape.begin(), shape.begin() + axis, [](int64_t size) { return size == 1; }))
     return detail::end_to_end(parts, shape);
-  // A row is everything from `axis` on; it holds one row of each part.
+  // A row is everything from `axis` on; it contains one row of each part.
   const size_t step = static_cast<size_t>(strides_of(shape)[axis]) * bits_of(type) / 8;
   const size_t row = static_cast<size_t>(shape[axis]) * step;
   return Tensor::computed(type, shape, parts, row, [=](size_t offset, size_t size, std::byte* out) {
@@ -104,7 +104,7 @@ namespace detail {
 
 inline std::string shape_text(const Ints& shape) { return to_string(to_shape(shape)); }
 
-/// The strides with which an array of shape `from` is read as one of shape `to`.
+/// The strides that broadcast an array of shape `from` to shape `to`.
 inline Ints broadcast_strides(const Ints& from, const Ints& to) {
   const Ints own = strides_of(from);
   Ints strides(to.size());

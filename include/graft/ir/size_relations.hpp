@@ -1,5 +1,5 @@
 #pragma once
-// What a graph's running without error proves about its symbolic sizes. Shape inference collects it.
+// Constraints on symbolic sizes that must hold if the graph runs without error. Shape inference collects them.
 
 #include <graft/ir/dim_math.hpp>
 #include <graft/ir/graph.hpp>
@@ -9,21 +9,21 @@ namespace graft::detail {
 
 using DimPair = std::pair<Dim, Dim>;
 
-/// How sure it is that a size is not 0.
+/// How certain it is that a size is not 0.
 enum class NonZero : uint8_t {
   Unproven,
-  /// Some runtimes take a 0 and others fail. The standard forbids one beside the -1 of a Reshape with `allowzero`, but
-  /// ONNX Runtime 1.32 runs that.
+  /// Some runtimes accept a 0 and others fail. The standard forbids one beside the -1 of a Reshape with `allowzero`,
+  /// but ONNX Runtime 1.32 runs that.
   Usually,
   Always,
 };
 
 class SizeRelations {
  public:
-  /// Those of the enclosing graph, which hold here too. What a branch or loop proves holds only while it runs.
+  /// The enclosing graph's relations, which hold here too. What a branch or loop implies holds only inside it.
   std::shared_ptr<const SizeRelations> outer;
 
-  /// An equality that cannot be solved is dropped, which only loses knowledge.
+  /// Records `a == b`. An equality that cannot be solved is retried later or dropped, which is conservative.
   void learn_equal(const Dim& a, const Dim& b) {
     const size_t before = lessons_;
     if (!solve(a, b) && has_stable_text(a) && has_stable_text(b)) remember(unsolved_, {resolve(a), resolve(b)});
@@ -36,27 +36,27 @@ class SizeRelations {
     if (lessons_ > before) retry_unsolved();
   }
 
-  /// That the two are broadcast against each other, so they are equal or one of them is 1.
+  /// Records that the two broadcast against each other, so they are equal or one of them is 1.
   void learn_broadcast(const Dim& a, const Dim& b) {
     if (!a.is_constant() && !b.is_constant() && has_stable_text(a) && has_stable_text(b)) remember(broadcasts_, {a, b});
     for (const auto& [size, other] : {DimPair{a, b}, DimPair{b, a}}) {
-      // A Reshape that took its 0 for the input's size no longer fits the empty tensor beside it.
+      // If `other` were 0, the Reshape would copy its input's size, which would not broadcast against that 0.
       const AtomPtr atom = only_atom(size);
       if (atom && atom->kind == Atom::Kind::Fallback && atom->operands[0] == other && atom->operands[1].at_least(2))
         learn_nonzero(other);
-      // `k·k·x` fits `k·x` only if that is 1 or `k` is, so `k` is 1 either way.
+      // `k·k·x` broadcasts against `k·x` only if `k·x` or `k` is 1, so `k` is 1 either way.
       const auto factor = other.is_constant() ? std::nullopt : divide_exactly(size, other);
       if (factor && divide_exactly(other, *factor)) learn_equal(*factor, 1);
     }
   }
 
-  /// Each pass of inference makes new unknowns, so what it learns about them is of no use to the next.
+  /// Each inference pass makes fresh unknowns, so relations on the old ones are useless to the next.
   void forget_unknowns() {
     passing_ = {};
     resolved_ = {};
   }
 
-  /// Counts what was learned about sizes that outlast a pass.
+  /// The number of updates to relations without unknowns, which outlive a pass.
   size_t lessons() const { return lessons_; }
   bool empty() const { return lessons_ == 0 && passing_.empty() && (!outer || outer->empty()); }
   const List<DimPair>& broadcasts() const { return broadcasts_; }
@@ -89,9 +89,9 @@ class SizeRelations {
     return true;
   }
 
-  /// The simplest form of the size. Sizes that are known to be equal have the same.
+  /// The canonical form of the size. Sizes that are known to be equal resolve to the same Dim.
   Dim resolve(const Dim& dim) const {
-    int steps = 512;  // a solution may lead back to its own term
+    int steps = 512;  // a substitution may be cyclic
     return resolve(dim, steps);
   }
 
@@ -113,7 +113,7 @@ class SizeRelations {
   }
 
  private:
-  /// Of an atom, or of a sum by its text.
+  /// What is known about an atom, or about a sum, which is keyed by its text.
   struct Entry {
     std::optional<Dim> solution;
     NonZero nonzero = NonZero::Unproven;
@@ -176,7 +176,7 @@ class SizeRelations {
       const bool needs_all = atom->kind == Atom::Kind::Minimum || atom->kind == Atom::Kind::Broadcast;
       for (const Dim& operand : needs_all ? atom->operands : Shape{}) mark_nonzero(operand, certainty);
       if (atom->kind != Atom::Kind::Quotient) continue;
-      // Where a runtime takes a 0 beside a Reshape's -1, that -1 is not 0 though the input is empty.
+      // If a runtime accepts a 0 beside a Reshape's -1, that -1 can be nonzero although the input is empty.
       const bool may_be_empty = nonzero(atom->operands[1]) == NonZero::Usually;
       mark_nonzero(atom->operands[0], may_be_empty ? NonZero::Usually : certainty);
     }
@@ -192,7 +192,7 @@ class SizeRelations {
     }
   }
 
-  /// Returns whether nothing of the equality is left.
+  /// Returns whether the equality is fully solved.
   bool solve(const Dim& first, const Dim& second) {
     Dim a = resolve(first);
     Dim b = resolve(second);
@@ -214,7 +214,8 @@ class SizeRelations {
     return true;
   }
 
-  /// Computed and unnamed terms give way to names. A broadcast outlasts both, since its operands may be pinned later.
+  /// The elimination order: compound atoms and unknowns before named symbols. Broadcasts go last, since their operands
+  /// may be resolved later.
   static bool goes_first(const Atom& a, const Atom& b) {
     const auto rank = [](const Atom& atom) {
       return atom.kind == Atom::Kind::Broadcast ? -1 : static_cast<int>(atom.kind);
@@ -274,8 +275,8 @@ class SizeRelations {
     return wholes;
   }
 
-  /// Two products are equal, and no factor of `small` exceeds its partner in `large`: then the partners are equal. So a
-  /// Reshape back to `[B, S]` shows that nothing has widened either size. An empty tensor could hide that, which
+  /// If two products are equal, and no factor of `small` exceeds its partner in `large`, then the partners are equal.
+  /// So a Reshape back to `[B, S]` shows that neither size was broadcast. An empty tensor is an exception, as
   /// docs/limits.md states.
   bool pair_factors(const Dim& small, const Dim& large, List<DimPair>& factors) const {
     constexpr size_t most_factors = 4;
@@ -346,7 +347,7 @@ class SizeRelations {
     return outer && outer->is_at_most(a, b);
   }
 
-  /// Whether the broadcast of `others` is the same with `part`.
+  /// Whether `part` is redundant in a broadcast with `others`.
   bool adds_nothing(const Dim& part, const Shape& others) const {
     Dim rest = 1;
     for (const Dim& other : others) {
@@ -397,9 +398,9 @@ class SizeRelations {
   }
 
   Map<std::string, Entry> lasting_;
-  Map<std::string, Entry> passing_;         // with an unknown in them
-  mutable Map<std::string, Dim> resolved_;  // by atom, since the last lesson
-  /// None is negative. Once min(256, P+S) is P+S, this shows that min(256, P) is P.
+  Map<std::string, Entry> passing_;         // entries that mention an unknown
+  mutable Map<std::string, Dim> resolved_;  // memoised by atom; cleared on each update
+  /// Expressions known to be >= 0. Once min(256, P+S) is P+S, they show that min(256, P) is P.
   Shape slack_;
   /// The first broadcasts to the second: it is 1, or equal to it.
   List<DimPair> fits_;

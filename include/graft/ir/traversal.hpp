@@ -20,7 +20,7 @@ inline List<Graph*> graphs_within(Graph& graph) {
 
 }  // namespace detail
 
-/// The node's inputs, and the outer values that its nested graphs read.
+/// The node's inputs, and the outer values that its subgraphs capture.
 inline Values dependencies(Node node) {
   Values values;
   for (Value input : node->inputs()) {
@@ -38,7 +38,7 @@ inline Values dependencies(Node node) {
   return values;
 }
 
-/// Puts every node after those it depends on, and moves nothing else. Throws on a cycle.
+/// A stable topological sort: it moves only the nodes that are out of order. Throws on a cycle.
 inline void sort_nodes(Graph& graph) {
   enum class State : uint8_t { Waiting, Open, Placed };
   if (graph.is_sorted()) return;

@@ -4,8 +4,8 @@
 
 namespace graft::detail {
 
-/// `graph.nodes()` for a range-for, which asks memory for the later nodes early. A pass that does little at most nodes
-/// would otherwise wait for each, once the graph is larger than the cache.
+/// `graph.nodes()` for a range-for, prefetching the next nodes. Once the graph is larger than the CPU cache, a pass
+/// that does little at each node would otherwise stall on every one.
 class Walk {
  public:
   struct Iterator {
@@ -25,7 +25,7 @@ class Walk {
   Iterator begin() const { return {nodes_.begin(), nodes_.end()}; }
   Iterator end() const { return {nodes_.end(), nodes_.end()}; }
 
-  /// `nodes.pop_back()`, for a walk from the last node to the first.
+  /// `nodes.pop_back()` with prefetching, for a reverse walk.
   static Node take_last(List<Node>& nodes) {
     const Node* last = &nodes.back();
     if (last - nodes.begin() >= lead) prefetch(last[-lead], last[-lead / 2]);
@@ -37,7 +37,7 @@ class Walk {
   static constexpr size_t most_inputs = 4;
   static constexpr ptrdiff_t line_bytes = 64;
 
-  /// The nearer node has arrived by now, and tells where its inputs are.
+  /// The nearer node is cached by now, so its inputs can be prefetched too.
   static void prefetch(Node farther, Node nearer) {
     prefetch_bytes(&farther->attributes, &farther->use_slots_);
     prefetch_value(&farther->first_output_);
