@@ -2,13 +2,13 @@
 
 #include <graft/kernels/kernel.hpp>
 
-// After all other headers, which undefine its macro.
+// Must come after all other headers, since they undefine its macro.
 #include <graft/support/host_device.inc>
 
 namespace graft::detail::kernels {
 
 /// One step of the online softmax. It turns a tile of raw query-key products into weights relative to each row's
-/// largest logit so far, and scales down what the row has gathered from earlier tiles to match.
+/// running maximum, and rescales the row's accumulators from earlier tiles to match.
 ///
 /// The queries of all heads that share a key head are the rows of one matrix. There are `batch · key heads` matrices.
 struct AttentionTile {
@@ -21,7 +21,7 @@ struct AttentionTile {
   int64_t first_row;
   int64_t first_key;
 
-  /// Of each row of each whole matrix: the weighted values, the largest logit, and the sum of the weights.
+  /// Accumulators per row of each whole matrix: the weighted values, the maximum logit, and the sum of the weights.
   void* results;
   void* maxima;
   void* sums;
@@ -36,7 +36,7 @@ struct AttentionTile {
   /// May be null. The strides are for batch, head, query and key.
   const void* bias;
   std::array<int64_t, 4> bias_strides;
-  /// Of each batch row: the position of its first query, and the number of its keys.
+  /// For each batch row: the position of its first query, and the number of its keys.
   const int64_t* starts;
   const int64_t* lengths;
   bool causal;

@@ -1,9 +1,9 @@
 #pragma once
-// Kernels that read or write where other data says. Indices are in range: the caller has checked them.
+// Kernels with data-dependent addressing. The caller has checked that the indices are in range.
 
 #include <graft/kernels/kernel.hpp>
 
-// After all other headers, which undefine its macro.
+// Must come after all other headers, since they undefine its macro.
 #include <graft/support/host_device.inc>
 
 namespace graft::detail::kernels {
@@ -25,7 +25,7 @@ struct Gather {
   }
 };
 
-/// Rows `[count, inner]` into the rows of `out`. A thread has one column, so updates of one place keep their order.
+/// Scatters rows `[count, inner]` into the rows of `out`. Each thread has one column, so updates stay in order.
 struct Scatter {
   static constexpr Takes takes = Takes::Numbers;
   void* out;
@@ -76,7 +76,7 @@ GRAFT_HOST_DEVICE inline double cubic_weight(double distance, double a) {
   return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : d < 2 ? ((d - 5) * d + 8) * d * a - 4 * a : 0;
 }
 
-/// `[batch, channels, size...]` at the `[batch, points, axes]` of a grid, whose last axis starts with x.
+/// Samples `[batch, channels, size...]` at a `[batch, points, axes]` grid, whose last axis starts with x.
 struct GridSample {
   static constexpr Takes takes = Takes::Floats;
   enum class Padding : uint8_t { Zeros, Border, Reflection };

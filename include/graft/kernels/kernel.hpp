@@ -11,24 +11,24 @@
 #include <graft/tensor/number.hpp>
 #include <graft/tensor/scalar.hpp>
 
-// After all other headers, which undefine its macro.
+// Must come after all other headers, since they undefine its macro.
 #include <graft/support/host_device.inc>
 
 namespace graft::detail::kernels {
 
-/// The `T` that a kernel is compiled for.
+/// Which element types `T` a kernel is instantiated for.
 enum class Takes : uint8_t {
   Floats,   // float, double
   Numbers,  // those, int64_t and uint64_t
   Words,    // an unsigned integer as wide as the element, for kernels that only move it
 };
 
-/// The team of one. Each member of a team takes every `size`th element from its `lane` on.
+/// A team of one thread. Each member of a team handles every `size`th element, starting at its `lane`.
 struct Alone {
   static constexpr int64_t lane = 0;
   static constexpr int64_t size = 1;
 
-  /// `op` over the values of all members. Each member must call it, and each gets the result.
+  /// An all-reduce with `op` over the team. Each member must call it, and each gets the result.
   template <class T>
   GRAFT_HOST_DEVICE T combine(ScalarOp /*op*/, T value) const {
     return value;
@@ -70,7 +70,7 @@ GRAFT_HOST_DEVICE T* typed(void* data) {
 template <class T>
 inline constexpr T minus_infinity = -std::numeric_limits<T>::infinity();
 
-/// Long sums of floats are kept in double.
+/// The accumulator type: floats are summed in double.
 template <class T>
 using Total = std::conditional_t<std::is_integral_v<T>, T, double>;
 

@@ -1,5 +1,5 @@
 #pragma once
-// All the work that a back end can be given.
+// Every kernel that a back end can launch.
 
 #include <variant>
 
@@ -19,7 +19,7 @@ struct Launch {
   Kernel kernel;
   ElementType type;
   int64_t count;
-  /// About how many elements it touches in all, which tells whether threads are worth waking.
+  /// Roughly how many elements it touches, to decide whether to use threads.
   int64_t work;
 };
 
@@ -30,11 +30,11 @@ void visit(const Launch& launch, const Function& function) {
              launch.kernel);
 }
 
-/// Does a part of a launch on this thread.
+/// Runs the indices [begin, end) of a launch on this thread.
 template <class Team = Alone>
 void run_on_host(const Launch& launch, int64_t begin, int64_t end, const Team& team = {}) {
   kernels::visit(launch, [&]<class K, class T>(const K& shared, T) {
-    const K kernel = shared;  // the compiler then knows that no store changes it
+    const K kernel = shared;  // a local copy, so that no store can alias it
     for (int64_t index = begin; index < end; ++index) {
       if constexpr (RowKernel<K>) {
         kernel.template row<T>(index, team);
@@ -45,7 +45,7 @@ void run_on_host(const Launch& launch, int64_t begin, int64_t end, const Team& t
   });
 }
 
-/// A batch of matrices, each stored row by row.
+/// A batch of row-major matrices.
 struct Matrices {
   void* data;
   int64_t row_stride;
@@ -65,7 +65,7 @@ struct Product {
   int64_t batch = 1;
   bool accumulates = false;
 
-  /// The same product for a library that reads its matrices column by column, as BLAS does: cᵀ = bᵀ · aᵀ.
+  /// The same product for a column-major library such as BLAS: cᵀ = bᵀ · aᵀ.
   Product for_blas() const { return {type, columns, rows, depth, b, a, c, batch, accumulates}; }
 };
 

@@ -3,12 +3,12 @@
 
 #include <graft/kernels/kernel.hpp>
 
-// After all other headers, which undefine its macro.
+// Must come after all other headers, since they undefine its macro.
 #include <graft/support/host_device.inc>
 
 namespace graft::detail::kernels {
 
-/// With Add, Mul, Min or Max.
+/// Reduces each row with Add, Mul, Min or Max.
 struct Reduce {
   static constexpr Takes takes = Takes::Numbers;
   void* out;
@@ -98,7 +98,7 @@ struct Normalize {
   }
 };
 
-/// The places of the `count` largest or smallest elements, best first. NaN counts as the largest.
+/// Top-k: the indices of the `count` largest or smallest elements, best first. NaN counts as the largest.
 struct Rank {
   static constexpr Takes takes = Takes::Numbers;
   int64_t* out;
@@ -114,7 +114,7 @@ struct Rank {
     return (is_nan(x[a]) || x[a] > x[b]) == largest;
   }
 
-  /// Puts `entry` at `place` or below it, in a heap that has its worst entry on top.
+  /// Sifts `entry` down from `place`, in a heap that has its worst entry on top.
   template <class T>
   GRAFT_HOST_DEVICE void sink(const T* x, int64_t* heap, int64_t size, int64_t place, int64_t entry) const {
     for (int64_t child = 2 * place + 1; child < size; place = child, child = 2 * place + 1) {

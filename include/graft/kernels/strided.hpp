@@ -3,12 +3,12 @@
 
 #include <graft/kernels/kernel.hpp>
 
-// After all other headers, which undefine its macro.
+// Must come after all other headers, since they undefine its macro.
 #include <graft/support/host_device.inc>
 
 namespace graft::detail::kernels {
 
-/// An index space over `N` arrays, cut into runs along its last axis.
+/// A strided iteration space over `N` arrays, cut into runs along its last axis.
 template <size_t N>
 struct Walk {
   static constexpr size_t most_axes = 12;
@@ -24,7 +24,7 @@ struct Walk {
   std::array<int64_t, most_axes> sizes{1};
   std::array<std::array<int64_t, N>, most_axes> strides{};
 
-  /// Adds an inner axis, merged with the one before where all arrays allow that.
+  /// Adds an inner axis, and coalesces it with the previous one if all arrays' strides allow that.
   void add_axis(int64_t size, const std::array<int64_t, N>& steps) {
     if (size == 1) return;
     bool merges = true;
@@ -56,7 +56,7 @@ struct Walk {
   }
 };
 
-/// Transposes, slices, broadcasts and concatenates. The walk is over the output, then the input.
+/// Transposes, slices, broadcasts and concatenates. The walk's arrays are the output, then the input.
 struct Copy {
   static constexpr Takes takes = Takes::Words;
   void* out;
@@ -72,7 +72,7 @@ struct Copy {
   }
 };
 
-/// A ScalarOp on three operands that broadcast. The walk is over the operands, then the output.
+/// A ScalarOp on three operands that broadcast. The walk's arrays are the operands, then the output.
 struct Map {
   static constexpr Takes takes = Takes::Numbers;
   void* out;
@@ -91,7 +91,7 @@ struct Map {
       for (int64_t i = team.lane; i < run.length; i += team.size)
         result[i] = apply_scalar<T>(known, x[i * run.step[0]], y[i * run.step[1]], z[i * run.step[2]]);
     };
-    // The cheapest operators get loops of their own, which do not ask for the operator at each element.
+    // The cheapest operators get specialised loops, without a dispatch for each element.
     if (op == ScalarOp::Add) return apply(std::integral_constant<ScalarOp, ScalarOp::Add>{});
     if (op == ScalarOp::Mul) return apply(std::integral_constant<ScalarOp, ScalarOp::Mul>{});
     if (op == ScalarOp::MulAdd) return apply(std::integral_constant<ScalarOp, ScalarOp::MulAdd>{});
@@ -99,7 +99,7 @@ struct Map {
   }
 };
 
-/// `T` holds every value of the input's type.
+/// `T` can represent every value of the input's type.
 struct Convert {
   static constexpr Takes takes = Takes::Numbers;
   void* out;

@@ -3,7 +3,7 @@
 
 #include <graft/kernels/kernel.hpp>
 
-// After all other headers, which undefine its macro.
+// Must come after all other headers, since they undefine its macro.
 #include <graft/support/host_device.inc>
 
 namespace graft::detail::kernels {
@@ -20,14 +20,14 @@ struct Slide {
 
   GRAFT_HOST_DEVICE int64_t at(int64_t step, int64_t tap) const { return step * stride + tap * dilation - pad_before; }
   GRAFT_HOST_DEVICE bool contains(int64_t place) const { return place >= 0 && place < size; }
-  /// The step at which `tap` lies on `place`, or -1.
+  /// The window step at which `tap` reads input position `place`, or -1.
   GRAFT_HOST_DEVICE int64_t step_at(int64_t place, int64_t tap) const {
     const int64_t moved = place - at(0, tap);
     return moved >= 0 && moved % stride == 0 && moved / stride < steps ? moved / stride : -1;
   }
 };
 
-/// Images with fewer axes have only the last ones.
+/// Images with fewer than three spatial axes use only the last ones.
 struct Window {
   Slide depth;
   Slide height;
@@ -41,7 +41,7 @@ struct Window {
   }
 };
 
-/// `[channels, pixels]` to `[channels · taps, lines · width.steps]`, which makes a convolution a matrix product.
+/// im2col: `[channels, pixels]` to `[channels · taps, lines · width.steps]`, which makes a convolution a GEMM.
 struct Unfold {
   static constexpr Takes takes = Takes::Floats;
   void* out;
@@ -74,7 +74,7 @@ struct Unfold {
   }
 };
 
-/// The adjoint of Unfold: each pixel is the sum of the entries that would have been read from it.
+/// col2im, the adjoint of Unfold: each pixel is the sum of the entries that would have been read from it.
 struct Fold {
   static constexpr Takes takes = Takes::Floats;
   void* out;
@@ -109,7 +109,7 @@ struct Pool {
   enum class Kind : uint8_t { Max, Sum, Mean, MeanWithPadding };
 
   void* out;
-  /// Where in `in` each maximum is; may be null.
+  /// The offset in `in` of each maximum; may be null.
   int64_t* places;
   const void* in;
   Window window;
