@@ -1,6 +1,6 @@
 #pragma once
-// Places that match a pattern but for a few faults. Unlike the deepest dead end, such a match shows that the rest of
-// the pattern is there, and so tells a place that was meant to match from one that merely starts alike.
+// A site that matches a pattern except for a few faults. Unlike the matcher's deepest failure, it shows that the rest
+// of the pattern is there, which distinguishes a site that was meant to match from one that merely starts alike.
 
 #include <graft/match/find.hpp>
 #include <graft/match/mismatch.hpp>
@@ -9,16 +9,16 @@ namespace graft::detail {
 
 struct ApproximateMatch {
   Value root = nullptr;
-  /// From the root on, with those that are at fault.
+  /// The root first. Includes the nodes at fault.
   List<Node> nodes;
-  /// Those of them that the pattern cannot do without, and that have the right operator.
+  /// Those of them that are not in an optional step, and have the right operator.
   List<Node> required;
   List<Mismatch> faults;
-  /// How unlikely it is that so much is right by chance.
+  /// A score: the higher, the less likely that this much matches by chance.
   int evidence = 0;
 };
 
-/// Any stretch of any model has some of these.
+/// Operators that are too common to be much evidence.
 inline bool is_commonplace(Node node) {
   return node->is("Add") || node->is("Sub") || node->is("Mul") || node->is("Div") || node->is("Cast") ||
          node->is("Gather") || node->is("Shape") || is_view(node);
@@ -26,7 +26,7 @@ inline bool is_commonplace(Node node) {
 
 inline bool is_product(Node node) { return node->is("MatMul") || node->is("Gemm"); }
 
-/// How much it says that a node has the operator which a pattern requires, or allows as one of a Repeat's steps.
+/// The evidence from a node whose operator the pattern requires, or allows as a step of a Repeat.
 inline int operator_evidence(Node node, bool required) {
   if (is_commonplace(node)) return required ? 1 : 0;
   return required && !is_product(node) ? 4 : 2;
@@ -38,7 +38,7 @@ inline bool has_operators(const Term& term) {
   return found;
 }
 
-/// The operators with which `term` can start. `loop` is where an Inner leads.
+/// The operators that `term` can have at its root. `loop` is the Repeat that an Inner continues.
 inline void first_operators(const Term& term, const Loop* loop, List<std::string>& names) {
   using enum Term::Kind;
   if (term.is_node()) {
@@ -52,13 +52,13 @@ inline void first_operators(const Term& term, const Loop* loop, List<std::string
   }
 }
 
-/// At a dead end, it notes a fault and goes on: through a node with another operator, past a node that the pattern has
-/// no place for, or as if a condition held.
+/// A matcher with error recovery. At a dead end it records a fault and continues: it accepts a node with another
+/// operator, skips an extra node, or pretends that a condition holds.
 class ApproximateMatcher : Watcher {
  public:
   static constexpr size_t most_faults = 3;
 
-  /// The way to match with the fewest faults that has enough evidence for their number. `root` must not be a match.
+  /// The match with the fewest faults that has enough evidence for their number. `root` must not be an exact match.
   static std::optional<ApproximateMatch> run(const Term& pattern, Value root, size_t faults = most_faults) {
     for (size_t budget = 1; budget <= faults; ++budget) {
       ApproximateMatcher search(budget);
@@ -78,7 +78,7 @@ class ApproximateMatcher : Watcher {
   /// A match needs this much evidence in all, and this much for each fault.
   static constexpr int least_evidence = 8;
   static constexpr int evidence_for_a_fault = 6;
-  /// The search takes on a further fault only with this much for each that it has.
+  /// The search accepts a further fault only with this much evidence for each fault so far.
   static constexpr int evidence_to_go_on = 4;
 
   enum class Repair : uint8_t { Condition, Substitute, Skip };
@@ -87,7 +87,7 @@ class ApproximateMatcher : Watcher {
     Repair repair;
     /// The length of the trail that led to it.
     size_t met;
-    /// False for one that an earlier fault accounts for.
+    /// False if it duplicates an earlier fault.
     bool counts;
   };
 
@@ -99,7 +99,7 @@ class ApproximateMatcher : Watcher {
 
   bool go_on(const Goal& goal, Matcher& matcher) {
     const Captures& captures = matcher.captures();
-    if (!goal.term && !faults_.empty()) return consider(captures);  // the fault may have left the size open
+    if (!goal.term && !faults_.empty()) return consider(captures);  // the fault may have left a size unbound
     if (!goal.term || goal.stage == Goal::at_end)
       return with_fault(goal, Repair::Condition, [&] { return consider(captures); });
     const auto as_if_met = [&] {
@@ -115,7 +115,7 @@ class ApproximateMatcher : Watcher {
     const bool may_skip = is_here && value != captures.root() && (term.is_node() || term.kind == Kind::Var);
     if (may_skip && with_fault(goal, Repair::Skip, [&] { return skip(goal, matcher); })) return true;
     if (!term.is_node()) return as_if_met();
-    // An optional step with another operator is a node too many, which skipping has covered.
+    // An optional step with the wrong operator is an extra node, which skipping has already covered.
     if (goal.loop && has_inner(term, false)) return false;
     if (is_here) return with_fault(goal, Repair::Substitute, [&] { return substitute(goal, matcher); });
     return node && node->is(term.name) && as_if_met();  // it lies in an outer graph
@@ -154,7 +154,7 @@ class ApproximateMatcher : Watcher {
     return matcher.resume(first);
   }
 
-  /// A pattern may come to one node twice, and one condition may fail for all of an operator's computed inputs.
+  /// A pattern may reach one node twice, and one condition may fail for all of an operator's non-constant inputs.
   static bool is_same(const Fault& earlier, const Goal& goal, Repair repair) {
     const Goal& other = *earlier.goal;
     if (earlier.repair != repair || !other.value || !goal.value) return false;
@@ -182,8 +182,8 @@ class ApproximateMatcher : Watcher {
     return stop;
   }
 
-  /// What speaks against the match: a cycle that does not close, a weight where a condition wants something else, or a
-  /// whole layer in between.
+  /// Evidence against the match: a repeated capture that binds a different value, a constant that fails a condition, or
+  /// a skipped MatMul, Gemm or Conv.
   static int doubt(const Fault& fault) {
     const Goal& goal = *fault.goal;
     if (!fault.counts || fault.repair == Repair::Substitute || !goal.term || !goal.value) return 0;
@@ -193,8 +193,8 @@ class ApproximateMatcher : Watcher {
     return goal.term->tests_a_leaf() && goal.value->constant() ? 2 : 0;
   }
 
-  /// Beside its operators: 1 for a single number, 2 for the right one or a condition that holds, and 4 for a capture
-  /// that is the same value twice, which closes a cycle in the graph.
+  /// The score. On top of the operators: 1 for any scalar, 2 for an exact scalar or a condition that holds, and 4 for a
+  /// capture that binds the same value twice, where two paths in the graph meet.
   int evidence(List<Node>* required = nullptr) const {
     SmallList<const void*, 32> seen;
     SmallList<std::string_view, 8> steps;
@@ -224,7 +224,7 @@ class ApproximateMatcher : Watcher {
     return points + 4 * static_cast<int>(joined.size());
   }
 
-  /// Hears of each complete match, and asks for the next.
+  /// The callback for each complete match. Keeps the best, and returns false to continue the search.
   bool consider(const Captures& captures) {
     ApproximateMatch found{captures.root(), captures.nodes(), {}, {}};
     found.evidence = evidence(&found.required);
@@ -234,7 +234,7 @@ class ApproximateMatcher : Watcher {
       Node node = fault.repair == Repair::Condition ? nullptr : fault.goal->value->producer();
       if (node && !found.nodes.contains(node)) found.nodes.push_back(node);
     }
-    // A needless fault, which only hides a false predicate, has fewer nodes right.
+    // A needless fault, which only hides a false predicate, matches fewer nodes and so loses a tie.
     const std::pair rank{found.evidence, captures.nodes().size()};
     const std::pair best{best_.evidence, best_nodes_right_};
     if (rank < best) return false;
@@ -268,7 +268,7 @@ class ApproximateMatcher : Watcher {
     Mismatch mismatch{
         node, reader ? "the operator before " + reader->describe() : "the operator", escaped(node->op), {}};
     first_operators(*outermost->term, outermost->loop, mismatch.expected);
-    // With the operator among these, it is the wrong input or one step too many.
+    // If the operator is an expected one, the node is at the wrong input or is one step too many.
     if (goal.term->kind == Kind::Var || mismatch.expected.contains(node->op)) mismatch.expected = {"none there"};
     return mismatch;
   }

@@ -18,7 +18,7 @@ struct Binding {
 };
 }  // namespace detail
 
-/// What a match bound, by name. Predicates see this; rules see Match, which checks the names at compile time.
+/// The bindings of a match, by name. Predicates get this; rules get Match, which checks the names at compile time.
 class Captures {
  public:
   /// Null when the name is not bound.
@@ -56,7 +56,7 @@ class Captures {
   /// The value at which the pattern matched; with Roots, the first.
   Value root() const { return roots_[0]; }
   const Values& roots() const { return roots_.list(); }
-  /// Each matched node once, from the root towards the inputs.
+  /// The distinct matched nodes, from the root towards the inputs.
   List<Node> nodes() const {
     List<Node> distinct;
     distinct.reserve(nodes_.size());
@@ -127,7 +127,7 @@ class Match {
     require_known<presence<name>(Sort::List)>();
     return captures_.values(name.view());
   }
-  /// The product of the factors that Scaled passed; 1 for none.
+  /// The product of the factors that Scaled matched; 1 for none.
   template <Name name>
   double factor() const {
     require_known<presence<name>(Sort::Factor)>();

@@ -34,7 +34,7 @@ inline void collect_matches(const Term& pattern, const Graph& graph, List<Captur
 
 }  // namespace detail
 
-/// The first way in which the pattern matches at this value.
+/// The first match of the pattern at this value.
 template <class Pattern>
 std::optional<Match<Pattern>> match(Value root) {
   Captures found;

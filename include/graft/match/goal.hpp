@@ -1,11 +1,11 @@
 #pragma once
-// The state of the matcher's search, and the hook through which it can be watched.
+// The state of the matcher's search, and a hook for observing it.
 
 #include <graft/match/captures.hpp>
 
 namespace graft::detail {
 
-/// The Repeat that an Inner goes back to.
+/// The enclosing Repeat, which an Inner continues.
 struct Loop {
   const Term* repeat;
   int64_t done;
@@ -26,15 +26,15 @@ struct Goal {
 
 class Matcher;
 
-/// Follows a search. A watched search finds the same matches, but tests a node's attributes after its inputs, so that
-/// a miss shows how much else was right.
+/// Observes a search. A watched search finds the same matches, but tests a node's attributes after its inputs, so that
+/// a miss shows how much else matched.
 struct Watcher {
-  /// The goals that were met on the way to the present one, in their order.
+  /// The goals on the path to the current one, in order.
   List<const Goal*> trail;
-  /// Hears of each goal that fails by itself. One without a term stands for a size that nothing determines.
-  /// It may go on from there with `Matcher::resume`. Returns true to stop the search.
+  /// Called for each goal that fails by itself, before any subgoal. A goal without a term stands for an undetermined
+  /// size. The callback may continue with `Matcher::resume`, and returns true to stop the search.
   bool (*at_dead_end)(Watcher&, const Goal&, Matcher&) = nullptr;
-  /// Set while the search has gone on from a dead end. Predicates rely on their pattern, so they are then not asked.
+  /// Set while the search continues past a dead end. Predicates, which rely on a match, are then skipped.
   bool overlooks_a_fault = false;
 };
 

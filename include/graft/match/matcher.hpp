@@ -7,7 +7,7 @@
 
 namespace graft {
 
-/// A match was given up because it took too many steps, so whether the pattern is there is not known.
+/// Thrown when a search exceeds its step limit, so it is unknown whether the pattern matches.
 class SearchLimit : public std::runtime_error {
  public:
   SearchLimit() : std::runtime_error("the search for the pattern exceeded its limit") {}
@@ -15,15 +15,15 @@ class SearchLimit : public std::runtime_error {
 
 namespace detail {
 
-/// The one matcher. What is left to match is a linked list of goals on the call stack; a choice tries each option
-/// with all of that list, so backtracking is complete.
+/// The backtracking matcher for all patterns. The continuation is a linked list of goals on the call stack; a choice
+/// point tries each option with that whole list, so backtracking is complete.
 class Matcher {
  public:
   /// Returns true to stop, false to ask for the next match.
   using Accept = std::function<bool(const Captures&)>;
 
-  /// Offers each way in which `pattern` matches at `root`, and says whether one was accepted. Operators match within
-  /// the root's graph only: a value that a nested graph captures is a leaf there.
+  /// Calls `accept` for each match of `pattern` at `root`, and returns whether one was accepted. Operators match within
+  /// the root's graph only: a value that a subgraph captures is a leaf there.
   static bool run(const Term& pattern, Value root, const Accept& accept, Watcher* watcher = nullptr) {
     Matcher matcher(root->graph(), accept, watcher);
     matcher.captures_.roots_.push_back(root);
@@ -40,7 +40,7 @@ class Matcher {
   static constexpr size_t most_steps = 1'000'000;
   static constexpr size_t deepest = 4'000;
 
-  /// A condition that waits for the end, when all letters and captures are bound.
+  /// A condition that is tested at the end, when all letters and captures are bound.
   struct Deferred {
     const Term* term = nullptr;
     Value value = nullptr;
@@ -60,7 +60,7 @@ class Matcher {
     return steps_ == steps + 1 ? dead_end(goal) : accepted;
   }
 
-  /// Leaves the state as it found it.
+  /// Restores the bindings before it returns.
   bool solve_plain(const Goal* goal) {
     if (++steps_ > most_steps || ++depth_ > deepest) throw SearchLimit();
     const size_t bindings = captures_.bindings_.size();
@@ -80,7 +80,7 @@ class Matcher {
     return watcher_ && watcher_->at_dead_end && watcher_->at_dead_end(*watcher_, goal, *this);
   }
 
-  /// A watcher is to hear of each dead end.
+  /// Prunes hopeless goals, unless a watcher needs to see each dead end.
   bool is_worth_trying(const Goal& goal) const { return watcher_ || may_start_at(*goal.term, goal.value); }
 
   /// Matches `term` at `value` in the place of `goal`.
@@ -268,7 +268,7 @@ class Matcher {
     return false;
   }
 
-  /// The most nodes that lie between a term's root and one of its leaves.
+  /// The most nodes between a term's root and one of its leaves.
   static size_t height_of(const Term& term) {
     if (term.kind == Kind::Repeat) {
       return height_of(*term.parts[0]) * std::min(static_cast<size_t>(term.high), deepest) + height_of(*term.parts[1]);
@@ -279,7 +279,8 @@ class Matcher {
     return term.is_node() ? height + 1 : height;
   }
 
-  /// A further root lies a bounded way downstream of a capture that it shares with the earlier ones.
+  /// Candidates for a further root: the values within a bounded distance downstream of a capture that it shares with
+  /// the earlier roots.
   Values candidates_for(const Term& root) const {
     Values found;
     for (const Binding& binding : captures_.bindings_) {

@@ -1,5 +1,5 @@
 #pragma once
-// Why the matcher could not go on at a dead end, in words.
+// Describes in words why the matcher failed at a dead end.
 
 #include <graft/match/goal.hpp>
 #include <graft/match/node_tests.hpp>
@@ -7,18 +7,18 @@
 
 namespace graft {
 
-/// One way in which a graph differs from a pattern. The model's own text in it is escaped.
+/// One way in which a graph differs from a pattern. Names and strings from the model are escaped.
 struct Mismatch {
   Node node = nullptr;
   /// What about the node differs, such as `axis` or `input 1`.
   std::string subject;
   std::string found;
-  /// Any one of these would have done.
+  /// Any one of these would have matched.
   List<std::string> expected;
-  /// Why it matters, where the pattern says so. Without a subject, it is all that is known.
+  /// Why it matters, if the pattern says so. Without a subject, this is the whole reason.
   std::string why{};
 
-  /// Takes over what `other` expected, if that is about the same thing.
+  /// Merges in the expectations of `other`, if it has the same node and subject.
   void offer(const Mismatch& other) {
     for (const std::string& entry : other.expected) {
       if (other.node == node && other.subject == subject && !expected.contains(entry)) expected.push_back(entry);
@@ -52,7 +52,7 @@ inline std::string attribute_text(const Attribute& attribute) {
   return list_text(entries);
 }
 
-/// With the digits that its type has.
+/// Prints the number with the precision of its type.
 inline std::string number_text(double number, ElementType type) {
   const bool single = is_float(type) && bits_of(type) <= 32;
   return single ? fmt::format("{}", static_cast<float>(number)) : fmt::format("{}", number);
@@ -70,7 +70,7 @@ inline std::string facts_text(Value value) {
   return fmt::format("{}{}", name_of(value->type()), value->has_shape() ? to_string(value->shape()) : "");
 }
 
-/// An axis that a pattern counts from the end is given from the start too, as files mostly have it.
+/// A negative axis in a pattern is shown as a non-negative one, which is how most files have it.
 inline std::string wanted_attribute(const Term& attr, Node node) {
   const int64_t rank = rank_for_axes(node, attr.name);
   const int64_t axis = attr.literals[0].integer;
@@ -84,7 +84,7 @@ inline bool has_operator(const Goal& goal, const Captures& captures) {
   return node && node->is(goal.term->name) && node->graph() == captures.root()->graph();
 }
 
-/// Puts one dead end into words.
+/// Turns one dead end into a Mismatch.
 class DeadEnd {
  public:
   DeadEnd(const Goal& goal, const List<const Goal*>& trail, const Captures& captures)
@@ -115,7 +115,7 @@ class DeadEnd {
     }
   }
 
-  /// The matched node through which the search came to the value; no node at a root.
+  /// The use through which the search reached the value. Its node is null at a root.
   Use reader() const {
     for (size_t index = trail_->size(); index-- > 0;) {
       const Goal& earlier = *(*trail_)[index];

@@ -1,5 +1,5 @@
 #pragma once
-// Why a pattern does not match: the farthest that the matcher got, and what stopped it there.
+// Why a pattern does not match: the matcher's deepest failure, and its cause.
 
 #include <graft/match/find.hpp>
 #include <graft/match/mismatch.hpp>
@@ -10,9 +10,9 @@ namespace graft {
 struct NearMiss : Mismatch {
   /// Where the pattern was tried.
   Value root = nullptr;
-  /// The nodes that had the right operator, from the root on.
+  /// The nodes that had the right operator, the root first.
   List<Node> matched{};
-  /// How many nodes and constants were right. Of two misses of one pattern, the nearer has more.
+  /// How many nodes and constants matched. Of two misses of one pattern, the nearer has more.
   size_t depth = 0;
 };
 
@@ -30,7 +30,7 @@ class MissFinder : Watcher {
     try {
       if (Matcher::run(pattern, root, [](const Captures&) { return true; }, &finder)) return std::nullopt;
     } catch (const SearchLimit&) {
-      // A watched search is the longer one, so the plain one may still have an answer.
+      // A watched search takes more steps, so the plain one may still find a match.
       if (Captures found; first_match(pattern, root, found)) return std::nullopt;
     }
     return std::move(finder.best_);
@@ -41,7 +41,7 @@ class MissFinder : Watcher {
     return term.kind == Term::Kind::Const || term.kind == Term::Kind::Scalar || term.kind == Term::Kind::Factor;
   }
 
-  /// Among dead ends of one depth. Those that rank low are mostly an option that the model simply does not use.
+  /// Breaks ties between dead ends of equal depth. Those that rank low are mostly options that the model does not use.
   static int specificity(const Goal& goal, bool entered) {
     const bool after_its_parts = goal.stage == Goal::at_end || (goal.stage == 1 && goal.term->kind != Term::Kind::View);
     if (!goal.term || after_its_parts) return 4;
@@ -77,7 +77,7 @@ inline void collect_misses(const Term& pattern, const Graph& graph, List<NearMis
   require_facts(graph);
   const RootIndex index(pattern);
   Set<Node> taken;
-  // Readers first, so that the inner part of a match does not pass for a miss.
+  // In reverse topological order, so that the inner part of a match is not reported as a miss.
   for (List<Node> nodes = graph.nodes(); !nodes.empty();) {
     Node node = nodes.pop_back();
     for (const Graph* nested : node->subgraphs()) collect_misses(pattern, *nested, misses);
@@ -96,14 +96,14 @@ inline void collect_misses(const Term& pattern, const Graph& graph, List<NearMis
 
 }  // namespace detail
 
-/// One for each place with an operator that the pattern can start at and that is not part of a match, the nearest
-/// first. This form takes `*rule.pattern`, for a rule whose type is not known.
+/// One near miss for each node that has a root operator of the pattern and is not part of a match, the nearest first.
+/// This overload takes `*rule.pattern`, for a type-erased rule.
 inline List<NearMiss> near_misses(const detail::Term& pattern, const Model& model) {
   List<NearMiss> misses;
   for (size_t index = model.functions.size(); index-- > 0;)
     detail::collect_misses(pattern, *model.functions[index].body, misses);
   detail::collect_misses(pattern, model.graph(), misses);
-  // They were found from the last to the first, and equals are to be in the model's order.
+  // They were found in reverse, and ties must be in model order.
   List<size_t> order;
   while (order.size() < misses.size()) order.push_back(order.size());
   std::sort(order.begin(), order.end(),
@@ -118,7 +118,7 @@ List<NearMiss> near_misses(const Model& model) {
   return near_misses(detail::checked_pattern<Pattern>(), model);
 }
 
-/// Why the pattern does not match at this value; nothing if it does.
+/// Why the pattern does not match at this value; nullopt if it does.
 template <class Pattern>
 std::optional<NearMiss> near_miss(Value root) {
   if (!root) throw Error("a value that is left out has no near miss");

@@ -20,7 +20,7 @@ inline bool scalar_matches(const Term& term, Value value) {
   return wanted.kind == Literal::Kind::Integer ? tensor.values<int64_t>()[0] == wanted.integer : *number == wanted.real;
 }
 
-/// The rank that the attribute's axes count in; 0 for another attribute, or when it is unknown.
+/// The rank that an `axis` or `axes` attribute is relative to; 0 for another attribute, or if it is unknown.
 inline int64_t rank_for_axes(Node node, std::string_view name) {
   if (name != "axis" && name != "axes") return 0;
   Value value = node->is("Unsqueeze") || node->is("OneHot") ? node->output() : node->input(0);
@@ -56,7 +56,7 @@ inline bool read_as_attribute(const Term& op, Node node, size_t input) {
   return false;
 }
 
-/// Everything about an Op but its inputs and captures.
+/// Tests everything about an Op except its inputs and captures.
 inline bool node_matches(const Term& op, Value value) {
   Node node = value->producer();
   int64_t output = 0;
@@ -70,7 +70,7 @@ inline bool node_matches(const Term& op, Value value) {
   return std::cmp_equal(value->output_index(), output);
 }
 
-/// False if the term's first test is sure to fail at this value. That is far cheaper to see here than in a search.
+/// A cheap pre-filter: false if the term's first test is sure to fail at this value.
 inline bool may_start_at(const Term& term, Value value) {
   using enum Term::Kind;
   if (!value) return term.kind == Absent || term.kind == Optional || term.kind == Rest;
@@ -106,7 +106,7 @@ inline bool may_occur(const Term& term, const Set<std::string>& ops) {
   return term.kind != Either;
 }
 
-/// The operators that a term can match at its root: the index by which nodes are skipped without running the matcher.
+/// The operators that a term can match at its root, so that other nodes are skipped without running the matcher.
 class RootIndex {
  public:
   explicit RootIndex(const Term& term) { add(term); }

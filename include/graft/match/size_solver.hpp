@@ -30,7 +30,7 @@ class SizeSolver {
 
   enum class Verdict : uint8_t { False, Open, True };
 
-  /// Solves each equation that has one free letter, until none is left. `Open`: some still have more.
+  /// Solves each equation that has one unbound letter, to a fixed point. `Open` means that some still have more.
   Verdict solve(const List<SizeEquation>& equations) {
     Verdict all = Verdict::True;
     for (size_t bound = SIZE_MAX; bound != captures_->bindings_.size();) {
