@@ -1,12 +1,12 @@
 #pragma once
-// Questions about a pattern's table that are answered at compile time.
+// Compile-time queries on a pattern's table.
 
 #include <graft/pattern/shape_spec.hpp>
 #include <graft/pattern/term.hpp>
 
 namespace graft::detail {
 
-/// What a name can stand for. Sizes have their own names, so `Var<"B">` and the letter B do not clash.
+/// The kind of thing that a name binds. Sizes have their own namespace, so `Var<"B">` and the letter B do not clash.
 enum class Sort : uint8_t { Value, Node, List, Factor, Size };
 enum class Presence : uint8_t { Never, Sometimes, Always };
 
@@ -20,7 +20,7 @@ constexpr bool binds_here(const Term& term, Sort sort, std::string_view name) {
          (sort == Sort::List && term.kind == Each) || (sort == Sort::Factor && term.kind == Factor);
 }
 
-/// Whether a match of `term` has bound the name.
+/// Whether a match of `term` binds the name always, sometimes or never.
 constexpr Presence presence(const Term& term, Sort sort, std::string_view name) {
   using enum Term::Kind;
   if (binds_here(term, sort, name)) return Presence::Always;
@@ -37,7 +37,7 @@ constexpr Presence presence(const Term& term, Sort sort, std::string_view name) 
   return term.kind == Either && least != Presence::Always ? std::min(most, Presence::Sometimes) : most;
 }
 
-/// Whether `term` has an Inner that no Repeat within it owns; with `always`, on each of its alternatives.
+/// Whether `term` has a free Inner, which no Repeat within it binds; with `always`, in each of its alternatives.
 constexpr bool has_inner(const Term& term, bool always) {
   if (term.kind == Term::Kind::Inner) return true;
   if (term.kind == Term::Kind::Repeat) return has_inner(*term.parts[1], always);

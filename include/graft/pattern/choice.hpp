@@ -13,7 +13,7 @@ struct Either {
                                      .parts = detail::value_parts<Alternatives...>()};
 };
 
-/// In the step of a Repeat or Maybe: where the chain goes on.
+/// In the step of a Repeat or Maybe: the placeholder for the rest of the chain.
 struct Inner {
   static constexpr detail::Term term{.kind = detail::Term::Kind::Inner};
 };

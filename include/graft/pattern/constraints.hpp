@@ -38,8 +38,8 @@ struct View {
                                      .shapes = &detail::shape_spec_of<movement>};
 };
 
-/// `predicate` holds. One that takes a Value is asked about this value at once; one that takes `const Captures&` is
-/// asked when all of the pattern has matched. An Error, as from an unknown shape, counts as no.
+/// Matches if `predicate` holds. One that takes a Value is called on this value at once; one that takes `Captures&` is
+/// called when the whole pattern has matched. An Error, such as from an unknown shape, counts as false.
 /// A near miss says that it expected `wanted`, or gives the message of a NodeError that the predicate throws.
 template <class Pattern, auto predicate, Name wanted = "">
 struct Where {

@@ -1,5 +1,5 @@
 #pragma once
-// What exporters vary, written in the vocabulary of the other headers.
+// Common variations between exporters, built from the other combinators.
 
 #include <graft/pattern/choice.hpp>
 #include <graft/pattern/constraints.hpp>

@@ -1,5 +1,5 @@
 #pragma once
-// Patterns that end a branch, and captures.
+// Leaf patterns and captures.
 
 #include <graft/pattern/term.hpp>
 
@@ -18,7 +18,7 @@ struct Var {
       .kind = detail::Term::Kind::Var, .name = name.view(), .parts = detail::value_parts<Pattern>()};
 };
 
-/// Adds the value to a list, outermost first: the capture for the parts of a Repeat or Rest.
+/// Appends the value to a list capture, outermost first. Use it inside a Repeat or Rest.
 template <Name name, class Pattern = Any>
 struct Each {
   static_assert(!name.view().empty(), "graft: a capture needs a name");
@@ -26,13 +26,13 @@ struct Each {
       .kind = detail::Term::Kind::Each, .name = name.view(), .parts = detail::value_parts<Pattern>()};
 };
 
-/// A value that no caller can change, captured if it has a name. An initializer that is also an input is not one.
+/// A constant, captured if a name is given. An initializer that is also an input is overridable, and does not match.
 template <Name name = "">
 struct Const {
   static constexpr detail::Term term{.kind = detail::Term::Kind::Const, .name = name.view()};
 };
 
-/// A constant with one element: any, or exactly `value` as the constant's own type rounds it.
+/// A constant with one element: any, or exactly `value` rounded to the constant's type.
 template <detail::Literal... value>
 struct Scalar {
   static_assert(sizeof...(value) <= 1 && ((value.kind != detail::Literal::Kind::Text) && ...),

@@ -30,18 +30,18 @@ struct Op {
       .kind = detail::Term::Kind::Op, .name = op.view(), .parts = detail::parts_of<Parts...>};
 };
 
-/// An input that is left out.
+/// An omitted input.
 struct Absent {
   static constexpr detail::Term term{.kind = detail::Term::Kind::Absent};
 };
 
-/// An input that is left out, or else matches.
+/// An input that is either omitted or matches.
 template <class Pattern = Any>
 struct Optional {
   static constexpr detail::Term term{.kind = detail::Term::Kind::Optional, .parts = detail::value_parts<Pattern>()};
 };
 
-/// All further inputs, none or many. Each one that is not left out matches.
+/// All remaining inputs, if any. Each one that is present must match.
 template <class Pattern = Any>
 struct Rest {
   static constexpr detail::Term term{.kind = detail::Term::Kind::Rest, .parts = detail::value_parts<Pattern>()};
@@ -56,7 +56,7 @@ struct Attr {
       .kind = detail::Term::Kind::Attr, .name = name.view(), .literals = detail::literals_of<values...>};
 };
 
-/// An Attr, and what a near miss adds when the attribute has another value.
+/// An Attr, with an explanation that a near miss shows when the attribute has another value.
 template <class Part, Name why>
 struct Because {
   static_assert(Part::term.kind == detail::Term::Kind::Attr, "graft: Because takes an Attr");

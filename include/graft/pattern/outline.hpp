@@ -7,8 +7,8 @@
 
 namespace graft::detail {
 
-/// `a | b` is either, `[Op] p` is `p` with or without that step around it, and `{Op Op} p` is `p` under any run of
-/// them.
+/// `a | b` is an Either, `[Op] p` is `p` with or without that step around it, and `{Op Op} p` is `p` under any run of
+/// those steps.
 class Outline {
  public:
   /// A line for each alternative, and then `A = ...` for each long part that comes more than once.
@@ -28,7 +28,7 @@ class Outline {
   using Kind = Term::Kind;
   static constexpr size_t longest_repeated = 24;
 
-  /// Looks through what the outline leaves out.
+  /// Strips the wrappers that the outline leaves out.
   static const Term* bare(const Term* term) {
     const Kind inner = term->kind == Kind::Var ? bare(term->parts[0])->kind : Kind::Any;
     const bool wraps = term->kind == Kind::Where || term->kind == Kind::Shaped || term->kind == Kind::Each ||

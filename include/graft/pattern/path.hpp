@@ -6,7 +6,7 @@ namespace graft {
 
 inline constexpr int64_t any_input = -1;
 
-/// One step of a Path: a node with this operator, and the input through which the path goes on.
+/// One step of a Path: a node with this operator, and the input through which the path continues.
 /// A name captures the node's output.
 template <Name op, int64_t input = any_input, Name name = "">
 struct Parent {

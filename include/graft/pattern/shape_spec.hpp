@@ -13,7 +13,7 @@
 
 namespace graft::detail {
 
-/// A list for constant expressions. Adding to a full one is recorded and ignored.
+/// A fixed-capacity list for constant expressions. Adding to a full one only sets `overflowed`.
 template <class T, size_t Capacity>
 struct Bounded {
   std::array<T, Capacity> items{};
@@ -145,7 +145,7 @@ struct ShapeSpec {
     valid = before.valid() && after.valid();
   }
 
-  /// Whether each axis is 1 or a product of names, no name is repeated on a side, and none is lost on the way.
+  /// Whether each axis is 1 or a product of names, no name is repeated on a side, and the result has every source name.
   constexpr bool is_movement() const {
     for (const AxisSpecs* side : {&source, &result}) {
       for (const AxisSpec& axis : *side) {

@@ -64,7 +64,7 @@ struct Term {
   };
 
   Kind kind = Kind::Any;
-  /// Of the operator, capture or attribute. Of a Where, what it asks for.
+  /// The name of the operator, capture or attribute. For a Where, the description of what it expects.
   std::string_view name{};
   std::span<const Term* const> parts{};
   /// An index, or the bounds of a range.
@@ -79,7 +79,7 @@ struct Term {
 
   constexpr bool matches_value() const { return kind <= Kind::Roots; }
   constexpr bool is_node() const { return kind == Kind::Op || kind == Kind::Parent; }
-  /// A Where whose predicate can rely on nothing.
+  /// A Where on Any, whose predicate therefore assumes nothing about the value.
   constexpr bool tests_a_leaf() const { return on_value && parts[0]->kind == Kind::Any; }
   constexpr bool constrains_node() const { return kind >= Kind::Attr; }
 };

@@ -1,5 +1,5 @@
 #pragma once
-// A pattern's table, written as the types that it stands for.
+// Prints a pattern's table as C++ types.
 
 #include <graft/pattern/shape_spec.hpp>
 #include <graft/pattern/term.hpp>
@@ -39,7 +39,7 @@ inline List<const Term*> input_terms(const Term& op) {
   return inputs;
 }
 
-/// What lies more than `depth` levels down reads `...`.
+/// Parts more than `depth` levels down are printed as `...`.
 inline std::string pattern_text(const Term& term, size_t depth = 1) {
   using enum Term::Kind;
   constexpr auto kinds = std::to_array<std::string_view>(
