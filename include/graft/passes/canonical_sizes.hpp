@@ -24,7 +24,7 @@ inline void give_constant_shape(Graph& graph, Node reshape, GraphSink& sink) {
     graph.edit(reshape).attributes.erase(allowzero);
 }
 
-/// Whether `old` is computed as `made` is. The size writer made that, so each attribute there is one integer.
+/// Whether `old` is structurally equal to `made`. That comes from the size writer, so all its attributes are integers.
 inline bool is_written_alike(Value made, Value old) {
   if (made == old || !old) return made == old;
   if (!made->producer() || !old->producer()) {
@@ -42,7 +42,7 @@ inline bool is_written_alike(Value made, Value old) {
   return alike;
 }
 
-/// Writes each list of sizes once for a graph, and keeps one that is written so already.
+/// Emits each list of sizes once per graph, and keeps an existing one that is already canonical.
 class SizeLists {
  public:
   Value canonical(Value old, const Shape& elements, Graph& graph, SizeWriter& writer) {
@@ -59,15 +59,15 @@ class SizeLists {
 
 }  // namespace detail
 
-/// Gives the shape plumbing one form, whichever exporter wrote it. A Reshape gets a constant shape where 0 and -1 can
-/// say it. Any other list of sizes is a Concat of numbers and of sizes read from the first value that has them.
-/// `remove_duplicates` and `remove_dead_code` must follow.
+/// Puts shape computations in a canonical form, whichever exporter wrote them. A Reshape gets a constant shape where 0
+/// and -1 can express it. Any other list of sizes becomes a Concat of constants and of sizes read from the first value
+/// that has them. `remove_duplicates` and `remove_dead_code` must follow.
 inline void canonicalize_sizes(Model& model) {
   detail::SizeLists lists;
   detail::visit_with_sizes(
       model, [&](Graph& graph, Node node, detail::GraphSink& sink, detail::SizesSoFar& sizes) -> Value {
         if (graph.opset() < 9) return nullptr;  // older ones lack the operators for it
-        // A node that only computes sizes goes with the last of its readers.
+        // A node that only computes sizes becomes dead once its users are rewritten.
         if (detail::rewritable_sizes(node->output(), graph, sizes)) return nullptr;
         if (node->is("Reshape")) detail::give_constant_shape(graph, node, sink);
         for (size_t index = 0; index < node->inputs().size(); ++index) {

@@ -11,7 +11,7 @@ namespace graft {
 
 namespace detail {
 
-/// No pass frees memory before the last of a round, so no address comes twice.
+/// A hash of all nodes and edges. Only the last pass of a round frees memory, so no address is reused within it.
 inline uint64_t wiring_of(const List<Graph*>& graphs) {
   uint64_t wiring = 0;
   for (const Graph* graph : graphs) wiring = mixed(wiring, Freshness::wiring_of(*graph));
@@ -31,10 +31,10 @@ inline void canonicalize_with(Model& model, Simplifier& simplifier) {
     fold_constants(model);
     merge_views(model);
     canonicalize_sizes(model);
-    const List<Graph*> graphs = model.graphs();  // listing them takes a walk, and merging leaves them as they are
+    const List<Graph*> graphs = model.graphs();  // listed once, since that is slow and CSE does not change them
     const bool was_quiet = wiring_of(graphs) == before;
     for (Graph* graph : graphs) merge_duplicate_constants(*graph);
-    // Rules make many equal constants. Merging them gives only the passes below something to do.
+    // Rules make many equal constants. Merging them creates work only for the passes below, so needs no further round.
     const uint64_t with_constants_merged = wiring_of(graphs);
     for (Graph* graph : graphs) merge_duplicate_nodes(*graph);
     remove_dead_code(model);
@@ -45,8 +45,8 @@ inline void canonicalize_with(Model& model, Simplifier& simplifier) {
 
 }  // namespace detail
 
-/// Runs the clean-up passes until they change nothing, so that patterns can state meaning and not spelling.
-/// The model's inputs, outputs and answers stay as they are.
+/// Runs the clean-up passes to a fixed point, so that patterns need to match only one spelling. The model's inputs,
+/// outputs and results are unchanged.
 inline void canonicalize(Model& model) {
   const RuleSet rules = cleanup::all();
   detail::Simplifier simplifier(rules);

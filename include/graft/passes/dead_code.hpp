@@ -7,7 +7,7 @@
 namespace graft {
 
 /// Removes the nodes and constants that no output depends on. It keeps inputs, nodes with an unknown operator, and
-/// every output of a node that stays: some operators behave differently without an optional one.
+/// every output of a live node: some operators behave differently without an optional one.
 inline void remove_dead_code(Model& model) {
   const List<Graph*> graphs = model.graphs();
   for (size_t index = graphs.size(); index-- > 0;) {  // nested graphs first, as they release outer values

@@ -8,8 +8,8 @@ namespace graft {
 
 namespace detail {
 
-/// A file has only numbers and names, and equal names promise equal sizes. So a formula is named by its text, unless an
-/// input or output has taken that name for a size of its own. A long one is named by its hash.
+/// A file can declare only numbers and names, and equal names promise equal sizes. So a formula is named by its text,
+/// unless an input or output already uses that name. A long one is named by its hash.
 inline Facts declarable(const Facts& facts, const List<std::string>& taken) {
   constexpr size_t longest_name = 64;
   Facts result{facts.type, facts.shape};
@@ -33,7 +33,7 @@ inline List<std::string> names_of_interface_sizes(const Graph& graph) {
   return names;
 }
 
-/// Whether a size depends on an axis of the inputs that has the name of an earlier one, or none.
+/// Whether a size depends on an input axis that repeats an earlier axis's name, or has no name.
 inline bool mentions_namesake(const Dim& size) {
   for (const Monomial& term : size.terms()) {
     for (const AtomPtr& atom : term.atoms) {
@@ -44,8 +44,8 @@ inline bool mentions_namesake(const Dim& size) {
   return false;
 }
 
-/// ONNX Runtime takes equal names for equal sizes, when it fuses and when it shares memory. A changed graph needs the
-/// axes of one name told apart. Otherwise it is to see the model as before, and so do the same with it.
+/// ONNX Runtime treats equal names as equal sizes, for fusion and for memory reuse. So a changed graph needs axes with
+/// the same name told apart. An unchanged one should look as it did, so that the runtime treats it as before.
 inline void declare_shapes(Model& model, bool tells_namesakes_apart) {
   Graph& graph = model.graph();
   const List<std::string> taken = names_of_interface_sizes(graph);
@@ -65,8 +65,8 @@ inline void declare_shapes(Model& model, bool tells_namesakes_apart) {
 
 }  // namespace detail
 
-/// Declares the inferred type and shape of each inner value of the main graph, so that a saved model carries them.
-/// Inputs, outputs, and what only the file knows about an unknown operator stay as they are declared.
+/// Writes the inferred type and shape of each intermediate value of the main graph to its `value_info`. Inputs, outputs
+/// and the results of unknown operators keep their declarations.
 inline void declare_shapes(Model& model) { detail::declare_shapes(model, true); }
 
 }  // namespace graft

@@ -25,7 +25,7 @@ inline Bytes piece_at(const Tensor& tensor, size_t offset, size_t size) {
   return tensor.read(offset, std::min(size, tensor.byte_size() - offset));
 }
 
-/// Of the first `hashed` bytes, which is enough to keep the comparisons few.
+/// A hash of the first `hashed` bytes, which is enough to keep full comparisons rare.
 inline std::string key_of_constant(Value value) {
   constexpr size_t hashed = size_t{1} << 20U;
   const Tensor& tensor = *value->constant();
@@ -44,13 +44,14 @@ inline bool are_equal(const Tensor& a, const Tensor& b) {
   return a.type() == b.type() && a.shape() == b.shape() && have_equal_bytes(a, b);
 }
 
-/// Finds the first of equal things. A costly key is made only for those that share a cheap hash.
+/// Finds duplicates in two levels: an expensive key is computed only for items that share a cheap hash.
 template <class Handle>
 class Twins {
  public:
   explicit Twins(size_t most_things) : slots_(std::bit_ceil(2 * most_things + 1)) {}
 
-  /// The earlier things with the key of `thing`; add it if it equals none of them. Null for the first with its hash.
+  /// The earlier items with the same key; the caller adds `thing` if it equals none of them. Null for the first item
+  /// with its hash.
   List<Handle>* candidates(Handle thing, uint64_t hash, std::string (*key_of)(Handle)) {
     hash |= uint64_t{1} << 63U;
     size_t place = hash & (slots_.size() - 1);
@@ -68,7 +69,7 @@ class Twins {
  private:
   struct Slot {
     uint64_t hash = 0;       // 0 for an empty slot
-    Handle first = nullptr;  // until a second one comes
+    Handle first = nullptr;  // null once a second item has this hash
   };
 
   List<Slot> slots_;
@@ -96,7 +97,7 @@ inline void merge_duplicate_constants(Graph& graph) {
   }
 }
 
-/// Equal exactly for nodes that compute the same. A node that must stay by itself has a key of its own.
+/// The CSE key: equal only for nodes that compute the same. A node that must not be merged gets a unique key.
 inline std::string node_key(Node node) {
   if (!is_known(node) || has_trait(node, Trait::Random)) return std::to_string(node->id());
   std::string key;
@@ -104,7 +105,7 @@ inline std::string node_key(Node node) {
   key.append(node->op).push_back('(');
   for (Value output : node->outputs()) key += output ? '1' : '0';
   append_bytes(key, static_cast<const void*>(node->inputs().data()), node->inputs().size() * sizeof(uintptr_t));
-  // Two layers with equal weights stay two, so that an adapter can change one.
+  // Two modules' layers with equal weights are not merged, so that an adapter can change just one.
   if (has_trait(node, Trait::Layer) && node->input(1) && node->input(1)->constant())
     append_bytes(key, node->provenance.scope.data(), node->provenance.scope.size());
   List<std::string> attributes;
@@ -148,8 +149,8 @@ inline void merge_duplicate_nodes(Graph& graph) {
 
 }  // namespace detail
 
-/// Within each graph, keeps one of equal constants and one of nodes that compute the same. Random and unknown
-/// operators are never merged. A weight is read in full only if another has its type, shape and first bytes.
+/// Deduplicates constants and eliminates common subexpressions (CSE), within each graph. Random and unknown operators
+/// are never merged. A weight is read in full only if another has its type, shape and first bytes.
 inline void remove_duplicates(Model& model) {
   for (Graph* graph : model.graphs()) {
     sort_nodes(*graph);

@@ -20,8 +20,8 @@ inline void substitute(const List<NamedSize>& sizes, Facts& facts) {
 
 }  // namespace detail
 
-/// Folds what follows from inputs whose `declared` shapes were changed. Throws if the model provably cannot run with
-/// them.
+/// Propagates and folds the sizes of inputs whose `declared` shapes were changed. Throws if the model provably cannot
+/// run with them.
 inline void settle_sizes(Model& model) {
   const auto require_possible = [&] {
     for (Node node : model.graph().nodes()) {
@@ -36,9 +36,9 @@ inline void settle_sizes(Model& model) {
   require_possible();
 }
 
-/// Gives the inputs' axes with these names a fixed size, folds what follows, and declares the sizes of the outputs that
-/// become known. Of two sizes for one name the last counts. Throws on a name that no input has, with the model as it
-/// was, and on sizes that it provably cannot run with.
+/// Fixes the size of the input axes with these names, folds what follows, and declares the output sizes that become
+/// known. If a name is given twice, the last size wins. Throws on a name that no input has, leaving the model
+/// unchanged, and on sizes that the model provably cannot run with.
 inline void fix_dimensions(Model& model, const List<NamedSize>& sizes) {
   Graph& graph = model.graph();
   detail::check_named_sizes(graph, sizes);

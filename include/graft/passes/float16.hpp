@@ -7,7 +7,8 @@ namespace graft {
 
 namespace detail {
 
-/// By its name in the file, or that of a node that it stands for. One that has none goes by its result's.
+/// Whether `name` is the node's own, or that of an original node that it stands for. An unnamed node goes by its
+/// output's name.
 inline bool is_named(Node node, const std::string& name) {
   const std::string& own = node->name.empty() && node->output() ? node->output()->name : node->name;
   return !name.empty() && (own == name || node->provenance.sources.contains(name));
@@ -49,7 +50,7 @@ inline void check_names(const Model& model, const Float16Options& options) {
     throw Error("a conversion to float16 needs opset 7 or later, and the model has {}", opset);
 }
 
-/// For a canonical model. The nodes in `also_kept` stay in float32 too.
+/// Converts a model that is already canonical. The nodes in `also_kept` stay in float32 too.
 inline List<Float16Note> convert_canonical(Model& model, const Float16Options& options, Simplifier& simplifier,
                                            const List<Node>& also_kept = {}) {
   using namespace half;
@@ -87,8 +88,8 @@ inline List<Float16Note> convert_canonical(Model& model, const Float16Options& o
 
 }  // namespace detail
 
-/// Makes the float32 part of a model float16, in nested graphs and functions too, and cleans it up. What float16 would
-/// ruin stays in float32, as docs/float16.md lists. Throws, with the model as it was, on a name that it does not have.
+/// Converts the float32 part of a model to float16, including subgraphs and functions, and cleans it up. What float16
+/// would ruin stays in float32, as docs/float16.md lists. Throws on an unknown name, leaving the model unchanged.
 inline List<Float16Note> convert_to_float16(Model& model, const Float16Options& options = {}) {
   detail::check_names(model, options);
   const RuleSet rules = cleanup::all();

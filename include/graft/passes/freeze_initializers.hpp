@@ -6,8 +6,8 @@ namespace graft {
 
 namespace detail {
 
-/// The inputs of the main graph that have a weight for their default, as all weights have before IR version 4.
-/// An empty default, as of an adapter's slot, is none.
+/// The inputs of the main graph whose default is a weight, as every weight is before IR version 4. An empty default,
+/// such as an adapter's slot, does not count.
 inline Values overridable_weights(const Model& model) {
   Values found;
   for (Value input : model.graph().inputs()) {
@@ -18,7 +18,7 @@ inline Values overridable_weights(const Model& model) {
 
 }  // namespace detail
 
-/// Takes those off the list of inputs, which makes them constants that can be folded, merged and packed.
+/// Removes the weights from the graph's inputs, which makes them constants that can be folded, merged and packed.
 inline void freeze_initializers(Model& model) {
   Graph& graph = model.graph();
   const Values weights = detail::overridable_weights(model);

@@ -19,7 +19,7 @@ class GraphSink final : public NodeSink {
   }
   Value make_constant(Tensor tensor) override { return graph_->add_constant(std::move(tensor)); }
 
-  /// Replaces a value by a new one, and erases what that leaves unread.
+  /// Replaces a value by a new one, and erases the nodes that become dead.
   void succeed(Value original, Value heir) {
     graph_->inherit(heir, original);
     graph_->replace_uses(original, heir);
@@ -30,14 +30,14 @@ class GraphSink final : public NodeSink {
   Graph* graph_;
 };
 
-/// A writer that can read the sizes of all values so far. It looks at no more of them than it has to.
+/// A SizeWriter over all values visited so far. Values are offered to it lazily.
 class SizesSoFar {
  public:
   SizesSoFar(Graph& graph, GraphSink& sink, SizesSoFar* outer)
       : sink_(&sink), outer_(outer), waiting_(inputs_by_trust(graph)) {}
 
   void offer(Value value) { waiting_.push_back(value); }
-  /// Good for these sizes only.
+  /// A writer that is valid for these sizes only.
   SizeWriter& writer_for(const Shape& sizes) {
     const auto is_settled = [&](const Dim& size) { return writer_->is_settled(size); };
     return writer_ && std::all_of(sizes.begin(), sizes.end(), is_settled) ? *writer_ : writer_for_all();
@@ -58,8 +58,8 @@ class SizesSoFar {
   std::optional<SizeWriter> writer_;
 };
 
-/// Visits the nodes in order, nested graphs too. `visit` may replace the node's first output, and then returns the
-/// value that stands for it; else null.
+/// Visits the nodes in order, subgraphs too. `visit` may replace the node's first output, and then returns the
+/// replacement; otherwise null.
 using SizeVisitor = std::function<Value(Graph&, Node, GraphSink&, SizesSoFar&)>;
 
 inline void visit_with_sizes(Graph& graph, const SizeVisitor& visit, SizesSoFar* outer = nullptr) {

@@ -9,13 +9,13 @@ namespace graft {
 struct KeptOutput {
   /// The name of an output, or of any value of the main graph.
   std::string value;
-  /// Empty for the same.
+  /// The output's new name; empty to keep the name.
   std::string name{};
 };
 
 namespace detail {
 
-/// The named values of one graph.
+/// The value with this name in one graph, or null.
 inline Value find_value(const Graph& graph, const std::string& name) {
   Values values = graph.inputs();
   values.append(graph.initializers());
@@ -65,7 +65,7 @@ inline void require_free_name(const Graph& graph, const std::string& name, Value
 
 }  // namespace detail
 
-/// Makes `value`, of the main graph, the output `name`: a further one, or in the place of the one with that name.
+/// Makes `value`, of the main graph, the output `name`. It replaces an output with that name, or else is appended.
 inline void set_output(Model& model, const std::string& name, Value value) {
   Graph& graph = model.graph();
   detail::require_free_name(graph, name, value);
@@ -78,7 +78,7 @@ inline void set_output(Model& model, const std::string& name, Value value) {
 }
 
 /// Makes these the model's outputs, in this order, and removes every node that they do not need, unknown operators too.
-/// The inputs all stay. Throws, with the model as it was, on a name that is unknown or taken.
+/// The inputs all stay. Throws, leaving the model unchanged, on a name that is unknown or taken.
 inline void keep_outputs(Model& model, const List<KeptOutput>& kept) {
   Graph& graph = model.graph();
   if (kept.empty()) throw Error("a model needs an output");
@@ -97,7 +97,7 @@ inline void keep_outputs(Model& model, const List<KeptOutput>& kept) {
     if (Node node = nodes.pop_back(); detail::is_unread(node)) graph.erase(node);
   }
   remove_dead_code(model);
-  infer_shapes(model);  // what the removed nodes implied about the inputs holds no more
+  infer_shapes(model);  // the removed nodes' constraints on the inputs no longer hold
 }
 
 }  // namespace graft

@@ -36,7 +36,7 @@ inline Ints permutation_onto(const Shape& shape, const List<List<Run>>& axes) {
   return permutation.size() == shape.size() && axes.size() == shape.size() ? permutation : Ints{};
 }
 
-/// Splits the source into exactly these runs, in the order in which they lie there.
+/// Splits the source into exactly these runs, in their memory order.
 inline std::optional<ViewPlan> plan_from_runs(const List<Run>& runs) {
   ViewPlan plan{Shape(runs.size()), Ints(runs.size(), -1)};
   Dim step = 1;
@@ -60,7 +60,7 @@ inline std::optional<ViewPlan> plan_view(const Shape& source, const Layout& layo
   return plan_from_runs(runs);
 }
 
-/// Before allowzero, a computed size of 0 would mean something else.
+/// Before opset 14's `allowzero`, a computed size of 0 would copy the input's size.
 inline bool can_reshape(const Graph& graph, const Shape& from, const Shape& to, SizesSoFar& sizes) {
   if (from == to) return true;
   if (graph.opset() < 5) return false;
@@ -71,7 +71,7 @@ inline Value write_view(const Values& chain, size_t source, const ViewPlan& plan
                         SizeWriter& sizes) {
   const auto made = [&](Value value, const Shape& shape) {
     graph.edit(value).facts.shape = shape;
-    Node alike = nullptr;  // messages name the first node with its operator, unless it ends the chain
+    Node alike = nullptr;  // the node that messages name: the first with this operator, or the last for the final shape
     for (size_t index = source; index-- > 0;) {
       Node original = chain[index]->producer();
       name_after(graph.edit(value->producer()), original);
@@ -87,7 +87,7 @@ inline Value write_view(const Values& chain, size_t source, const ViewPlan& plan
   return value->shape() == chain[0]->shape() ? value : made(sizes.reshape(value, chain[0]->shape()), chain[0]->shape());
 }
 
-/// A Transpose that moves elements and a change of rank, in either order: no one node does both.
+/// Whether the chain is a non-trivial Transpose and a change of rank, in either order. No single node does both.
 inline bool is_shortest_pair(const Values& chain) {
   Node outer = chain[0]->producer();
   Node transpose = outer->is("Transpose") ? outer : chain[1]->producer();
@@ -103,7 +103,7 @@ inline bool is_shortest_pair(const Values& chain) {
   return false;
 }
 
-/// Returns the value that stands for the node's output.
+/// Returns the replacement for the node's output, or the output itself.
 inline Value merge_view(Graph& graph, Node node, GraphSink& sink, SizesSoFar& sizes) {
   Value output = node->output();
   Value input = node->input(0);
@@ -117,7 +117,7 @@ inline Value merge_view(Graph& graph, Node node, GraphSink& sink, SizesSoFar& si
   for (size_t index = 0; index + 1 < chain.size(); ++index) {
     if (chain[index]->producer()->is("Expand")) chain.truncate(index + 1);
   }
-  size_t unshared = 1;  // nodes that go if this one does
+  size_t unshared = 1;  // the nodes that die with this one
   while (unshared < chain.size() && chain[unshared]->uses().size() == 1) ++unshared;
   for (size_t source = chain.size(); source-- > 2;) {
     if (source == 2 && is_shortest_pair(chain)) break;

@@ -6,12 +6,12 @@ namespace graft {
 
 namespace detail {
 
-/// Opset 22 only gave these bfloat16, and ONNX Runtime 1.24 or 1.32 has no kernel for the new versions.
+/// Opset 22 only added bfloat16 to these, and ONNX Runtime 1.24 or 1.32 has no kernel for the new versions.
 inline constexpr std::string_view without_kernels_from_22 =
     "Bernoulli GlobalLpPool LpNormalization MaxRoiPool Multinomial RandomNormal RandomNormalLike RandomUniform "
     "RandomUniformLike RoiAlign";
 
-/// What one node must become to mean the same in a later opset. Making one changes nothing, and throws if it cannot be.
+/// The conversion of one node to a later opset. The constructor changes nothing, and throws if it is impossible.
 class Upgrade {
  public:
   Upgrade(Graph& graph, Node node, int64_t to)
@@ -42,7 +42,7 @@ class Upgrade {
     require_inputs();
   }
 
-  /// The graph must have its new opset by now.
+  /// The graph must already have its new opset.
   void apply() {
     NodeData& node = graph_->edit(node_);
     node.op = op_;
@@ -74,7 +74,7 @@ class Upgrade {
     attributes_.push_back(std::move(attribute));
   }
 
-  /// Before opset 13, everything from the axis on was one row.
+  /// Before opset 13, all axes from `axis` on were flattened into one row.
   void keep_softmax_rows() {
     const int64_t axis = required_attribute(node_, "axis").as_int();
     Value input = node_->input(0);
@@ -120,7 +120,7 @@ class Upgrade {
     }
   }
 
-  /// An attribute that the old form lacks is an input that the new one would lack.
+  /// An attribute that is missing in the old form would be a missing required input in the new one.
   void require_inputs() const {
     const OperatorSchema* schema = find_schema(op_, to_);
     for (size_t index = 0; schema && index < schema->least_inputs(); ++index) {
@@ -141,8 +141,8 @@ class Upgrade {
   std::optional<int64_t> rows_from_;
 };
 
-/// A node that we do not know follows the standard's opset if it is in that domain. It may mean something else in the
-/// new one, or be gone, as ImageScaler is from 10 on.
+/// An unknown node in the default domain is versioned by the standard opset too. It may mean something else in the new
+/// one, or be removed, as ImageScaler is from 10 on.
 inline void require_unversioned(Node node) {
   const bool is_runtimes_own = node->is("LayerNormalization") || node->is("SimplifiedLayerNormalization");
   if (node->domain().empty() && !node->callee && !is_runtimes_own)
@@ -159,8 +159,9 @@ inline int64_t ir_version_of(int64_t opset) {
 
 }  // namespace detail
 
-/// Raises the standard opset of the model and its functions to `version`, from 13 to 25, and rewrites each node whose
-/// inputs, attributes or defaults changed on the way. If one cannot be, it throws and leaves the model as it was.
+/// Raises the standard opset of the model and its functions to `version`, which must be 13 to 25, and converts each
+/// node whose inputs, attributes or defaults changed. If one cannot be converted, it throws and leaves the model
+/// unchanged.
 inline void raise_opset(Model& model, int64_t version) {
   if (version < 13 || version > 25) throw Error("opset {} is not between 13 and 25", version);
   List<detail::Upgrade> upgrades;

@@ -5,7 +5,7 @@
 
 namespace graft::detail::half {
 
-/// Carries a plan out. It decides everything first, because the plan reads the types that it changes.
+/// Applies a plan. It makes all decisions first, because the plan reads the types that it changes.
 class Converter {
  public:
   Converter(Model& model, const Plan& plan, RangeGuard& guard) : model_(&model) {
@@ -75,7 +75,7 @@ class Converter {
     return read.is_half ? half : converted(half, ElementType::Float32);
   }
 
-  /// All readers of one kind share one constant or Cast, which lies in the value's own graph.
+  /// All uses of one kind share one constant or Cast, which is placed in the value's own graph.
   Value as_read(Value value, const Read& read) {
     const ElementType type = read.is_half ? ElementType::Float16 : ElementType::Float32;
     if (value->type() == type && !read.shrinks) return value;

@@ -1,5 +1,5 @@
 #pragma once
-// How values flow through a whole model: along edges, and through the ports of its graphs.
+// Data flow through a whole model: along edges, and across graph boundaries through ports.
 
 #include <unordered_set>
 
@@ -8,13 +8,13 @@
 
 namespace graft::detail::half {
 
-/// One place where a float32 value enters or leaves a graph. All that go in and come out there have one type.
+/// A place where a float32 value crosses a graph boundary. All its entries and exits must have the same type.
 struct Port {
   List<Use> entries;
   Values exits;
   /// The If, Loop, Scan or calls; none for the model's inputs and outputs.
   List<Node> owners{};
-  /// Of an input or output of the model.
+  /// Set for an input or output of the model.
   std::string name{};
 };
 
@@ -31,14 +31,14 @@ class Flow {
     for (const Function& function : model.functions) add_function_ports(*function.body);
   }
 
-  /// Sorted; those of a nested graph come before its owner.
+  /// In topological order; a subgraph's nodes come before its owner.
   const List<Node>& nodes() const { return nodes_; }
   const List<Port>& ports() const { return ports_; }
 
   const Port* port_into(const Use& use) const { return port_at(entries_.find(use)); }
   const Port* port_out_of(Value value) const { return port_at(exits_.find(value)); }
 
-  /// The nodes that compute `values`, and theirs in turn, as far as `passes` allows.
+  /// The transitive producers of `values`, as far as `passes` allows.
   std::unordered_set<Node> upstream(Values values, const std::function<bool(Node)>& passes,
                                     const std::function<void(const Port&)>& crossed = {}) const {
     std::unordered_set<Node> found;
@@ -57,7 +57,7 @@ class Flow {
     return found;
   }
 
-  /// The nodes that read the contents of `value`, here or beyond ports.
+  /// The nodes that read the contents of `value`, directly or through ports.
   List<Node> readers(Value value, const std::function<void(const Port&)>& crossed = {}) const {
     List<Node> found;
     Values values{value};
@@ -84,7 +84,7 @@ class Flow {
     }
   }
 
-  /// Where a type is unknown or another, there is no port, and all stays as it is.
+  /// Adds no port if a type is unknown or not float32; those values stay as they are.
   void add(Port port) {
     Values exits;
     for (Value exit : port.exits) {

@@ -1,5 +1,5 @@
 #pragma once
-// The nodes that make attention's masks. Their huge numbers only have to be low enough, so they may be made smaller.
+// The nodes that compute attention masks. Their huge fill values only have to be low enough, so they may be clamped.
 
 #include <graft/passes/float16/flow.hpp>
 
@@ -31,7 +31,7 @@ class Masks {
   }
 
   bool makes_a_mask(Node node) const { return makers_.contains(node); }
-  /// Its result is logits with a mask in them.
+  /// Whether its output is masked logits.
   bool is_masked(Node node) const { return masked_.contains(node); }
   bool is_mask(Value value) const {
     return std::all_of(value->uses().begin(), value->uses().end(), [&](const Use& use) { return is_mask(use); });

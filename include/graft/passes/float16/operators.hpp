@@ -30,7 +30,7 @@ inline bool is_one_of(Node node, std::initializer_list<std::string_view> ops) {
 inline bool is_float32(Value value) { return value && value->type() == ElementType::Float32; }
 inline bool is_single(Value value) { return value->has_shape() && product(value->shape()) == 1; }
 
-/// It takes its input in whichever type that has.
+/// Whether the node accepts an input of any type.
 inline bool takes_any_type(Node node) { return is_one_of(node, {"Cast", "Shape", "Size"}); }
 
 /// An outer product sums nothing, and so is no layer.
@@ -41,7 +41,7 @@ inline bool is_layer(Node node) {
   return use_of(node) == Float16Use::SumsProducts || use_of(node) == Float16Use::Normalizes;
 }
 
-/// Uses that ONNX Runtime 1.24 refuses or gets wrong in float16.
+/// Forms that ONNX Runtime 1.24 rejects or computes wrongly in float16.
 inline bool is_unsafe_in_half(Node node) {
   const Attribute* reduction = node->op.starts_with("Scatter") ? node->find_attribute("reduction") : nullptr;
   if (reduction) return reduction->strings != List<std::string>{"none"};
@@ -51,14 +51,14 @@ inline bool is_unsafe_in_half(Node node) {
   return node->output(3) || (heads && key_heads && heads->ints != key_heads->ints && !input_named(node, "past_key"));
 }
 
-/// Whether a number or type that the node makes is an attribute of its function, and so differs from call to call.
+/// Whether a constant or type that it produces refers to an attribute of its function, and so differs between calls.
 inline bool depends_on_caller(Node node) {
   return is_one_of(node, {"Cast", "Clip", "ConstantOfShape", "Pad"}) &&
          std::any_of(node->attributes.begin(), node->attributes.end(),
                      [](const Attribute& attribute) { return !attribute.reference.empty(); });
 }
 
-/// Whether the node can change type without a doubt about any value that it reads or makes.
+/// Whether the node can switch to float16, which needs the types of its inputs and outputs to be known.
 inline bool can_be_half(Node node) {
   if (use_of(node) == Float16Use::None || is_unsafe_in_half(node) || depends_on_caller(node) ||
       (node->is("Pow") && !is_float(node->input(0)->type())))
@@ -80,7 +80,7 @@ inline bool can_be_half(Node node) {
   return changes;
 }
 
-/// After an operator that has no shape rule, types are unknown until an operand that must be alike shows them.
+/// Types are unknown after an operator without a shape rule. This deduces them from a same-typed operand.
 inline void deduce_float32(Graph& graph, Node node) {
   const size_t first = node->is("Where") ? 1 : 0;
   if (!converts_input(node, first) || node->is("Pow")) return;

@@ -5,14 +5,14 @@
 namespace graft {
 
 struct Float16Options {
-  /// Whether all inputs and outputs keep their types; and the names of some that do.
+  /// Whether all inputs and outputs keep their types; and the names of individual ones that do.
   bool keep_io_types = false;
   List<std::string> float32_io{};
-  /// Operator types, without a domain, and names of nodes that stay in float32, with any graphs or functions in them.
+  /// Operator types (without a domain) and node names that stay in float32, with their subgraphs and callees.
   List<std::string> float32_ops{};
   List<std::string> float32_nodes{};
-  /// Given the float32 model, the values that are too large or small for float16. They stay in float32, with the nodes
-  /// that make and read them. `graft::find_overflows` fits.
+  /// Given the float32 model, returns the values that overflow or underflow float16. They stay in float32, with their
+  /// producers and users. `graft::find_overflows` can be used here.
   std::function<Values(const Model&)> overflows{};
 };
 

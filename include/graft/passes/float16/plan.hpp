@@ -1,5 +1,5 @@
 #pragma once
-// Which nodes and ports stay in float32, for reasons other than the size of their numbers.
+// Decides which nodes and ports stay in float32 for reasons other than range.
 
 #include <graft/passes/float16/flow.hpp>
 #include <graft/passes/float16/options.hpp>
@@ -14,7 +14,7 @@ struct Plan {
 
   bool is_half(Node node) const { return !kept.contains(node) && can_be_half(node); }
 
-  /// An inner port does not round a single number, such as a counter, nor what is computed in float32.
+  /// An inner port stays in float32 for a single number, such as a counter, and for a value computed in float32.
   bool is_half(const Port* port) const {
     if (!port || kept_ports.contains(port)) return false;
     for (const Use& entry : port->owners.empty() ? List<Use>{} : port->entries) {
@@ -81,7 +81,8 @@ inline std::unordered_set<Node> keep_upstream(Plan& plan, const Values& values) 
   return found;
 }
 
-/// Angles, coordinates and whole numbers need more than eleven bits. For the last two, so do the model's inputs.
+/// Angles, coordinates and integers need more than float16's eleven bits of precision. For the last two, the model
+/// inputs that they come from stay in float32 too.
 inline void keep_precise(Plan& plan) {
   Values angles;
   Values exact;
@@ -122,7 +123,7 @@ inline void keep_quotients(Plan& plan) {
   }
 }
 
-/// A Cast cannot be put on an input of a function that some call leaves out.
+/// A Cast cannot be put on a function input that some call omits.
 inline void keep_optional_arguments(Plan& plan) {
   Values optional;
   for (Node call : plan.flow.nodes()) {
@@ -141,7 +142,7 @@ inline void keep_optional_arguments(Plan& plan) {
   }
 }
 
-/// Arithmetic on single numbers costs nothing, and runtimes look for a quantised weight right next to its layer.
+/// Scalar arithmetic gains nothing from float16, and runtimes expect a DequantizeLinear right next to its layer.
 inline void keep_unprofitable(Plan& plan) {
   for (Node node : plan.flow.nodes()) {
     bool all_single = node->output() && is_single(node->output());
@@ -153,7 +154,7 @@ inline void keep_unprofitable(Plan& plan) {
   }
 }
 
-/// What the model's author took out of float16 stays out, up to the next layer with weights.
+/// What the model's author upcast from float16 stays in float32, up to the next layer with weights.
 inline void keep_upcast(Plan& plan) {
   std::unordered_set<Node> upcast;
   for (Node node : plan.flow.nodes()) {
@@ -168,7 +169,7 @@ inline void keep_upcast(Plan& plan) {
   plan.kept.merge(upcast);
 }
 
-/// Between two float32 nodes, one that only moves numbers would round them for nothing but two Casts.
+/// A data-movement node between two float32 nodes stays in float32: converting it only adds rounding and two Casts.
 inline void keep_movement(Plan& plan) {
   constexpr size_t small_table = 4096;
   List<Node> candidates;

@@ -1,5 +1,5 @@
 #pragma once
-// What stays in float32 because its numbers are, or may be, too large or too small for float16.
+// Keeps in float32 what overflows or underflows float16, or may do so.
 
 #include <unordered_map>
 
@@ -9,10 +9,10 @@
 
 namespace graft::detail::half {
 
-/// It hides a key, and is still finite with a logit added.
+/// Large enough to mask a key out, and still finite when a logit is added.
 inline constexpr float mask_fill = 0x1p15F;
 
-/// The constant or default at this input. For a ConstantOfShape it is the value that it repeats.
+/// The constant or default at this input. For a ConstantOfShape it is the fill value.
 inline std::optional<Tensor> float32_constant(const Use& use) {
   if (use.node->is("ConstantOfShape"))
     return is_float32(use.node->output()) && !depends_on_caller(use.node) ? std::optional(fill_of(use.node))
@@ -25,8 +25,8 @@ class RangeGuard {
  public:
   explicit RangeGuard(Plan& plan) : plan_(&plan), masks_(plan.flow) {}
 
-  /// Follows two things downstream. Numbers that a constant makes huge or tiny, until something brings them back.
-  /// And statistics (sums of squares, counts, what an epsilon guards), up to the Mul or Div that applies them.
+  /// Propagates two things downstream. Values that a constant makes huge or tiny, until they are back in range. And
+  /// statistics (sums of squares, counts, values that an epsilon guards), up to the Mul or Div that applies them.
   void keep_estimated() {
     for (Node node : plan_->flow.nodes()) {
       bool guards = false;
@@ -48,7 +48,8 @@ class RangeGuard {
     }
   }
 
-  /// A mask is large by design, and so are masked logits, unless they were before.
+  /// Keeps the values that were measured to be out of range. Masks are exempt, being large by design, and so are masked
+  /// logits, unless they were out of range before masking.
   void keep_measured(const Values& misfits) {
     const std::unordered_set<Value> measured(misfits.begin(), misfits.end());
     std::unordered_set<Node> fed;
@@ -64,7 +65,7 @@ class RangeGuard {
         keep_uncast(output, fed);
       }
       if (!measured.contains(divisor_of(node))) continue;
-      // So close to 0, the rounding of the layer before it decides whether it is 0.
+      // The divisor is so close to 0 that rounding in the layer before it decides whether it is 0.
       std::unordered_set<Node> chain = keep_upstream(*plan_, node->inputs());
       chain.insert(node);
       for (Node step : plan_->flow.nodes()) {
@@ -75,7 +76,7 @@ class RangeGuard {
     }
   }
 
-  /// Whether this constant is a mask's fill that must become `mask_fill`; if so, a note says it.
+  /// Whether this constant is a mask's fill value that must be clamped to `mask_fill`; if so, adds a note.
   bool shrinks(const Use& use) {
     if (!is_fill(use)) return false;
     if (!has_half_masks_) {
@@ -97,7 +98,7 @@ class RangeGuard {
     if (said_.add(text)) plan_->notes.push_back({node->describe(), node->provenance.scope, std::move(text)});
   }
 
-  /// 0 for an input that is no float32 constant.
+  /// The largest magnitude in the input; 0 if it is not a float32 constant.
   double magnitude(const Use& use) {
     const auto tensor = float32_constant(use);
     if (!tensor) return 0;
@@ -107,7 +108,7 @@ class RangeGuard {
     return entry->second;
   }
 
-  /// A huge positive number is one only where it may turn negative.
+  /// Whether it is a mask's fill value. A huge positive number counts only where a Mul or Sub may negate it.
   bool is_fill(const Use& use) {
     const auto tensor = masks_.is_mask(use) && magnitude(use) > largest_float16 ? float32_constant(use) : std::nullopt;
     if (!tensor || use.node->input(use.index)->is_input()) return false;
@@ -117,7 +118,7 @@ class RangeGuard {
     return true;
   }
 
-  /// Notes it, too. A tiny bias only rounds to nothing.
+  /// Also adds a note. A tiny bias does not count, since it harmlessly rounds to 0.
   bool is_out_of_range(const Use& use) {
     Node node = use.node;
     Value value = node->input(use.index);
@@ -149,7 +150,7 @@ class RangeGuard {
     return false;
   }
 
-  /// A rough size of the node's results, where its other inputs are about 1.
+  /// A rough magnitude of the node's outputs, assuming that its other inputs are about 1.
   double estimate(Node node) {
     if (use_of(node) == Float16Use::Saturates || use_of(node) == Float16Use::Normalizes ||
         is_one_of(node, {"Sin", "Cos", "Log"}))
@@ -200,7 +201,7 @@ class RangeGuard {
     if (statistics_.contains(node) || (reads_one && is_one_of(node, {"Mul", "Div"}))) plan_->kept.insert(node);
   }
 
-  /// No Cast may come between the value and its readers, which go into `readers`.
+  /// Keeps the value and its users in float32, with no Cast between them, and adds the users to `readers`.
   void keep_uncast(Value value, std::unordered_set<Node>& readers) {
     const auto keep_port = [&](const Port& port) {
       if (plan_->kept_ports.insert(&port).second && port.owners.empty())
