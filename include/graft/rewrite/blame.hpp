@@ -1,5 +1,5 @@
 #pragma once
-// The entry of a report for one match, and the node that a refusal is laid at.
+// Builds the report entry for a match, and finds the node to blame for a refusal.
 
 #include <graft/rewrite/report.hpp>
 #include <graft/rewrite/staging.hpp>
@@ -7,7 +7,7 @@
 namespace graft::detail {
 
 inline void lay_at(Node node, Report::Event& event) {
-  constexpr size_t most = 32;  // a node that stands for the duplicates of all layers has many
+  constexpr size_t most = 32;  // a node that CSE merged across all layers has many
   event.node = node->describe();
   event.at_fault = node->provenance.sources;
   event.at_fault.truncate(most);
@@ -24,7 +24,7 @@ inline Report::Event event_for(std::string_view rule, Value root, const List<Nod
   return event;
 }
 
-/// The first value on the way to `value` whose shape is unknown.
+/// Walks upstream from `value` to the first value whose shape is unknown.
 inline Value where_shapes_end(Value value) {
   constexpr size_t farthest = 10'000;
   for (size_t steps = 0; value->producer() && steps < farthest; ++steps) {
@@ -48,7 +48,7 @@ inline std::string why_shapeless(Value value) {
   return "no shape follows for its result from " + listed(inputs, "and");
 }
 
-/// Sets the event's reason, and its node if the error tells of one.
+/// Sets the event's reason, and its node if the error names one.
 inline void blame(const Error& error, const Staging* staging, Report::Event& event) {
   event.reason = error.what();
   Node node = nullptr;
@@ -59,7 +59,7 @@ inline void blame(const Error& error, const Staging* staging, Report::Event& eve
     node = first->producer();
     event.reason = fmt::format("{}, and {} needs shapes", why_shapeless(first), event.rule);
   }
-  // What the rule made itself is not in the user's file, unless it is a copy.
+  // A node that the rule staged is not in the user's file, unless it is a copy, so the blame moves upstream.
   while (node && staging && node->written_as.empty() && node->output() && staging->is_staged(node->output()))
     node = node->input(0) ? node->input(0)->producer() : nullptr;
   if (node) lay_at(node, event);

@@ -8,7 +8,7 @@ namespace graft {
 
 namespace detail {
 struct Declined {
-  /// Of a place that is kept as it came.
+  /// Set by `keep`: why the site is left unchanged.
   std::string reason{};
 };
 }  // namespace detail
@@ -27,7 +27,7 @@ class Builder {
   int64_t opset(std::string_view domain = "") const { return staging_->graph().opset(domain); }
   bool is_in_function() const { return staging_->graph().root().is_function; }
 
-  /// The simplest form of a size that the rule has computed, or read from a value outside this branch or loop.
+  /// The canonical form of a size that the rule has computed, or read from a value outside this branch or loop.
   Dim simplest(const Dim& size) const { return relations().resolve(size); }
   Shape simplest(Shape shape) const {
     for (Dim& size : shape) size = simplest(size);
@@ -54,11 +54,11 @@ class Builder {
   void require(bool condition, const Culprit& at_fault, fmt::format_string<Args...> reason, Args&&... args) const {
     if (!condition) refuse(at_fault, reason, std::forward<Args>(args)...);
   }
-  /// Leaves this place alone and reports nothing, for what turns out to be none of the rule's business.
+  /// Skips this match without a report, for a site that turns out not to concern the rule.
   [[noreturn]] static void decline() { throw Declined(); }
-  /// The same for a place that is fused already, with the reason why it gets no better form. It counts as no miss.
+  /// Like `decline`, for a site that is already fused, with the reason why it gets no better form. It is not a miss.
   [[noreturn]] static void keep(std::string reason) { throw Declined{std::move(reason)}; }
-  /// Whether the target runs the form, for a rule that then relies on it. The report names the release that this needs.
+  /// Whether the target runs the form. For a rule that relies on it: the report names the release needed.
   bool uses(std::string_view form, ElementType type, const Dim& size = 0) const {
     if (!target().runs(form, type, size)) return false;
     staging_->needed_release = std::max(staging_->needed_release, target().first_to_run(form, type, size));
@@ -73,8 +73,8 @@ class Builder {
   void require_opset(int64_t version, std::string_view why) const {
     if (opset() < version) throw detail::OpsetTooOld(version, opset(), why);
   }
-  /// Refuses when something outside the match reads the contents of `value`. The driver would keep it for that reader,
-  /// so this is for rules that are not worth computing it twice.
+  /// Refuses if something outside the match reads the contents of `value`. The driver would keep it for that user, so
+  /// this is for rules that do not pay if it is computed twice.
   void require_unshared(Value value, std::string_view what) const {
     const List<Node> matched = staging_->match().nodes();
     for (const Use& use : value->uses()) {
@@ -84,13 +84,13 @@ class Builder {
     }
   }
 
-  /// Whether all that is computed from `value` ends in the match, a few nodes on. `value`, or its Cast, may be an
+  /// Whether every path from `value` reaches the match within a few nodes. `value`, or its Cast, may also be a graph
   /// output.
   bool ends_in_match(Value value) const { return !value || ends_in(staging_->match().nodes(), value, 0); }
 
   /// Whether the user allows this assumption about the inputs.
   bool may_assume(std::string_view name) const { return allowed_->contains(std::string(name)); }
-  /// The same, for a rule that then relies on it. If the rule fires, the model records that.
+  /// Like `may_assume`, for a rule that then relies on it. If the rule fires, the model records the assumption.
   bool assume(std::string_view name) {
     if (may_assume(name)) staging_->assumptions.push_back(std::string(name));
     return may_assume(name);
@@ -99,15 +99,15 @@ class Builder {
   void note(std::string text) {
     if (!staging_->notes.contains(text)) staging_->notes.push_back(std::move(text));
   }
-  /// For a result that is exact only at real tokens. The report says so, the model records it, and checks skip the
-  /// rest.
+  /// For a result that is exact only at non-padding tokens. The report says so, the model records it, and checks skip
+  /// the padded positions.
   void leave_padding_unspecified(std::string reason = "outputs at padded positions are unspecified") {
     note(std::move(reason));
     staging_->padding_unspecified = true;
   }
-  /// Replaces a further value of this graph together with the root, as a cache that the new node extends.
+  /// Replaces another value of this graph along with the root, such as a KV cache that the new node extends.
   void replace(Value old_value, Value new_value) { staging_->replace(old_value, new_value); }
-  /// Whether a node with these inputs could take the place of `value`, which they must not depend on.
+  /// Whether a node with these inputs could replace `value` without making a cycle.
   bool can_replace(Value value, const Values& inputs) const {
     if (staging_->is_staged(value)) return true;
     return value->producer() && value->graph() == &staging_->graph() && !staging_->depends(inputs, {value});
@@ -117,7 +117,7 @@ class Builder {
   Value op(std::string name, Values inputs, const Attributes& attributes = {}) {
     return staging_->stage(std::move(name), std::move(inputs), attributes, 1).output();
   }
-  /// With the inputs by name. It is a template only so that `{}` means the form above.
+  /// With the inputs by name. It is a template only so that `{}` selects the overload above.
   template <class = void>
   Value op(const std::string& name, const NamedInputs& inputs, const Attributes& attributes = {}) {
     return op(name, inputs.positional(name, opset()), attributes);
@@ -135,7 +135,7 @@ class Builder {
     return node.outputs();
   }
 
-  /// A node like `original`, with its name and provenance, that has another value as input `index`.
+  /// A copy of `original`, with its name and provenance, that has `new_input` as input `index`.
   Value copy(Node original, size_t index, Value new_input) {
     Values inputs = original->inputs();
     Value old_input = std::exchange(inputs.at(index), new_input);
@@ -152,7 +152,7 @@ class Builder {
     return node.output();
   }
 
-  /// Makes the root's node again with other inputs. Its further outputs are replaced too.
+  /// Rebuilds the root's node with other inputs. Its other outputs are replaced too.
   Value redo_root(Values inputs) {
     Node old = staging_->match().root()->producer();
     List<size_t> omitted;
@@ -175,7 +175,7 @@ class Builder {
 
   Value constant(Tensor tensor) { return staging_->make_constant(std::move(tensor)); }
   Value scalar(ElementType type, double value) { return constant(Tensor::scalar(type, value)); }
-  /// A weight made from others. It takes the name of the first, and remembers them all.
+  /// A weight derived from `sources`. It takes the name of the first, and records all in its provenance.
   Value weight(Tensor tensor, const Values& sources, const List<PackedSlice>& slices = {}) {
     ValueData& value = staging_->stage(std::move(tensor));
     value.name = sources.at(0)->name + (slices.empty() ? "" : ".packed");
@@ -189,7 +189,7 @@ class Builder {
     return &value;
   }
 
-  // These add no node where there is nothing to do, and undo the views above `value` where that is all they would do.
+  // These add no node for a no-op, and return an earlier value if they would only undo the views that lead to `value`.
 
   Value cast(Value value, ElementType type) {
     return value->type() == type ? value : op("Cast", {value}, {{"to", type}});
@@ -258,7 +258,7 @@ class Builder {
   }
   Value settle(Value value) const { return detail::without_idle_views(value, &staging_->graph()); }
 
-  /// The sources in order of preference: a value that the rewrite makes useless would be kept alive by reading it.
+  /// Size sources in order of preference: reading a size from a value that the rewrite makes dead would keep it alive.
   detail::SizeWriter sizes_around(Value value) const {
     detail::SizeWriter writer(*staging_);
     for (const Graph* graph = &staging_->graph(); graph; graph = graph->parent()) {

@@ -5,7 +5,7 @@
 
 namespace graft {
 
-/// A symbolic index, and how many values it is to take.
+/// A symbolic index, and the size of its range.
 struct TableAxis {
   Dim index;
   Dim size;
@@ -13,7 +13,7 @@ struct TableAxis {
 
 namespace detail {
 
-/// Each part broadcasts to `[rows, columns]`; null where it cannot be made.
+/// Each subexpression's result broadcasts to `[rows, columns]`, and is null if it cannot be built.
 struct Tabulator {
   TableAxis row;
   TableAxis column;
@@ -61,8 +61,9 @@ struct Tabulator {
 
 }  // namespace detail
 
-/// Computes a formula for every row and column. It may read constants, and must use the row just once. Where it looks
-/// the row up in a stored table, the result has that table's rows instead. Null for any other formula.
+/// Builds nodes that evaluate a formula for every row and column. The formula may read constants, and must use the row
+/// exactly once. If it looks the row up in a stored table, the result has that table's rows instead. Null for any other
+/// formula.
 inline Value tabulate(const Element& formula, ElementType type, const TableAxis& row, const TableAxis& column,
                       Builder& b) {
   detail::Tabulator tabulator{row, column, &b};

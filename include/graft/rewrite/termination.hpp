@@ -1,5 +1,5 @@
 #pragma once
-// Tells rules that never come to rest from those that merely take long.
+// Detects rules that never reach a fixed point, as opposed to those that merely take long.
 
 #include <graft/ir/model.hpp>
 #include <graft/rewrite/report.hpp>
@@ -16,10 +16,10 @@ class Termination {
       give_up(report, most_rewrites_ / 2, fmt::format("after {} rewrites, these rules still fire", most_rewrites_));
   }
 
-  /// For a round in which rules fired, from `first` on, and left sorted graphs.
+  /// Call it after a round in which rules fired, from `report.fired[first]` on. The graphs must be sorted.
   void after_round(const Model& model, const Report& report, size_t first) {
     constexpr size_t usual_rounds = 3;
-    constexpr size_t most_returns = 16;  // the wiring may recur while attributes or weights still settle
+    constexpr size_t most_returns = 16;  // the structure may recur while attributes or weights converge
     constexpr size_t most_rounds = 1000;
     if (++rounds_ == most_rounds)
       give_up(report, first, fmt::format("after {} rounds, these rules still fire", most_rounds));
