@@ -21,7 +21,7 @@ inline Array cast(const Array& x, ElementType type) {
 
 inline Array widened(const Array& x) { return x ? cast(x, working_type(x.type())) : x; }
 
-/// An array, or a number that takes the type of the array beside it.
+/// An array, or a number that takes the type of the other operands.
 struct Operand {
   // NOLINTBEGIN(google-explicit-constructor)
   Operand(Array value) : array(std::move(value)) { array.backend(); }
@@ -75,7 +75,7 @@ inline Array where(const Array& condition, const Operand& yes, const Operand& no
   return map(ScalarOp::Where, {condition, yes, no});
 }
 
-/// `x · scale + bias`, where the bias may be left out. Neither may make `x` larger.
+/// `x · scale + bias`, where the bias is optional. Neither may broadcast `x` to a larger shape.
 inline Array affine(const Array& x, const Array& scale, const Array& bias) {
   Array result = bias ? map(ScalarOp::MulAdd, {x, scale, bias}) : x * scale;
   require_shape(result, x.shape(), "the scaled input");
@@ -96,7 +96,7 @@ inline Array extreme(Backend& backend, ElementType type, bool largest) {
   return Array::of(backend, type, {}, List{largest ? ~lowest : lowest});
 }
 
-/// With Add, Mul, Min or Max. The axes stay, with size 1.
+/// Reduces with Add, Mul, Min or Max. The axes are kept, with size 1.
 inline Array reduce(ScalarOp op, const Array& x, const Ints& axes) {
   Ints shape = x.shape();
   Ints reduced;
@@ -140,7 +140,7 @@ inline void multiply(Backend& backend, const kernels::Product& product) {
   if (product.rows > 0 && product.columns > 0 && product.depth > 0 && product.batch > 0) backend.multiply(product);
 }
 
-/// Of arrays with two or more axes, whose leading ones broadcast.
+/// The arrays have two or more axes, and their leading ones broadcast.
 inline Array matmul(const Array& a, const Array& b, bool transpose_a = false, bool transpose_b = false) {
   require_type(b, a.type());
   const int64_t rows = a.dim(transpose_a ? -1 : -2);
@@ -166,7 +166,7 @@ inline Array matmul(const Array& a, const Array& b, bool transpose_a = false, bo
   const Array left = spread(a);
   const Array right = spread(b);
   const Array result(a.backend(), left.type(), batch + Ints{rows, columns});
-  const int64_t stacked = is_one(b) && !transpose_a ? count_of(batch) : 1;  // one weight: one tall product
+  const int64_t stacked = is_one(b) && !transpose_a ? count_of(batch) : 1;  // one tall GEMM for a shared weight
   multiply(a.backend(),
            {left.type(), rows * stacked, columns, depth, matrices(left, transpose_a), matrices(right, transpose_b),
             matrices(result, false), count_of(batch) / std::max<int64_t>(stacked, 1)});

@@ -8,7 +8,7 @@ namespace graft::detail {
 
 inline bool is_runnable(ElementType type) { return is_arithmetic(type) || type == ElementType::UInt64; }
 
-/// Integers of 4 or 2 bits. The runner takes them as quantised weights only, and gives each a byte.
+/// Integers of 4 or 2 bits. The runner accepts them only as quantised weights, and unpacks each to a byte.
 inline bool is_packed(ElementType type) {
   return bits_of(type) < 8 && name_of(type).find("int") != std::string_view::npos;
 }
@@ -38,8 +38,8 @@ inline int64_t count_of(const Ints& shape) {
   return static_cast<int64_t>(*count);
 }
 
-/// A dense tensor in a back end's memory, or a sequence of them. Copies share the memory, so nothing writes to an
-/// array that it did not allocate. An empty Array is an input that is left out.
+/// A dense tensor in a back end's memory, or a sequence of them. Copies share the memory, so nothing writes to an array
+/// that it did not allocate. An empty Array is an omitted input.
 class Array {
  public:
   Array() = default;
@@ -117,7 +117,7 @@ class Array {
     return view;
   }
 
-  /// These wait for the back end, and copy to the host.
+  /// These synchronise with the back end, and copy to the host.
   Tensor tensor() const {
     std::string bytes(this->bytes(), '\0');
     if (Backend& source = backend(); !bytes.empty()) source.download(bytes.data(), data(), bytes.size());

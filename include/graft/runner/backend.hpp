@@ -6,8 +6,8 @@
 
 namespace graft::detail {
 
-/// Where arrays live and kernels run. Work takes effect in the order in which it is given. Only a kernel may follow a
-/// pointer into a back end's memory.
+/// Where arrays live and kernels run. Work takes effect in submission order. Only a kernel may dereference a pointer
+/// into a back end's memory.
 class Backend {
  public:
   Backend() = default;
@@ -19,14 +19,14 @@ class Backend {
   virtual bool reads_host_memory() const = 0;
   /// Throws std::bad_alloc when there is no room.
   virtual std::shared_ptr<void> allocate(size_t bytes) = 0;
-  /// The host's memory may change as soon as it returns.
+  /// The host buffer may be reused as soon as this returns.
   virtual void upload(void* device, const void* host, size_t bytes) = 0;
   virtual void download(void* host, const void* device, size_t bytes) = 0;
   virtual void launch(const kernels::Launch& launch) = 0;
   virtual void multiply(const kernels::Product& product) = 0;
 };
 
-/// The host's memory. What is left to define is how the work is done.
+/// A back end in host memory. Subclasses define `launch` and `multiply`.
 class HostBackend : public Backend {
  public:
   bool reads_host_memory() const override { return true; }

@@ -4,8 +4,8 @@
 
 namespace graft::detail {
 
-/// One run of one node, as its operator sees it. An input or attribute that the operator never asks for makes the call
-/// fail, so what is not understood is never ignored.
+/// One execution of one node, as its kernel sees it. The call fails if the kernel never reads one of the inputs or
+/// attributes, so nothing unsupported is silently ignored.
 class Call {
  public:
   using RunGraph = std::function<Arrays(const Graph&, Arrays)>;
@@ -18,13 +18,13 @@ class Call {
   Backend& backend;
   /// For a random operator.
   uint64_t seed = 0;
-  /// Runs a graph of this node.
+  /// Runs a subgraph of this node.
   RunGraph run_graph;
 
   int64_t opset() const { return node->graph()->opset(); }
   bool wants(size_t output) const { return node->output(output) != nullptr; }
 
-  /// Empty when it is left out. It may be a sequence.
+  /// Empty if it is omitted. It may be a sequence.
   const Array& any(size_t index) {
     if (index >= inputs_.size()) return absent_;
     read_[index] = 1;
@@ -47,10 +47,10 @@ class Call {
   }
   const Array& optional(std::string_view name) { return optional(input_index(node, name)); }
   const Array& operator[](std::string_view name) { return (*this)[input_index(node, name)]; }
-  /// For the caller of the operator.
+  /// For the interpreter. It does not mark the inputs as read.
   Arrays& inputs() { return inputs_; }
 
-  /// As written, or as the function's caller gave it; else the input that replaced it; else its default.
+  /// The attribute as written, or as passed to the function; else the input that replaced it; else its default.
   std::optional<Attribute> find(std::string_view name) {
     asked_.push_back(name);
     if (const Attribute* written = resolved(node->find_attribute(name), *arguments_)) return *written;
@@ -68,7 +68,7 @@ class Call {
   }
   int64_t integer(std::string_view name) { return attribute(name).as_int(); }
   int64_t integer(std::string_view name, int64_t otherwise) { return find(name) ? integer(name) : otherwise; }
-  /// Runtimes differ in what a number other than 0 and 1 means.
+  /// Accepts only 0 and 1, since runtimes disagree on other numbers.
   bool flag(std::string_view name, bool otherwise = false) {
     const int64_t number = integer(name, otherwise ? 1 : 0);
     require(number == 0 || number == 1, "{} = {} is not supported", name, number);

@@ -12,7 +12,7 @@ class NothingCompared : public Error {
   using Error::Error;
 };
 
-/// The stream of each random node is that of its twin in the original: by name, or else in their order.
+/// Gives each random node the RNG stream of its counterpart in the original, matched by name or else by order.
 inline List<uint64_t> shared_streams(const Model& original, const Model& rewritten) {
   List<Node> theirs = random_nodes(original);
   List<Node> ours = random_nodes(rewritten);
@@ -47,7 +47,7 @@ inline Exclusions exclusions_for(const Model& original, const Model& rewritten) 
   return exclusions;
 }
 
-/// Runs the second model on each sample of the original, and judges its outputs.
+/// Runs the second model on each sample of the original, and compares the outputs.
 class Comparison {
  public:
   Comparison(const Model& original, const Model& rewritten, const Device& device, const VerifyOptions& options)
@@ -98,7 +98,7 @@ class Comparison {
   }
 
  private:
-  /// By name. The second model may have more.
+  /// Matches by name. The second model may have extra outputs.
   void match_outputs() {
     const auto& slots = rewritten_->graph().output_slots;
     for (const Graph::OutputSlot& slot : original_->graph().output_slots) {
@@ -117,7 +117,7 @@ class Comparison {
                                            optimizes ? " with the runtime's optimizer on" : "", error.what()));
   }
 
-  /// That is how users run a model, but it may hide a fault or have its own. So it is only one of the runs.
+  /// Users run models with the runtime's optimizer on, but it may hide a bug or add its own. So only one run uses it.
   void add_with_optimizer(Sample sample) {
     sample.name += " with the runtime's optimizer on";
     session_ = {};
@@ -137,7 +137,7 @@ class Comparison {
                    rewritten_->padding_unspecified ? sample.padded.flags(value, expected.shape()) : List<uint8_t>{});
   }
 
-  /// For each output. It stops at the first draw that explains all errors.
+  /// Estimates each output's rounding noise. It stops at the first draw that explains all errors.
   List<double> noise_on(const Sample& sample, const List<Difference>& found) const {
     List<double> noise(found.size(), 0);
     const auto is_settled = [&] {
@@ -166,7 +166,7 @@ class Comparison {
   }
 
   void judge(const Sample& sample, const List<Tensor>& actual) {
-    // An error near 1 says nothing: an output of zeros has that.
+    // An error near 1 is uninformative: an output of all zeros has that error too.
     constexpr double telling_error = 0.75;
     const Graph& graph = original_->graph();
     List<Difference> found;

@@ -7,7 +7,7 @@
 
 namespace graft::detail {
 
-/// All cores. Each element is computed by one thread, so a machine gives the same results each time.
+/// Uses all cores. Each element is computed by one thread, so results are deterministic on a given machine.
 class CpuBackend final : public HostBackend {
  public:
   using Multiply = void (*)(const kernels::Product&);
@@ -24,7 +24,7 @@ class CpuBackend final : public HostBackend {
   }
 
   void multiply(const kernels::Product& product) override {
-    // Each piece packs its operands anew, so they are as large and as square as keeps all cores busy.
+    // Each tile repacks its operands, so tiles are as large and as square as they can be while keeping all cores busy.
     constexpr double least_work = 1e6;
     const double work = static_cast<double>(product.rows * product.columns) * static_cast<double>(product.depth);
     int64_t height = product.rows;
@@ -77,7 +77,7 @@ class CpuBackend final : public HostBackend {
         (*job)();
       }
     }
-    // All must have ended before an exception leaves this frame.
+    // All tasks must have finished before an exception leaves this frame.
     for (const auto& result : results) result.wait();
     for (auto& result : results) result.get();
   }

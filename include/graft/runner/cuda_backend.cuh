@@ -12,7 +12,7 @@
 #include <graft/runner/backend.hpp>
 #include <graft/runner/staging_buffer.hpp>
 
-// After all other headers, which undefine its macro.
+// Must come after all other headers, since they undefine its macro.
 #include <graft/support/host_device.inc>
 
 namespace graft::detail {
@@ -29,7 +29,7 @@ inline void check(cublasStatus_t status, const char* what) {
     throw std::runtime_error(std::string("cuBLAS cannot ") + what + ": " + cublasGetStatusString(status));
 }
 
-/// A destructor cannot throw, so its failure waits here for this thread's next allocation or download.
+/// A destructor cannot throw, so its failure is stored here and thrown by this thread's next allocation or download.
 inline thread_local const char* release_failure = nullptr;
 
 struct Release {
@@ -98,7 +98,7 @@ inline int narrowed(int64_t size) {
 
 }  // namespace cuda
 
-/// The current CUDA device, on one stream. Only a download and a full staging buffer wait for it.
+/// The current CUDA device, on one stream. Only a download or a full staging buffer synchronises.
 class CudaBackend final : public Backend {
  public:
   CudaBackend() {
@@ -187,7 +187,7 @@ class CudaBackend final : public Backend {
         "multiply");
   }
 
-  std::shared_ptr<CUstream_st> stream_;  // memory keeps it alive
+  std::shared_ptr<CUstream_st> stream_;  // allocations keep it alive
   std::unique_ptr<cublasContext, cuda::Release> blas_;
   std::shared_ptr<void> pinned_;
   StagingBuffer staging_;

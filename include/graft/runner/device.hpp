@@ -13,29 +13,29 @@ using OperatorKernel = std::function<Arrays(Call&)>;
 using KernelTable = Map<std::string, OperatorKernel>;
 }  // namespace detail
 
-/// It says nothing about the model, so a comparison ends with it.
+/// It says nothing about the model's correctness, so it aborts a comparison.
 class OutOfMemory : public Error {
  public:
   using Error::Error;
 };
 
-/// Another runtime refuses a model, or crashes on it, before any run.
+/// An external runtime rejects a model, or crashes, while loading it.
 class LoadFailure : public Error {
  public:
   using Error::Error;
 };
 
-/// Another runtime dies in a run.
+/// An external runtime crashes during a run.
 class RuntimeCrash : public Error {
  public:
   using Error::Error;
 };
 
-/// Gives the outputs of one loaded model, in the graph's order.
+/// Runs one loaded model, and returns its outputs in the graph's order.
 using Session = std::function<List<Tensor>(const NamedTensors&)>;
 
 struct SessionOptions {
-  /// Of random nodes. Each has a stream, by default its place among them.
+  /// For random nodes. Each has its own stream, by default its index among them.
   uint64_t seed = 0;
   List<uint64_t> streams{};
   /// Whether a runtime applies its own graph optimizations.
@@ -54,9 +54,9 @@ class Device {
     }
   }
 
-  /// Hears of each node of a main graph before it runs here.
+  /// Progress callback, called before each node of a main graph runs on this device.
   Progress progress;
-  /// If it is set, whole models run there, and only parts of them here. It may throw a LoadFailure.
+  /// An external runtime. If set, whole models run there, and only parts of them here. It may throw a LoadFailure.
   std::function<Session(const Model&, const SessionOptions&)> runtime;
 
   /// Adds or replaces the kernel of an operator, such as `"my.domain::Op"`, on this device alone. It runs on the host.

@@ -6,12 +6,12 @@ namespace graft {
 
 /// How far a result is from what was expected.
 struct Difference {
-  /// `|actual - expected| / |expected|`, or a tenth of the largest deviation over the largest expected element if that
-  /// is more. Infinite where `fault` says what is wrong.
+  /// The relative L2 error `|actual - expected| / |expected|`, or a tenth of the largest deviation over the largest
+  /// expected element if that is more. Infinite if there is a `fault`.
   double error = 0;
   /// A wrong shape, type or integer, or a NaN or infinity on one side only.
   std::string fault{};
-  /// Elements: those that are no NaN on both sides, those that are, and those left unspecified.
+  /// Element counts: compared, NaN on both sides, and skipped as unspecified.
   size_t compared = 0;
   size_t both_nan = 0;
   size_t skipped = 0;
@@ -30,7 +30,7 @@ inline Difference compare(const Tensor& expected, const Tensor& actual, const Li
                                   detail::shape_text(expected.shape()))};
   detail::require(detail::is_runnable(expected.type()), "cannot compare {} elements", name_of(expected.type()));
 
-  // A mask's fill would drown all else, so each such element is measured against itself.
+  // A mask's fill value would dominate the norm, so each huge element gets its own relative error.
   const double huge = expected.type() == ElementType::Float16 ? 3e4 : 1e9;
   const Bytes first = expected.read();
   const Bytes second = actual.read();
@@ -69,7 +69,7 @@ inline Difference compare(const Tensor& expected, const Tensor& actual, const Li
 
 namespace detail {
 
-/// The error that rounding can explain, in a computation that has this value.
+/// The error that rounding can explain in a computation that involves this value.
 inline double tolerance_for(Value value) {
   const bool is_quantized = value->producer() && value->producer()->op_type().ends_with("QuantizeLinear");
   if (value->type() == ElementType::BFloat16 || is_quantized) return 5e-2;

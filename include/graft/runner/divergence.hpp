@@ -7,8 +7,8 @@
 
 namespace graft::detail {
 
-/// Finds the first value of one model's main graph that differs from the value of that name in another. The models run
-/// again for each stretch of values that fits a fixed amount of memory.
+/// Finds the first value of one model's main graph that differs from the value with the same name in another. To bound
+/// memory, it reruns the models for each batch of values.
 class Divergence {
  public:
   /// Runs a model with this observer.
@@ -32,7 +32,7 @@ class Divergence {
     }
   }
 
-  /// A sentence; empty if all agree.
+  /// Describes the first divergence; empty if all values agree.
   std::string find(const Run& original, const Run& rewritten, const Compare& compare, double tolerance) const {
     std::string text;
     for (size_t begin = 0, end = 0; text.empty() && begin < twins_.size(); begin = end) {
@@ -56,7 +56,7 @@ class Divergence {
     return found == places_.end() || array.is_sequence() ? SIZE_MAX : found->second;
   }
 
-  /// The original's values from `begin` up to the `end` that it chooses.
+  /// The original's values from `begin` on, as many as fit the memory budget. Sets `end`.
   std::map<size_t, Tensor> stretch(const Run& original, size_t begin, size_t& end) const {
     constexpr size_t most_bytes = size_t{512} << 20U;
     std::map<size_t, Tensor> kept;

@@ -1,5 +1,5 @@
 #pragma once
-// What each input of a model is for, going by what reads it, and by the conventional names where that cannot tell.
+// Infers the role of each model input from its uses, or failing that from conventional names.
 
 #include <graft/analysis/layout.hpp>
 #include <graft/ir/model.hpp>
@@ -9,32 +9,33 @@ namespace graft::detail {
 struct InputRole {
   enum class Kind : uint8_t {
     Data,
-    /// Into a table of `size` rows.
+    /// Indices into a table of `size` rows.
     Indices,
-    /// `[batch, length]`: 1 for a real token.
+    /// A padding mask `[batch, length]`: 1 for a real token.
     Padding,
-    /// Any other zeros and ones.
+    /// Any other mask of zeros and ones.
     Mask,
     Positions,
-    /// A cache, whose length is on the axis `size`.
+    /// A KV cache. `size` is the index of its length axis.
     Past,
     /// GroupQueryAttention's seqlens_k and total_sequence_length.
     LastSlots,
     TotalLength,
-    /// One bool.
+    /// A single bool.
     Switch,
   };
 
   Value input;
   Kind kind = Kind::Data;
   int64_t size = 0;
-  /// What a convolution needs on axis 1; 0 if none reads it.
+  /// The channels that a convolution needs on axis 1; 0 if none reads it.
   int64_t channels = 0;
-  /// Of a Padding: it has a length of its own, and so covers the past and the new tokens.
+  /// For Padding: its length is not shared with another input, so it covers the past and the new tokens.
   bool spans_past = false;
 };
 
-/// The readers of `value` and of what has its elements, or with `through_arithmetic` is made of them one by one.
+/// The uses of `value`, followed through nodes that pass its elements on, and with `through_arithmetic` through
+/// arithmetic too.
 inline List<Use> uses_downstream(Value value, bool through_arithmetic = false) {
   constexpr size_t most_values = 256;
   List<std::string_view> passing{"Cast", "CastLike", "Identity", "Slice", "Split", "Clip", "Tile"};
@@ -63,7 +64,7 @@ inline bool name_has(Value input, std::string_view word) {
 
 inline bool is_named_as_ids(Value input) { return name_has(input, "ids") || name_has(input, "label"); }
 
-/// The axis along which a cache grows; 0 for an input that is none.
+/// The axis along which a KV cache grows; 0 if the input is not a cache.
 inline int64_t past_axis(Value input) {
   if (!is_float(input->type()) || input->rank() < 3) return 0;
   const auto rank = std::ssize(input->shape());
@@ -114,7 +115,7 @@ inline InputRole input_role(Value input) {
   return role.kind == Data && input->rank() == 2 && !is_named_as_ids(input) ? InputRole{input, Padding} : role;
 }
 
-/// A caller may choose its size, whatever inference makes of that.
+/// Whether the axis is declared dynamic, whatever size inference gives it.
 inline bool is_open_axis(Value input, size_t axis) {
   return !input->tensor && input->declared.shape && !input->declared.shape->at(axis).is_constant();
 }
@@ -125,7 +126,7 @@ struct Interface {
   /// An input with an entry for each new token on axis 1; or null.
   Value tokens = nullptr;
 
-  /// Whether axes with one name are to have one size. That is what most files mean.
+  /// Whether axes with the same name get the same size, which is what most files intend.
   bool follows_names;
   bool has_growing_cache = false;
 
@@ -139,7 +140,7 @@ struct Interface {
         if (!tokens && role.kind == kind && role.input->rank() == (kind == Data ? 3 : 2)) tokens = role.input;
       }
     }
-    // Beside a cache that grows, one of a fixed size is a recurrent layer's state, and says nothing of the length.
+    // If some cache grows, a fixed-size one is a recurrent layer's state, and says nothing about the length.
     const auto grows = [](const InputRole& role) {
       return role.kind == Past && !role.input->dim(role.size).is_constant();
     };
@@ -148,7 +149,7 @@ struct Interface {
       if (has_growing_cache && role.kind == Past && !grows(role)) role.kind = Data;
     }
     for (InputRole& mask : roles) {
-      // Mostly ones would test little, so an unnamed matrix is a mask only beside tokens.
+      // A matrix not named as a mask counts as one only beside tokens: as data, mostly ones would test little.
       const bool is_guess = mask.kind == Padding && !name_has(mask.input, "mask");
       if (is_guess && (!tokens || !shares_axis(mask.input, 0, tokens))) mask.kind = Data;
       mask.spans_past = mask.kind == Padding && !name_has(mask.input, "encoder");

@@ -1,5 +1,5 @@
 #pragma once
-// Sizes for the open axes of a model's inputs. A dimension's name says nothing, unless it is a number.
+// Chooses sizes for the dynamic axes of a model's inputs. A dimension's name implies no size, unless it is a number.
 
 #include <graft/ir/named_sizes.hpp>
 #include <graft/runner/input_roles.hpp>
@@ -8,14 +8,14 @@
 
 namespace graft::detail {
 
-/// What open axes get, by their role.
+/// The size for each role of dynamic axis.
 struct SizeChoice {
   int64_t batch = 2;
   int64_t tokens = 0;
   int64_t past = 0;
   /// Any other length.
   int64_t length = 0;
-  /// The last two axes of a picture. A latent has an eighth of them.
+  /// The spatial axes of an image. A latent gets an eighth of them.
   int64_t height = 0;
   int64_t width = 0;
 };
@@ -25,7 +25,7 @@ class InputSizes {
   InputSizes(const Interface& interface, const List<NamedSize>& fixed, const SizeChoice& choice)
       : fixed_(&fixed), follows_names_(interface.follows_names) {
     using enum InputRole::Kind;
-    // The first offer for a symbol stands.
+    // The first size offered for a symbol wins.
     for (const InputRole& role : interface.roles) {
       for (int64_t axis = 0; axis < std::ssize(role.input->shape()); ++axis) {
         if (const NamedSize* size = fixed_size(role.input, axis)) offer(role.input->dim(axis), size->size);
@@ -91,7 +91,7 @@ class InputSizes {
       offer(operand, size);
   }
 
-  /// That of `B` for its namesake `B'2`.
+  /// The symbol's key. If names are followed, `B'2` shares that of `B`.
   std::string key_of(const Atom& atom) const {
     const bool is_namesake = atom.kind == Atom::Kind::Named && atom.name.empty() && !atom.key.starts_with('~');
     return follows_names_ && is_namesake ? atom.key.substr(0, atom.key.rfind('\'')) : atom.key;
@@ -106,7 +106,7 @@ class InputSizes {
     }
   }
 
-  /// `[batch, heads, length, size]` is none: its last axis is fixed.
+  /// `[batch, heads, length, size]` is not an image: its last axis is fixed.
   void offer_picture(Value input, const SizeChoice& choice) {
     const auto is_colours = [&](int64_t axis) { return known(input->dim(axis)) == 1 || known(input->dim(axis)) == 3; };
     const int64_t last = is_colours(-1) ? -2 : -1;
@@ -116,7 +116,7 @@ class InputSizes {
     offer(input->dim(last), choice.width / shrink);
   }
 
-  /// Inference may have put an expression in the place of a name, as `P+S` for a mask's length.
+  /// Evaluates a size. Inference may have replaced a name by an expression, such as `P+S` for a mask's length.
   std::optional<int64_t> known(const Dim& dim) const {
     Dim sum = 0;
     for (const Monomial& term : dim.terms()) {

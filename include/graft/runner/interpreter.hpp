@@ -9,7 +9,7 @@ namespace graft::detail {
 struct Frame {
   const Graph* graph = nullptr;
   std::shared_ptr<Frame> outer{};
-  /// Of the function call that the graph is in.
+  /// The attributes of the enclosing function call.
   Attributes arguments{};
   std::unordered_map<Value, Array> values{};
 
@@ -30,9 +30,9 @@ class Interpreter {
   std::unordered_map<Node, uint64_t> streams;
   /// How many bytes of weights stay on the device between their uses.
   size_t weight_budget = SIZE_MAX;
-  /// Sees each value that a node computes, and may change it.
+  /// Called for each value that a node computes, and may modify it.
   std::function<void(Value, Array&)> observe;
-  /// They must be set before the first run. `attend` gets the index of one, in each run of its graph.
+  /// Set these before the first run. `attend` is called with a watch's index, in each run of that watch's graph.
   List<Watch> watches;
   std::function<void(size_t, const std::shared_ptr<Frame>&)> attend;
 
@@ -41,7 +41,7 @@ class Interpreter {
     return run_graph(std::make_shared<Frame>(&model_->graph()), std::move(inputs));
   }
 
-  /// Computes in `frame` what it does not hold yet.
+  /// Evaluates `value` in `frame`, running the nodes whose results are missing.
   Array evaluate(const std::shared_ptr<Frame>& frame, Value value) {
     for (Node node : nodes_for({value}, [&](Value known) { return frame->find(known) != nullptr; }))
       run_node(node, frame);

@@ -1,5 +1,5 @@
 #pragma once
-// Arrays made of the elements of others. Each function checks its arguments, so no operator reads out of bounds.
+// Data movement on arrays. Each function checks its arguments, so no operator reads out of bounds.
 
 #include <graft/runner/array.hpp>
 
@@ -43,7 +43,7 @@ inline Ints broadcast_shape(const Ints& a, const Ints& b) {
   return shape;
 }
 
-/// Elements of an array: the one at `index` is `start + index · strides`.
+/// A strided view of an array: the element at `index` has the offset `start + index · strides`.
 struct Region {
   const Array& array;
   Ints strides;
@@ -183,7 +183,7 @@ inline Array iota(Backend& backend, int64_t count) {
   return Array::of(backend, all_axes(static_cast<size_t>(count_of({count}))));
 }
 
-/// A list, shaped to broadcast along one axis of `x`.
+/// Reshapes a 1-D array to broadcast along one axis of `x`.
 inline Array along(const Array& list, const Array& x, int64_t axis) {
   require_shape(list, {x.dim(axis)}, "a list for each entry of an axis");
   return list.reshaped(with_size(Ints(x.shape().size(), 1), x.axis(axis), list.count()));

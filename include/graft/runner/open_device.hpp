@@ -1,6 +1,7 @@
 #pragma once
-// With the CMake target graft::runner, this only declares what that library has compiled: the CPU for each instruction
-// set, and CUDA where there is an nvcc. Without it, the CPU is compiled here, with this file's flags.
+// With the CMake target graft::runner, this only declares the back ends that the library has compiled: the CPU one for
+// each instruction set, and CUDA if nvcc was found. Without it, the CPU back end is compiled here, with the includer's
+// flags.
 
 #include <graft/runner/builtin_kernels.hpp>
 #include <graft/schema/registry.hpp>

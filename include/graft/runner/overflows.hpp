@@ -6,9 +6,9 @@
 
 namespace graft {
 
-/// Runs the model on the ordinary inputs of `verify`, and returns the float32 values that do not fit float16. They
-/// reach half of its range, which leaves room for other inputs; or all of their elements underflow; or some do, and the
-/// value is a divisor. Throws, as `verify` does, when the model cannot be run.
+/// Runs the model on the ordinary inputs of `verify`, and returns the float32 values that do not fit float16: those
+/// that exceed half of its range, which leaves a margin for other inputs; those whose elements all underflow; and
+/// divisors with any element that does. Throws, as `verify` does, if the model cannot be run.
 inline Values find_overflows(const Model& model, const Device& device, const VerifyOptions& options = {}) {
   std::unordered_set<Value> seen;
   Values found;

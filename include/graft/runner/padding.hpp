@@ -23,7 +23,7 @@ class PaddedTokens {
     }
   }
 
-  /// A flag for each element of `value`, which has this shape; or none. A value whose tokens are not found has none.
+  /// A flag for each element of `value`, which has this shape. Empty if nothing is padded, or no token axis is found.
   List<uint8_t> flags(Value value, const Ints& shape) const {
     List<uint8_t> flags;
     for (const Mask& mask : masks_) {
@@ -37,7 +37,7 @@ class PaddedTokens {
     List<double> real;
     int64_t rows;
     int64_t length;
-    /// The last columns, which are the new tokens.
+    /// The number of trailing columns that are new tokens.
     int64_t fresh;
     bool is_open;
   };

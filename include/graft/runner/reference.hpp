@@ -1,5 +1,5 @@
 #pragma once
-// The inputs of a comparison, and what the original model makes of them.
+// The inputs of a comparison, and the original model's outputs for them.
 
 #include <graft/ir/size_relations.hpp>
 #include <graft/runner/difference.hpp>
@@ -10,13 +10,13 @@
 namespace graft {
 
 struct VerifyOptions {
-  /// Without any, seeded inputs are made.
+  /// If this is empty, seeded inputs are generated.
   List<NamedTensors> inputs{};
-  /// For the inputs that are made.
+  /// Sizes for the generated inputs.
   List<NamedSize> sizes{};
-  /// Of those inputs, and of random nodes.
+  /// Seeds the generated inputs and the random nodes.
   uint64_t seed = 0;
-  /// By default it follows the least precise type that is computed in, and how far rounding moves the original.
+  /// By default it depends on the least precise type that is computed in, and on the original's rounding noise.
   std::optional<double> tolerance{};
 };
 
@@ -39,7 +39,7 @@ inline void check_options(const Graph& graph, const VerifyOptions& options) {
     require(input->has_shape() || input->tensor, "the rank of the input {:?} is unknown; give --inputs", input->name);
 }
 
-/// Hands over one sample at a time, so that memory does not grow with their number.
+/// Produces one sample at a time, so that memory does not grow with their number.
 class Reference {
  public:
   using Visit = std::function<void(const Sample&)>;
@@ -54,10 +54,11 @@ class Reference {
     check_options(graph, options);
   }
 
-  /// Those of the ordinary inputs on which the original fails, each with its error.
+  /// The ordinary scenarios on which the original fails, each with its error.
   List<std::string> left_out;
 
-  /// The given inputs, or else those of everyday calls. Throws unless the model runs, and gives numbers, on some.
+  /// Visits the given inputs, or else generated typical ones. Throws unless the model runs on some, with outputs that
+  /// are not all NaN.
   void visit_ordinary() {
     for (const NamedTensors& feed : options_->inputs) {
       const std::string name =
@@ -77,7 +78,7 @@ class Reference {
       throw Error("the original runs on no made-up inputs; give --dim or --inputs. With {}", first_failure);
   }
 
-  /// After the ordinary ones, and at their sizes.
+  /// Visits the edge cases. Call it after `visit_ordinary`, whose sizes it reuses.
   void visit_hostile() {
     if (!working_) return;
     const size_t attempt = *working_;
@@ -98,7 +99,7 @@ class Reference {
     return {interface, options_->sizes, scenario, attempts[attempt], options_->seed + visited_};
   }
 
-  /// Throws for a feed that docs/limits.md or `equal-names` leaves out.
+  /// Throws for a feed that docs/limits.md or `equal-names` excludes.
   NamedTensors promised(NamedTensors feed) const {
     Map<std::string, int64_t> named;
     for (Value input : graph_->inputs()) {
@@ -115,7 +116,7 @@ class Reference {
     return feed;
   }
 
-  /// Whether it is empty where the standard forbids that, so that the original runs only by a runtime's leniency.
+  /// Whether the feed is empty where the standard forbids that, so that the original runs only on a lenient runtime.
   bool is_forbidden_empty(const NamedTensors& feed) const {
     for (Value input : graph_->inputs()) {
       const Tensor* tensor = input->has_shape() ? find_tensor(feed, input->name) : nullptr;
@@ -127,7 +128,7 @@ class Reference {
     return false;
   }
 
-  /// Returns the original's error, if it has one.
+  /// Returns the original's error, or an empty string.
   std::string try_feed(const Scenario& scenario, const std::function<NamedTensors()>& make) {
     Sample sample{scenario.name, {}, {}, {}, scenario.may_refuse};
     const auto error = failure_of([&] {
@@ -148,7 +149,7 @@ class Reference {
     return {};
   }
 
-  /// Once some sizes have worked, they are the model's, and other scenarios do not look further.
+  /// Once an attempt's sizes have worked, later scenarios reuse them and do not search further.
   void try_ordinary(const Scenario& scenario) {
     std::string first_error;
     const auto works = [&](const Interface& interface, size_t attempt) {

@@ -1,19 +1,19 @@
 #pragma once
-// How far a computation moves by rounding alone. It is run again with each rounded result off by a few units in the
-// last place, as another order of summation or another libm would have it.
+// Estimates rounding noise. The computation is rerun with each rounded result perturbed by a few ULPs, as another
+// summation order or another libm would do.
 
 #include <graft/runner/difference.hpp>
 
 namespace graft::detail {
 
-/// Runs with other rounding. They get rougher, from one unit in the last place to eight.
+/// The number of perturbed runs. The perturbation grows from one ULP to eight.
 inline constexpr uint64_t rounding_draws = 8;
 
-/// Whether a difference is within what rounding did in those runs. One run is a noisy measure, hence the margin.
+/// Whether an error is within the noise of those runs. One run is a rough estimate, hence the margin.
 inline bool is_explained(double error, double noise) { return error <= 4 * noise; }
 
-/// Equal elements stay equal. A number whose last bits are zeros was most likely computed exactly, and stays; so does a
-/// mask's fill.
+/// Equal elements stay equal. A number whose low bits are zeros was most likely computed exactly, and is left alone; so
+/// is a mask's fill value.
 template <class Bits>
 void jitter(std::string& bytes, unsigned exact_bits, Bits huge, uint64_t units, uint64_t seed) {
   constexpr Bits magnitude = std::numeric_limits<Bits>::max() / 2;
@@ -25,7 +25,7 @@ void jitter(std::string& bytes, unsigned exact_bits, Bits huge, uint64_t units, 
   }
 }
 
-/// The result of a node in run number `draw`.
+/// The perturbed result of a node in run number `draw`.
 inline Array rounded_otherwise(Node node, const Array& result, uint64_t draw) {
   using enum ElementType;
   const ElementType type = result.type();
@@ -35,7 +35,7 @@ inline Array rounded_otherwise(Node node, const Array& result, uint64_t draw) {
   const uint64_t seed = kernels::Random::mix(kernels::Random::mix(draw + 1) + node->position());
   if (type == Float64) jitter(bytes, 16, std::bit_cast<uint64_t>(1e9), units, seed);
   if (type == Float32) jitter(bytes, 8, std::bit_cast<uint32_t>(1e9F), units, seed);
-  // Kernels compute these in float32, so they differ by one unit at most. The bounds are 30,000 and 1e9.
+  // Kernels compute these in float32, so they differ by one ULP at most. The bounds are 30,000 and 1e9.
   if (bits_of(type) == 16) jitter<uint16_t>(bytes, 2, type == Float16 ? 0x7753 : 0x4E6E, 1, seed);
   return Array::of(result.backend(), Tensor::from_bytes(type, result.shape(), std::move(bytes)));
 }

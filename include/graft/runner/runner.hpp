@@ -9,7 +9,7 @@ namespace graft {
 
 namespace detail {
 
-/// All that stands in the way of a run; empty if nothing does.
+/// A message that lists everything in the model that the device does not support; empty if there is nothing.
 inline std::string unsupported_in(const Model& model, const Device& device) {
   List<std::string> missing;
   const auto lacks = [&](const std::string& what) {
@@ -94,7 +94,7 @@ inline List<Tensor> download_outputs(const Graph& graph, const Arrays& arrays) {
   return tensors;
 }
 
-/// The message of the Error that `work` throws, if any. Running out of memory is not the model's fault, and passes.
+/// The message of the Error that `work` throws, if any. OutOfMemory is not the model's fault, and propagates.
 inline std::optional<std::string> failure_of(const std::function<void()>& work) try {
   work();
   return std::nullopt;
@@ -104,10 +104,10 @@ inline std::optional<std::string> failure_of(const std::function<void()>& work) 
   return error.what();
 }
 
-/// Of the weights, a model that is being compared keeps no more than this between their uses.
+/// The most bytes of weights that a model under comparison caches between their uses.
 inline constexpr size_t compared_weight_budget = size_t{64} << 20U;
 
-/// In the runner. The model and the device must outlive it.
+/// A session on the built-in interpreter. The model and the device must outlive it.
 inline Session interpreted(const Model& model, const Device& device, const SessionOptions& options,
                            std::function<void(Value, Array&)> observe = {}) {
   require_supported(model, device);
@@ -128,14 +128,14 @@ inline Session open_session(const Model& model, const Device& device, const Sess
 
 }  // namespace detail
 
-/// Sees each tensor that a node computes, in nested graphs and functions too.
+/// Called for each tensor that a node computes, in subgraphs and functions too.
 using Observer = std::function<void(Value, const Tensor&)>;
 
 /// Runs a model. The model and the device must outlive it, and the model must not change meanwhile.
 class Runner {
  public:
   /// Throws, before anything runs, if the model has an operator or type that the device lacks.
-  /// `seed` decides the numbers of its random nodes.
+  /// `seed` seeds its random nodes.
   Runner(const Model& model, const Device& device, uint64_t seed = 0)
       : graph_(&model.graph()), device_(&device), interpreter_(model, device, seed) {
     if (device.runtime) session_ = device.runtime(model, {.seed = seed, .optimizes = true});

@@ -1,5 +1,5 @@
 #pragma once
-// Seeded inputs that make sense together: ids within their tables, and masks, positions and caches that agree.
+// Seeded inputs that are consistent: ids within their tables, and masks, positions and KV caches that agree.
 
 #include <graft/runner/array.hpp>
 #include <graft/runner/input_sizes.hpp>
@@ -8,7 +8,7 @@
 
 namespace graft::detail {
 
-/// What to try for a scenario, until the model runs. Lengths differ at first, so that mixed-up axes show.
+/// Sizes to try for a scenario, in turn, until the model runs. The first has distinct lengths, to expose swapped axes.
 struct Attempt {
   int64_t tokens;
   int64_t length;
@@ -23,7 +23,7 @@ inline constexpr auto attempts = std::to_array<Attempt>({
     {5, 5, 128, 128, true},  // for a model that takes roots or logarithms
     {16, 16, 224, 224},
     {64, 64, 256, 256},
-    {3000, 3000, 512, 512},  // sound
+    {3000, 3000, 512, 512},  // audio
 });
 
 class FeedMaker {
@@ -50,7 +50,7 @@ class FeedMaker {
     return text;
   }
 
-  /// Whether an axis that is made larger would otherwise have the size of another, so that the change tests something.
+  /// Whether an enlarged axis would otherwise have the same size as another, so that the change tests something.
   bool parts_equal_sizes() const {
     for (const InputRole& role : interface_->roles) {
       for (size_t axis = 0; axis < role.input->rank(); ++axis) {
@@ -63,7 +63,7 @@ class FeedMaker {
     return false;
   }
 
-  /// An input with a default is changed only in a batch of one, and only if it holds floats: others are often shapes.
+  /// An input with a default is overridden only in a batch of one, and only if it is float: others are often shapes.
   NamedTensors make() const {
     constexpr int64_t most_elements = int64_t{1} << 28;
     NamedTensors feed;
@@ -117,7 +117,7 @@ class FeedMaker {
     if (scenario.empty == Scenario::Empty::Tokens) choice.tokens = 0;
     if (scenario.empty == Scenario::Empty::Lengths) choice.length = 0;
     InputSizes sizes(interface, fixed, choice);
-    // Sizes that are fixed may have made it a chunk, which some runtimes take in one row only.
+    // Fixed sizes may have made it a chunked prefill, which some runtimes accept only with a batch of one.
     if (scenario.step == Chunk || past_length(interface, sizes) == 0 || !interface.tokens ||
         sizes.of(interface.tokens, 1) == 1)
       return sizes;
@@ -129,7 +129,7 @@ class FeedMaker {
     return scenario_->padded == Scenario::Padded::Right && past_ > 0 ? Scenario::Padded::No : scenario_->padded;
   }
 
-  /// The last row is padded, mostly by a third.
+  /// The last row is padded, usually by a third.
   bool is_real(int64_t row, int64_t rows, int64_t column, int64_t length) const {
     if (padded() == Scenario::Padded::Wholly) return row + 1 < rows;
     const int64_t padding = row + 1 == rows && length > 1 ? (length + 2) / 3 : 0;
@@ -146,8 +146,8 @@ class FeedMaker {
     return std::max<int64_t>(real - 1, 0);
   }
 
-  /// Each row has a 1 and a 0, so a query sees some key whichever of them hides. Or else the first row has no 1, and
-  /// the second no 0.
+  /// Each row has a 1 and a 0, so a query sees some key whichever of them masks. With `Padded::Wholly`, the first row
+  /// has no 1 and the second no 0.
   bool is_set(const Ints& shape, int64_t index, const kernels::Random& random) const {
     if (shape.empty()) return true;
     if (padded() == Scenario::Padded::Wholly && index < 2 * shape.back()) return index >= shape.back();
@@ -184,7 +184,7 @@ class FeedMaker {
       case Kind::Switch: return 0;
       default: break;
     }
-    // A lone number is a setting, such as a speed or a scale, and near 0 may ask for endless work.
+    // A few scalars are a setting, such as a speed or a scale, and a value near 0 could make the model run forever.
     if (is_float(type) && shape.size() <= 1 && count_of(shape) <= 3) return 0.5 + random.uniform(i);
     if (is_float(type)) return scenario_->scale * (positive_ ? std::abs(random.gaussian(i)) + 0.1 : random.gaussian(i));
     if (type == ElementType::Bool || is_named_as_ids(role.input)) return below(2);

@@ -1,18 +1,18 @@
 #pragma once
-// The kinds of call that two models are compared on: those that users make every day, and those that break rewrites.
+// The kinds of input that two models are compared on: typical ones, and edge cases that break rewrites.
 
 #include <graft/runner/input_roles.hpp>
 
 namespace graft::detail {
 
-/// Some open axes of the inputs.
+/// A set of dynamic input axes.
 using Axes = List<std::pair<Value, size_t>>;
 
 struct Scenario {
   enum class Step : uint8_t { Prompt, Chunk, Decode };
-  /// Of the last row.
+  /// How the last row is padded.
   enum class Padded : uint8_t { No, Right, Left, Wholly };
-  /// What a mask holds in place of zeros and ones.
+  /// What a mask contains in place of zeros and ones.
   enum class MaskValues : uint8_t { Binary, BelowOne, AboveOne, Additive };
   enum class Empty : uint8_t { No, Rows, Tokens, Lengths };
 
@@ -23,14 +23,14 @@ struct Scenario {
   /// A bit for each Switch.
   unsigned switches = 0;
   MaskValues mask_values = MaskValues::Binary;
-  /// Of float data.
+  /// Scales float data.
   double scale = 1;
   bool has_any_positions = false;
   Empty empty = Empty::No;
-  /// These get a size of 1, or else one more than they would.
+  /// These axes get size 1 if `broadcasts` is set, and otherwise grow by one.
   Axes resized{};
   bool broadcasts = false;
-  /// The second model may fail on it, but give no other answer.
+  /// The second model may fail on it, but must not give different outputs.
   bool may_refuse = false;
 };
 
@@ -38,22 +38,22 @@ struct Scenario {
 struct Exclusions {
   List<std::string> assumptions{};
   bool is_half = false;
-  /// Whether the second model has such an operator, or RotaryEmbedding. Some of them refuse an empty batch.
+  /// Whether the second model has a fused attention operator or RotaryEmbedding. Some of those reject an empty batch.
   bool has_fused_attention = false;
 
   bool assumes(std::string_view name) const { return assumptions.contains(std::string(name)); }
-  /// One that a user's rule made may exclude anything.
+  /// An assumption from a user's rule, which may exclude any input; empty if there is none.
   std::string unknown_assumption() const {
     for (const std::string& name : assumptions) {
       if (name != "right-padding" && name != "non-empty" && name != equal_names) return name;
     }
     return {};
   }
-  /// Without either, a rule that leaves padded tokens unspecified has changed an answer.
+  /// Otherwise, a rule that leaves padded tokens unspecified counts as changing the outputs.
   bool may_skip_padding() const { return is_half || assumes("right-padding") || !unknown_assumption().empty(); }
 };
 
-/// That makes rows which see no key. With 16 bits they are exempt, and a cache of fixed size hides which they are.
+/// Left padding makes fully masked rows. With 16 bits those are exempt, but a fixed-size cache hides which they are.
 inline bool may_pad_left(const Interface& interface, const Exclusions& exclusions) {
   const bool has_fixed_cache = interface.first(InputRole::Kind::Past) && !interface.has_growing_cache;
   return interface.first(InputRole::Kind::Padding) && !exclusions.assumes("right-padding") &&
@@ -80,8 +80,8 @@ inline List<Scenario> ordinary_scenarios(const Interface& interface, const Exclu
   return all;
 }
 
-/// Each open axis alone, and with those that the operators need to be equal to it. The pasts of a decoder count as one
-/// input, and so do other inputs of which there are many alike.
+/// Each dynamic axis alone, and together with the axes that the operators force to be equal to it. A decoder's KV
+/// caches count as one input, and so does any large family of similar inputs.
 inline List<Axes> axis_groups(const Interface& interface) {
   constexpr size_t most_alike = 3;
   List<Axes> groups;
@@ -126,13 +126,13 @@ inline void add_mask_scenarios(const Interface& interface, List<Scenario>& all) 
     all.push_back({.name = "an additive mask", .padded = Scenario::Padded::Wholly, .mask_values = Additive});
 }
 
-/// Calls that the original need not take. Where it does, the second model must too.
+/// Edge cases that the original need not accept. Where it does, the second model must too.
 inline List<Scenario> hostile_scenarios(const Interface& interface, const Exclusions& exclusions) {
   constexpr size_t most_groups = 16;
   using enum Scenario::Empty;
   const bool is_cached = interface.first(InputRole::Kind::Past) != nullptr;
   const Scenario usual = is_cached ? Scenario{"a chunk of two rows", Scenario::Step::Chunk, {}, 2, ~0U} : Scenario{};
-  // They show a norm's epsilon, and tame a model that is chaotic on the usual ones.
+  // Small inputs expose a norm's epsilon, and tame a model that is chaotic on typical ones.
   List<Scenario> all{{.name = "small numbers", .scale = 0.1}};
   if (!exclusions.unknown_assumption().empty()) return all;
   const auto add = [&](std::string name) -> Scenario& {
@@ -154,7 +154,7 @@ inline List<Scenario> hostile_scenarios(const Interface& interface, const Exclus
     const auto has_mask = [&](const InputRole& role) {
       return role.kind == InputRole::Kind::Padding && axes.contains({role.input, 1});
     };
-    // A model may pad a short mask with zeros, and then has rows that see no key.
+    // A model may pad a short mask with zeros, and then has fully masked rows.
     if (exclusions.is_half && std::any_of(interface.roles.begin(), interface.roles.end(), has_mask)) continue;
     const std::string place = fmt::format("axis {} of {:?}{}", axes[0].second, axes[0].first->name,
                                           axes.size() > 1 ? fmt::format(" and {} more", axes.size() - 1) : "");

@@ -1,5 +1,5 @@
 #pragma once
-// Which nodes run, in what order, and when their results can go.
+// Which nodes run, in what order, and when their results can be freed.
 
 #include <unordered_map>
 #include <unordered_set>
@@ -9,7 +9,7 @@
 
 namespace graft::detail {
 
-/// The producers of `wanted` and of all that they need, each after those it needs. It stops at what `is_known`.
+/// The transitive producers of `wanted`, in topological order. The search stops at values for which `is_known` holds.
 inline List<Node> nodes_for(const Values& wanted, const std::function<bool(Value)>& is_known) {
   std::unordered_map<Node, bool> is_placed;
   List<Node> order;
@@ -44,7 +44,7 @@ inline List<Node> live_nodes(const Graph& graph) {
   return nodes_for(results, is_outer);
 }
 
-/// Work beside a run, for which some values are kept until it is done.
+/// A side computation during a run. Its values are kept alive until it is done.
 struct Watch {
   const Graph* graph;
   /// Values of the graph, or of nodes that are staged for it, which a run does not compute by itself.
@@ -55,11 +55,11 @@ struct Watch {
 struct Step {
   Node node = nullptr;
   size_t watch = 0;
-  /// The values that nothing reads after it.
+  /// The values whose last use is this step.
   Values expired{};
 };
 
-/// Each watch comes as early as it can. The inputs stay, so that any value can be computed again.
+/// Each watch is scheduled as early as possible. The inputs are never freed, so that any value can be recomputed.
 inline List<Step> schedule(const Graph& graph, const List<Watch>& watches = {}) {
   const List<Node> nodes = live_nodes(graph);
   std::unordered_map<Node, size_t> done_after;

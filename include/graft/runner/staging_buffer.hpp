@@ -7,8 +7,8 @@
 
 namespace graft::detail {
 
-/// Pinned memory through which uploads go. A copy from there can stay in the device's queue while the caller's bytes
-/// change, so an upload waits only when the buffer is full.
+/// A pinned buffer for uploads. An asynchronous copy from it can stay queued while the caller's bytes change, so an
+/// upload blocks only when the buffer is full.
 class StagingBuffer {
  public:
   using Enqueue = std::function<void(void* device, const void* host, size_t bytes)>;

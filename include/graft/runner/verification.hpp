@@ -8,9 +8,9 @@ namespace graft {
 struct Verification {
   struct Output {
     std::string name;
-    /// The worst of all runs, with the counts of all of them.
+    /// The worst error of all runs, with their counts summed.
     Difference difference{};
-    /// How far rounding alone moves the original's. It is measured only where an error exceeds the tolerance.
+    /// The rounding noise of the original's output. It is measured only if an error exceeds the tolerance.
     double noise = 0;
   };
 
@@ -20,9 +20,9 @@ struct Verification {
   List<std::string> left_out;
   List<Output> outputs;
   double tolerance = 0;
-  /// How many rewrites were checked on their own.
+  /// How many rewrites were checked individually.
   size_t rewrites = 0;
-  /// Why it did not pass, and where the answers part; a line each.
+  /// Why it did not pass, and where the models first diverge; one line each.
   List<std::string> failures;
 
   bool passed() const { return failures.empty() && !runs.empty(); }

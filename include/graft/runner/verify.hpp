@@ -6,7 +6,7 @@ namespace graft {
 
 namespace detail {
 
-/// Adds the sizes that the original leaves open and the other model has fixed.
+/// Adds the sizes that are dynamic in the original and fixed in the other model.
 inline VerifyOptions with_fixed_sizes(VerifyOptions options, const Graph& original, const Graph& rewritten) {
   for (Value open : options.inputs.empty() ? original.inputs() : Values{}) {
     for (Value fixed : rewritten.inputs()) {
@@ -24,9 +24,9 @@ inline VerifyOptions with_fixed_sizes(VerifyOptions options, const Graph& origin
 
 }  // namespace detail
 
-/// Runs both models on the same inputs and compares the original's outputs. Made-up inputs honour the assumptions and
-/// fixed sizes of either model. Throws when there can be no comparison: an operator is not supported, the original
-/// runs on none of the inputs, no output has an element to compare, or memory runs out.
+/// Runs both models on the same inputs and compares the original's outputs. Generated inputs honour the assumptions and
+/// fixed sizes of either model. Throws when there can be no comparison: an operator is not supported, the original runs
+/// on none of the inputs, no output has an element to compare, or memory runs out.
 inline Verification verify(const Model& original, const Model& rewritten, const Device& device,
                            const VerifyOptions& options = {}) {
   const VerifyOptions sized = detail::with_fixed_sizes(options, original.graph(), rewritten.graph());

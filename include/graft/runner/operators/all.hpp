@@ -13,7 +13,7 @@
 
 namespace graft::detail::operators {
 
-/// Each works out shapes on the host and leaves the elements to kernels, so it runs on any back end.
+/// Each operator computes shapes on the host and leaves the elements to kernels, so it runs on any back end.
 inline const KernelTable& all() {
   static const KernelTable kernels = [] {
     KernelTable table;

@@ -8,7 +8,8 @@
 
 namespace graft::detail::operators {
 
-/// Each `size` codes are the digits of one number of `bits` bits. The numbers of a row follow each other in its words.
+/// Each group of `size` codes forms the digits of one number of `bits` bits. A row's numbers are packed consecutively
+/// into its words.
 struct CodeGroups {
   int64_t radix;
   int64_t size;

@@ -5,7 +5,7 @@
 
 namespace graft::detail::operators {
 
-/// What a body gave in each iteration, on a new axis. Without any, the shape is what inference knows.
+/// Stacks a body's scan outputs on a new axis. After zero iterations, it uses the inferred shape.
 inline Array stacked(const Arrays& items, int64_t axis, Value result, Backend& backend) {
   if (!items.empty()) return stack(items, axis);
   Ints shape;

@@ -1,5 +1,5 @@
 #pragma once
-// What object detectors do with boxes. The boxes are read on the host.
+// Object detection operators. The boxes are read on the host.
 
 #include <graft/runner/operators/resampling.hpp>
 

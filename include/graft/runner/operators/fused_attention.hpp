@@ -1,13 +1,13 @@
 #pragma once
-// ONNX Runtime's attention operators. A use on which its providers disagree, or go wrong without a word, is an error
-// here: a check that passed would promise too much.
+// ONNX Runtime's attention operators. A form on which its execution providers disagree, or are silently wrong, is an
+// error here: a check that passed would promise too much.
 
 #include <graft/runner/operators/shapes.hpp>
 #include <graft/runner/operators/tiled_attention.hpp>
 
 namespace graft::detail::operators {
 
-/// Its last two axes never broadcast.
+/// Checks the shape of attention_bias, whose last two axes never broadcast.
 inline Array exact_bias(const Array& bias, const TiledAttention& a) {
   if (!bias) return bias;
   require_rank(bias, 4, "attention_bias");
@@ -15,7 +15,7 @@ inline Array exact_bias(const Array& bias, const TiledAttention& a) {
   return bias;
 }
 
-/// Whether each key counts, from `[batch]` lengths, `[2 · batch]` ends and starts, or a mask with two or three axes.
+/// Which keys are unmasked, from `[batch]` lengths, `[2 · batch]` ends and starts, or a mask with two or three axes.
 inline Array kept_keys(const Array& mask, const TiledAttention& a) {
   const int64_t batch = a.query.dim(0);
   const int64_t keys = a.key.dim(2);
@@ -30,7 +30,7 @@ inline Array kept_keys(const Array& mask, const TiledAttention& a) {
   return bounds.dim(0) == 1 ? before_end : map(ScalarOp::And, {before_end, places > entry(bounds, 0, 1) - 1});
 }
 
-/// What MultiHeadAttention and Attention share, once keys and values have joined their past.
+/// The part that MultiHeadAttention and Attention share, after keys and values are appended to their past.
 inline Array multi_head(TiledAttention a, const Array& mask, const Array& bias, Call& call) {
   require(a.key.dim(1) == a.query.dim(1), "the keys have {} heads, not {}", a.key.dim(1), a.query.dim(1));
   a.scale = call.real("scale", 0);
@@ -66,7 +66,7 @@ inline Arrays multi_head_attention(Call& call) {
         : is_split        ? call[i]
                           : split_heads(call[i], heads));
     const int64_t width = part.dim(1) * part.dim(3);
-    // Keys and values that come head by head have had their bias.
+    // Keys and values that are already split into heads include their bias.
     if (call.optional("bias") && !is_split)
       part = part + slice(call["bias"], 0, bias_start, width).reshaped({heads, 1, part.dim(3)});
     bias_start += width;
@@ -104,7 +104,7 @@ inline Arrays projected_attention(Call& call) {
           call.wants(1) ? stack({a.key, a.value}, 0) : Array()};
 }
 
-/// Where each batch row's new entries go in GroupQueryAttention's cache, which follows from the lengths alone.
+/// Where each batch row's new entries go in GroupQueryAttention's KV cache. That follows from the lengths alone.
 struct CacheSlots {
   int64_t total;
   bool is_first_prompt;
@@ -131,7 +131,7 @@ struct CacheSlots {
     }
   }
 
-  /// It keeps the size of a past that has room to spare, with zeros after each row's entries.
+  /// A past with spare capacity keeps its size, with zeros after each row's entries.
   Array present(const Array& past, const Array& fresh) const {
     if (past) require_shape(past, with_size(fresh.shape(), 2, past.dim(2)), "the past");
     const Array all =

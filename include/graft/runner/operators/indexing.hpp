@@ -1,5 +1,5 @@
 #pragma once
-// Operators that go by indices. Those are read on the host, to be checked; the data stays on the device.
+// Indexing operators. The indices are read on the host for bounds checks; the data stays on the device.
 
 #include <graft/runner/operators/widening.hpp>
 
@@ -14,7 +14,7 @@ inline Arrays gather(Call& call) {
   return {take(x, axis, call[1].values<int64_t>()).reshaped(shape)};
 }
 
-/// Where in `x` each index points: at its own place, but along `axis`.
+/// The flat offset in `x` for each element of `indices`: its own coordinates, with its value along `axis`.
 inline Ints element_offsets(const Array& x, const Array& indices, int64_t axis) {
   require_rank(indices, x.rank(), "the indices");
   const Ints strides = strides_of(x.shape());
@@ -33,11 +33,11 @@ inline Array take_elements(const Array& x, const Array& indices, int64_t axis) {
   return take(flat(x), 0, element_offsets(x, indices, axis)).reshaped(indices.shape());
 }
 
-/// The rows of `x`, seen as a matrix, that tuples of indices name.
+/// The rows of `x`, viewed as a matrix, that index tuples select.
 struct Tuples {
   Array matrix;
   Ints rows;
-  /// Of what they select.
+  /// The shape of the selection.
   Ints shape;
 
   Tuples(const Array& x, const Array& indices, int64_t batch_axes) {
@@ -59,7 +59,7 @@ struct Tuples {
   }
 };
 
-/// Of the sums of each row and its updates. Integers round down.
+/// Turns the sum of each row and its updates into their mean. Integers round down.
 inline Array scattered_means(const Array& sums, const Ints& rows) {
   Ints terms(static_cast<size_t>(sums.dim(0)), 1);
   for (const int64_t row : rows) ++terms.at(static_cast<size_t>(row));
@@ -95,7 +95,7 @@ inline Arrays scatter_nd(Call& call) {
   return {scatter_rows(tuples.matrix, tuples.rows, call[2], call).reshaped(call[0].shape())};
 }
 
-/// Writes new entries into a cache, at a place for each batch row.
+/// Writes new entries into a KV cache, at an offset for each batch row.
 inline Arrays tensor_scatter(Call& call) {
   const Array& cache = call[0];
   const int64_t axis = call.integer("axis");
@@ -140,7 +140,7 @@ inline Arrays one_hot(Call& call) {
   return {where(equal(indices, classes), entry(call[2], 0, 1), entry(call[2], 0, 0))};
 }
 
-/// Each batch row's first entries along `time`, in reverse.
+/// Reverses the first `lengths` entries of each batch row along `time`.
 inline Array reverse_rows(const Array& x, const Array& lengths, int64_t batch, int64_t time) {
   const Array places = along(iota(x.backend(), x.dim(time)), x, time);
   const Array ends = along(cast(lengths, ElementType::Int64), x, batch);

@@ -5,7 +5,8 @@
 
 namespace graft::detail::operators {
 
-/// `x`, normalised over all axes from `axis` on; then the mean and the inverse deviation, which keep those axes.
+/// Returns `x` normalised over all axes from `axis` on, then the mean and the inverse standard deviation, which keep
+/// those axes with size 1.
 inline Arrays normalize(const Array& x, int64_t axis, double epsilon, bool centered = true) {
   const Array rows = as_matrix(x, axis);
   const Ints statistics = part_of(x.shape(), 0, x.axis(axis)) + Ints(x.shape().size() - x.axis(axis), 1);

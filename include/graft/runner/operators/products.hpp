@@ -6,7 +6,7 @@
 
 namespace graft::detail::operators {
 
-/// As NumPy's: an operand with one axis is a row or a column.
+/// NumPy semantics: a 1-D operand is a row or a column.
 inline Array mat_mul(const Array& a, const Array& b) {
   Array result = matmul(a.rank() == 1 ? unsqueeze(a, 0) : a, b.rank() == 1 ? unsqueeze(b, 1) : b);
   if (a.rank() == 1) result = entry(result, -2, 0);
@@ -25,7 +25,7 @@ inline Arrays gemm(Call& call) {
   return {call.optional(2) && beta != 0 ? product + expand(scaled(call[2], beta), product.shape()) : product};
 }
 
-/// One product for each group, of the rows that choose it.
+/// One matrix product for each group, over the rows that are routed to it.
 inline Arrays grouped_matmul(Call& call) {
   const Array& x = call[0];
   const Array& weights = call[1];
@@ -52,14 +52,14 @@ inline Arrays grouped_matmul(Call& call) {
   return {take(concat(products, 0), 0, places).reshaped(call[2].shape() + Ints{columns})};
 }
 
-/// An operand of Einsum, with a label for each axis. Those of an ellipsis are the characters from 1 up.
+/// An operand of Einsum, with a label for each axis. The axes of an ellipsis get the character codes from 1 up.
 struct Labelled {
   Array array;
   std::string labels;
 
   bool has(char label) const { return labels.find(label) != std::string::npos; }
 
-  /// In the order of `wanted`, summed over its other labels. A label that it has twice takes the diagonal.
+  /// Transposed to the order of `wanted`, and summed over its other labels. A repeated label takes the diagonal.
   Array arranged(std::string wanted, const std::map<char, int64_t>& sizes) const {
     const size_t kept = wanted.size();
     for (const char label : labels) {

@@ -1,12 +1,12 @@
 #pragma once
-// Integer products are computed in float64, which holds them exactly.
+// Integer products are computed in float64, which represents them exactly.
 
 #include <graft/runner/operators/products.hpp>
 #include <graft/runner/operators/windows.hpp>
 
 namespace graft::detail::operators {
 
-/// A scale or zero point, shaped to broadcast to `x`: one for all, for each entry of `axis`, or for each block of it.
+/// A scale or zero point, shaped to broadcast to `x`: per tensor, per entry of `axis`, or per block of it.
 inline Array parameter_for(const Array& x, const Array& given, ElementType type, int64_t axis, int64_t block = 0) {
   if (!given) return filled(x.backend(), type, {}, 0);
   const Array parameter = cast(given, type);
@@ -51,7 +51,7 @@ inline Arrays dynamic_quantize(Call& call) {
   return {saturated(x / scale, zero, ElementType::UInt8), scale, cast(zero, ElementType::UInt8)};
 }
 
-/// From the integer sums of a QLinear operator. The second operand may have a scale for each entry of `axis`.
+/// Requantises the integer sums of a QLinear operator. The second operand may have a scale for each entry of `axis`.
 inline Array requantized(const Array& sums, Call& call, int64_t axis) {
   const auto parameter = [&](size_t input, int64_t along_axis) {
     return parameter_for(sums, call[input], ElementType::Float32, along_axis);
@@ -91,7 +91,7 @@ inline Arrays mat_mul_n_bits(Call& call) {
   return {biased(rows, call.optional(5)).reshaped(with_size(call[0].shape(), call[0].axis(-1), width))};
 }
 
-/// Rows of a table that is quantised in blocks along its last axis. A uint8 table may hold two entries in a byte.
+/// Gathers rows of a table that is block-quantised along its last axis. A uint8 table may pack sub-byte entries.
 inline Arrays gather_block_quantized(Call& call) {
   const Array& table = call[0];
   require(table.rank() == 2 && table.axis(call.integer("gather_axis", 0)) == 0 &&

@@ -31,7 +31,7 @@ inline Array log_sum_exp(const Array& given, const Ints& axes) {
   return apply(ScalarOp::Log, total(apply(ScalarOp::Exp, x - shift), axes)) + shift;
 }
 
-/// The indices of the `count` best entries along `axis`, which stays.
+/// The indices of the `count` largest or smallest entries along `axis`, which is kept.
 inline Array best_places(const Array& x, int64_t axis, int64_t count, bool largest, bool last_of_equals = false) {
   require(count >= 0 && count <= x.dim(axis), "it cannot choose {} of {} entries", count, x.dim(axis));
   const Array rows = widened(move_axis(x, axis, -1));
@@ -76,7 +76,7 @@ inline Arrays log_cumulative_sum_exp(Call& call) {
   return {sums};
 }
 
-/// Before opset 13, Softmax and its kin take all axes from `axis` on as one.
+/// Before opset 13, Softmax, LogSoftmax and Hardmax flatten all axes from `axis` on into one.
 inline OperatorKernel along_axis(Array (*function)(const Array&, int64_t axis)) {
   return [function](Call& call) {
     const int64_t axis = call.integer("axis");

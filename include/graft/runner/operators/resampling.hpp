@@ -1,11 +1,11 @@
 #pragma once
-// Operators that read images between their pixels.
+// Operators that interpolate images.
 
 #include <graft/runner/operators/widening.hpp>
 
 namespace graft::detail::operators {
 
-/// For each entry of a new axis, `taps` entries of the old one and their weights.
+/// A resampling filter: for each output position, `taps` input indices and their weights.
 struct Filter {
   int64_t taps;
   Ints indices{};
@@ -58,7 +58,7 @@ class Resize {
   struct Axis {
     int64_t index;
     double size;
-    /// `size · scale`, which need not be whole, and the entries that there will be.
+    /// `size · scale`, which may be fractional, and the output size.
     double extent;
     int64_t count;
     double start = 0;
@@ -99,7 +99,7 @@ class Resize {
     return axes;
   }
 
-  /// Where entry `index` lies on the old axis.
+  /// The input coordinate of output entry `index`.
   double source(const Axis& a, int64_t index) const {
     const auto i = static_cast<double>(index);
     const double centered = (i + 0.5) * a.size / a.extent;

@@ -15,7 +15,7 @@ inline Array merge_heads(const Array& x) {
   return transpose(x, {0, 2, 1, 3}).reshaped({x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
 }
 
-/// Turns the first lanes of `[batch, heads, length, size]` in pairs. The tables are `[batch, length, pairs]`.
+/// Rotates the first lanes of `[batch, heads, length, size]` in pairs. The tables are `[batch, length, pairs]`.
 inline Array rotate(const Array& x, const Array& cos, const Array& sin, bool interleaved) {
   const int64_t pairs = cos.dim(-1);
   for (const Array* table : {&cos, &sin}) require_shape(*table, {x.dim(0), x.dim(2), pairs}, "a rotary table");

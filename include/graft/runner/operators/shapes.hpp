@@ -1,5 +1,5 @@
 #pragma once
-// Operators that make arrays, or move elements in a regular way.
+// Operators that create arrays, or move elements in a regular pattern.
 
 #include <graft/runner/operators/widening.hpp>
 
@@ -23,7 +23,7 @@ inline Arrays range(Call& call) {
   call.ignore({"stash_type"});
   const auto step = call[2].only<double>();
   const Array span = cast(call[1], working_type(call[1].type())) - widened(call[0]);
-  // In the operands' own precision, as the standard has it: 0.3f / 0.1f is 3.
+  // In the operands' own precision, as the standard specifies: 0.3f / 0.1f is 3.
   const double steps = step == 0 || !is_float(span.type()) ? span.only<double>() / step : (span / step).only<double>();
   require(std::abs(steps) < 0x1p40, "the range does not end");
   const Array counted = iota(call.backend, std::max<int64_t>(static_cast<int64_t>(std::ceil(steps)), 0));

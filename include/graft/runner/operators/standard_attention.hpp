@@ -1,6 +1,6 @@
 #pragma once
-// The standard's Attention, as corrected after onnx 1.21: the soft cap comes before the mask, and a query that sees no
-// key gives zeros. As in ONNX Runtime 1.32, the lowest number of a mask's type hides a key as minus infinity does.
+// The standard's Attention, as corrected after onnx 1.21: the soft cap comes before the mask, and a fully masked row
+// gives zeros. As in ONNX Runtime 1.32, the lowest number of a mask's type masks a key as minus infinity does.
 
 #include <graft/runner/operators/shapes.hpp>
 #include <graft/runner/operators/tiled_attention.hpp>
@@ -25,7 +25,7 @@ inline Array logits_output(const TiledAttention& a, int64_t mode) {
   return mode == 2 ? logits : where(equal(reduce(ScalarOp::Max, logits, {3}), -HUGE_VAL), 0, softmax(logits, 3));
 }
 
-/// Adds the window around each query's position to the bias.
+/// Adds a sliding window around each query's position to the bias.
 inline void add_window(TiledAttention& a, int64_t left, int64_t right) {
   if (left < 0 && right < 0) return;
   Backend& backend = a.query.backend();

@@ -1,5 +1,5 @@
 #pragma once
-// What every attention operator comes down to.
+// The core of every attention operator, computed in tiles as in FlashAttention.
 
 #include <graft/runner/operators/rotary.hpp>
 
@@ -21,15 +21,15 @@ struct TiledAttention {
   /// For each batch row, or one for all: the position of its first query, and the number of its keys.
   Ints starts{0};
   Ints lengths{INT64_MAX};
-  /// For each head, a logit that takes a share of the weight and has no value.
+  /// Attention sinks: for each head, an extra logit that takes a share of the weight and has no value.
   Array sinks{};
-  /// What a query that sees no key gives: zeros, or else NaN.
+  /// What a fully masked row gives: zeros if set, otherwise NaN.
   bool gives_zeros = false;
 
   double factor() const { return scale != 0 ? scale : 1 / std::sqrt(query.dim(3)); }
   Ints logits_shape() const { return with_size(query.shape(), 3, key.dim(2)); }
 
-  /// `[batch, heads, queries, value size]`. Beside that, it needs one tile of logits for each key head.
+  /// Returns `[batch, heads, queries, value size]`. As scratch memory it needs one tile of logits for each key head.
   Array run() const {
     constexpr int64_t tile_rows = 256;
     constexpr int64_t tile_keys = 512;

@@ -1,5 +1,5 @@
 #pragma once
-// Operators of several steps compute in float32 at least, and round once.
+// Composite operators compute in at least float32, and round once.
 
 #include <graft/runner/arithmetic.hpp>
 #include <graft/runner/device.hpp>

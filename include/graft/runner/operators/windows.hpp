@@ -25,7 +25,8 @@ class Geometry {
       slides_.push_back({sizes[i], 0, taps[i], strides[i], dilations[i], pads[i], pads[i + axes]});
   }
 
-  /// Works out the steps from the sizes. ONNX Runtime lets a pool's window overhang, and then rounds towards 0.
+  /// Computes the output sizes from the input sizes. ONNX Runtime lets a pool's window exceed its input, and then
+  /// rounds towards 0.
   Geometry& forward(bool rounds_up = false, bool may_overhang = false) {
     for (kernels::Slide& s : slides_) {
       if (padding_.starts_with("SAME"))
@@ -39,7 +40,7 @@ class Geometry {
     return *this;
   }
 
-  /// Takes the sizes for the steps, and works out the image that has those.
+  /// For a transposed convolution: treats the given sizes as `steps`, and computes the image size that has that many.
   Geometry& backward(const Ints& extra, const Ints& wanted) {
     for (size_t axis = 0; kernels::Slide& s : slides_) {
       s.steps = s.size;
@@ -65,7 +66,7 @@ class Geometry {
     for (const kernels::Slide& slide : slides_) shape.push_back(slide.*size);
     return shape;
   }
-  /// Whether the image is its own matrix of columns.
+  /// Whether im2col would be the identity.
   bool is_pointwise() const {
     bool same = true;
     for (const kernels::Slide& s : slides_) same = same && s.taps == 1 && s.stride == 1 && s.steps == s.size;
@@ -91,7 +92,7 @@ inline int64_t groups_of(Call& call, const Array& x, const Array& w) {
   return groups;
 }
 
-/// A matrix product for each group, over a few lines of the result at a time.
+/// im2col and a matrix product for each group, a few output lines at a time.
 inline Array convolve(Call& call, const Array& x, const Array& w) {
   constexpr int64_t most_unfolded = int64_t{1} << 23;
   const int64_t groups = groups_of(call, x, w);
@@ -156,7 +157,7 @@ inline Arrays col_to_image(Call& call) {
   return {fold(call[0], geometry, call[0].dim(1) / count_of(call[2].values<int64_t>()))};
 }
 
-/// The result, and where each maximum is if the node asks for that.
+/// The result, and the indices of the maxima if the node has that output.
 inline Arrays pool(Call& call, const Array& x, kernels::Pool::Kind kind) {
   const Geometry geometry =
       Geometry(call, part_of(x.shape(), 2), call.ints("kernel_shape")).forward(call.flag("ceil_mode"), true);
