@@ -8,7 +8,7 @@
 namespace graft {
 
 /// Numbered as in ONNX. A number that is not listed here is carried through and never interpreted.
-enum class ElementType : int32_t {  // NOLINT(performance-enum-size): it must hold any number that a file has
+enum class ElementType : int32_t {  // NOLINT(performance-enum-size): it must fit any number that a file has
   Unknown = 0,
   Float32 = 1,
   UInt8 = 2,
@@ -75,7 +75,7 @@ constexpr bool can_represent(ElementType wide, ElementType narrow) {
   return is_float(wide) && is_float(narrow) && (wide == narrow || bits_of(wide) > bits_of(narrow));
 }
 
-/// The smallest float type that holds both.
+/// The smallest float type that can represent both.
 constexpr ElementType common_float(ElementType a, ElementType b) {
   if (can_represent(a, b)) return a;
   return can_represent(b, a) ? b : ElementType::Float32;

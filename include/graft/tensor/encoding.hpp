@@ -1,5 +1,5 @@
 #pragma once
-// Single elements of tensors whose type comes from a file.
+// Loads and stores single elements of a type that is only known at run time.
 
 #include <graft/support/error.hpp>
 #include <graft/tensor/number.hpp>

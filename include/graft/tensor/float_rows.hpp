@@ -11,7 +11,7 @@
 
 namespace graft::detail {
 
-// As integers, the magnitudes of floats keep their order.
+// Float magnitudes compare in the same order as their bits do as integers.
 inline constexpr int32_t magnitude_bits = 0x7FFFFFFF;
 inline constexpr int32_t infinity_bits = 0x7F800000;
 
@@ -23,7 +23,7 @@ inline bool has_wide_vectors() {
   return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("f16c");
 }
 
-// Each returns how many numbers or columns it did.
+// Each returns how many numbers or columns it processed.
 
 __attribute__((target("avx2,f16c"))) inline size_t widen_halves(const std::byte* in, size_t count, float* out) {
   for (size_t i = 0; i + 8 <= count; i += 8)
@@ -130,7 +130,7 @@ __attribute__((target("avx2,fma"))) inline size_t add_wide_product(const RowProd
 inline size_t add_wide_product(const RowProduct<float>&, float&) { return 0; }
 #endif
 
-/// True if every sum certainly fits any float type.
+/// Computes the sums. Returns true if all are certain to fit every float type.
 template <class Real>
 bool add_product(const RowProduct<Real>& p) {
   Real squares = 0;

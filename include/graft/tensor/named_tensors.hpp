@@ -9,7 +9,7 @@ struct NamedTensor {
   Tensor tensor;
 };
 
-/// The inputs of one run, in any order. One that has a default may be left out.
+/// The inputs of one run, in any order. One that has a default may be omitted.
 using NamedTensors = List<NamedTensor>;
 
 namespace detail {

@@ -1,5 +1,5 @@
 #pragma once
-// Single numbers, to and from their little-endian bytes. The bytes need no alignment: mapped files give none.
+// Loads and stores single numbers as little-endian bytes. No alignment is needed, since mapped files guarantee none.
 
 #include <bit>
 #include <cmath>
@@ -7,7 +7,7 @@
 
 #include <graft/tensor/element_type.hpp>
 
-// After all other headers, which undefine its macro.
+// Must come after all other headers, since they undefine its macro.
 #include <graft/support/host_device.inc>
 
 namespace graft::detail {
@@ -81,7 +81,7 @@ GRAFT_HOST_DEVICE T load_number(ElementType type, const void* bytes, size_t inde
   }
 }
 
-/// ONNX leaves a float that no integer holds undefined; here it is the lowest int64, on every device.
+/// ONNX leaves the cast of an out-of-range float undefined; here it gives the lowest int64, on every device.
 template <class T>
 GRAFT_HOST_DEVICE uint64_t integer_bits(T value) {
   if constexpr (std::is_floating_point_v<T>) {

@@ -1,5 +1,5 @@
 #pragma once
-// Reads tensors piece by piece on all cores, so that neither a mapped weight nor a recipe's result is resident at once.
+// Reads tensors piece by piece on all cores, so that a mapped weight or a recipe's result is never fully resident.
 
 #include <condition_variable>
 #include <mutex>
@@ -11,17 +11,17 @@ namespace graft::detail {
 
 class ParallelReader {
  public:
-  /// Gets each piece with its place, on any thread.
+  /// Called for each piece with its byte offset, on any thread.
   using Use = std::function<void(const Bytes& piece, size_t place)>;
 
-  /// The places of its pieces count from `place` on.
+  /// The offsets of its pieces start at `place`.
   void add(const Tensor& tensor, size_t place = 0) {
     tensors_.push_back({tensor, place});
     total_ += tensor.byte_size();
   }
   size_t total() const { return total_; }
 
-  /// `report` hears, on this thread, how many bytes are done. The first error is thrown once all threads have ended.
+  /// `report` is called on this thread with the bytes done. The first error is rethrown once all threads join.
   void run(const Use& use, const std::function<void(size_t)>& report = {}) {
     {
       const size_t threads = std::min(size_t{std::thread::hardware_concurrency()}, total_ / bytes_per_thread + 1);
@@ -38,7 +38,7 @@ class ParallelReader {
  private:
   static constexpr size_t bytes_per_thread = size_t{4} << 20U;
   static constexpr size_t most_resident = size_t{96} << 20U;
-  /// What a piece holds beside itself: the inputs of its recipe, and the pages that are mapped around them.
+  /// The extra memory that a piece needs: the inputs of its recipe, and the pages that are mapped around them.
   static constexpr size_t overhead = size_t{6} << 20U;
 
   struct Entry {
@@ -79,7 +79,7 @@ class ParallelReader {
   List<Entry> tensors_;
   size_t total_ = 0;
 
-  std::mutex mutex_;  // for all below
+  std::mutex mutex_;  // guards the members below
   std::condition_variable room_;
   size_t next_ = 0;
   size_t offset_ = 0;

@@ -8,12 +8,12 @@
 #include <string_view>
 #include <type_traits>
 
-// After all other headers, which undefine its macro.
+// Must come after all other headers, since they undefine its macro.
 #include <graft/support/host_device.inc>
 
 namespace graft::detail {
 
-/// Named as the standard's operators. Comparisons give 0 or 1.
+/// Named after the standard's operators. Comparisons give 0 or 1.
 // clang-format off
 enum class ScalarOp : uint8_t {
   // For any number.
@@ -68,7 +68,7 @@ GRAFT_HOST_DEVICE bool is_nan(T x) {
   }
 }
 
-/// It has the sign of `y`.
+/// The result has the sign of `y`.
 template <class T>
 GRAFT_HOST_DEVICE T floored_remainder(T x, T y) {
   const T rest = std::fmod(x, y);
@@ -126,7 +126,7 @@ GRAFT_HOST_DEVICE T integer_power(T base, T exponent) {
   return static_cast<T>(result);
 }
 
-/// Nothing here traps: a division by zero gives 0, and it is for the caller to refuse one.
+/// Nothing here traps: a division by zero gives 0, and the caller must reject one.
 template <class T>
 GRAFT_HOST_DEVICE T on_integers(ScalarOp op, T x, T y) {
   const auto bits = static_cast<uint64_t>(x);
@@ -150,7 +150,7 @@ GRAFT_HOST_DEVICE T on_integers(ScalarOp op, T x, T y) {
   }
 }
 
-/// T is float, double, int64_t or uint64_t. Integers wrap, and Min and Max pass NaN on.
+/// T is float, double, int64_t or uint64_t. Integers wrap, and Min and Max propagate NaN.
 template <class T>
 GRAFT_HOST_DEVICE inline T apply_scalar(ScalarOp op, T x, T y = 0, T z = 0) {
   using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;

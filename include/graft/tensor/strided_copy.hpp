@@ -1,5 +1,5 @@
 #pragma once
-// The arithmetic of a transpose, slice or broadcast. It reads its input in stretches of bounded size.
+// The recipe for a transpose, slice or broadcast. It reads its input in chunks of bounded size.
 
 #include <graft/tensor/tensor.hpp>
 
@@ -24,7 +24,7 @@ class StridedCopy {
   /// Whether consecutive parts of the result come from consecutive parts of the input.
   bool keeps_order() const { return span({axes_.begin() + 1, axes_.end()}) <= std::abs(axes_[0].from); }
 
-  /// Cuts the range into boxes: a part of a row, whole rows, whole planes, and down again.
+  /// Splits the range into boxes: a partial row, whole rows, whole planes, then whole rows and a partial row again.
   void operator()(size_t offset, size_t size, std::byte* out) const {
     const int64_t end = static_cast<int64_t>(offset + size) / width_;
     for (int64_t next = static_cast<int64_t>(offset) / width_; next < end;) {
@@ -41,7 +41,7 @@ class StridedCopy {
   }
 
  private:
-  /// With its steps in the input and in the result, in elements.
+  /// A size, and its strides in the input and in the result, in elements.
   struct Axis {
     int64_t size;
     int64_t from;
@@ -72,7 +72,7 @@ class StridedCopy {
     for (const Axis& axis : box) lowest -= axis.from < 0 ? axis.reach() : 0;
     const Bytes bytes = input_.read(static_cast<size_t>(lowest * width_), static_cast<size_t>(elements * width_));
     const Axis row = box.pop_back();
-    // The axis that runs along the input goes inside with the result's row, so both sides use whole cache lines.
+    // The inner loops cover the input's fastest axis and the result's row, so both sides use whole cache lines.
     const Axis* along = nullptr;
     for (const Axis& axis : box) along = !along || std::abs(axis.from) < std::abs(along->from) ? &axis : along;
     const Axis column = along ? *along : Axis{1, 0};

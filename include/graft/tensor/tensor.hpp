@@ -34,7 +34,7 @@ struct Bytes {
   std::string_view text() const { return {reinterpret_cast<const char*>(span.data()), span.size()}; }
 };
 
-/// The number of elements; nothing when a size is negative or the product is too large to address.
+/// The number of elements; nullopt if a size is negative or the product is too large to address.
 inline std::optional<size_t> count_elements(const Ints& shape) {
   int64_t count = 1;
   for (const int64_t size : shape) {
@@ -43,7 +43,7 @@ inline std::optional<size_t> count_elements(const Ints& shape) {
   return static_cast<size_t>(count);
 }
 
-/// The distance between neighbours along each axis of a row-major array, in elements.
+/// The row-major strides, in elements.
 inline Ints strides_of(const Ints& shape) {
   Ints strides(shape.size(), 1);
   for (size_t axis = shape.size(); axis-- > 1;) strides[axis - 1] = strides[axis] * shape[axis];
@@ -85,8 +85,8 @@ class Tensor {
   static Tensor of(const Ints& values) { return of(ElementType::Int64, {std::ssize(values)}, values); }
   static Tensor scalar(ElementType type, double value) { return of(type, {}, List{value}); }
 
-  /// A tensor computed from `inputs`. The recipe is asked for whole multiples of `granule` bytes (0: for everything).
-  /// `small_inputs` are worth reading again for each piece.
+  /// A tensor computed from `inputs`. The recipe is called for whole multiples of `granule` bytes (0: for the whole
+  /// tensor). `small_inputs` are cheap enough to read again for each piece.
   static Tensor computed(ElementType type, Ints shape, const List<Tensor>& inputs, size_t granule, Recipe recipe,
                          const List<Tensor>& small_inputs = {});
 
@@ -102,7 +102,7 @@ class Tensor {
   size_t granule() const { return storage_ ? storage_->granule : 1; }
   /// How many bytes to read at a time, so that neither memory nor work is wasted.
   size_t piece_size() const { return std::max<size_t>(usual_piece / granule(), 1) * granule(); }
-  /// For a recipe that gives any part, but passes over all of its input to do so.
+  /// Raises the granule, for a recipe that can compute any part but scans all of its input to do so.
   Tensor best_read_by(size_t bytes) const {
     Tensor result = *this;
     if (!storage_ || !storage_->read || bytes <= granule()) return result;
@@ -145,7 +145,7 @@ class Tensor {
     return result;
   }
 
-  /// A hash of the first bytes, which tell most tensors apart. It is kept, so a recipe runs for them once.
+  /// A hash of the first bytes, which tell most tensors apart. It is cached, so a recipe computes them only once.
   size_t fingerprint() const {
     if (!storage_) return 0;
     const std::atomic_ref kept(storage_->fingerprint);  // copies of a model share it, on any thread
@@ -173,7 +173,7 @@ class Tensor {
     std::string own{};  // the bytes, where there is no reader
     Reader read{};
     size_t granule = 1;
-    size_t steps = 0;  // recipes that one read runs
+    size_t steps = 0;  // how many recipes one read runs
   };
 
   Tensor(ElementType type, Ints shape, Storage storage)
