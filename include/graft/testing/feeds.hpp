@@ -9,12 +9,13 @@
 
 namespace graft::detail {
 
-/// Sizes for the symbols of a generated graph, by their text.
+/// Sizes for the symbols of a generated graph, keyed by their text.
 class SymbolSizes {
  public:
-  /// They are distinct, or with `degenerate` often 1, which broadcasts.
+  /// Sizes are distinct; with `degenerate` they are often 1, which broadcasts.
   SymbolSizes(const Model& rewritten, bool degenerate, Random& random) : random_(&random), degenerate_(degenerate) {
-    // GroupQueryAttention takes one row, one new token or no past, and an assumption may leave that to the caller.
+    // GroupQueryAttention needs a batch of one, one new token or no past, and `right-padding` may make that the
+    // caller's duty.
     for (Node node : rewritten.graph().nodes()) {
       const bool is_limited = node->is("com.microsoft::GroupQueryAttention") && input_named(node, "past_key") &&
                               !input_named(node, "query_seqlens");

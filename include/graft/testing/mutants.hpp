@@ -1,5 +1,5 @@
 #pragma once
-// Graphs that differ from another in one thing, which a rule must either carry over or refuse.
+// Mutants: graphs that differ from another in one detail, which a rule must either preserve or refuse.
 
 #include <graft/analysis/shape_inference.hpp>
 #include <graft/ir/copy.hpp>
@@ -12,7 +12,7 @@ struct Mutation {
   enum class Kind : uint8_t { Attribute, Constant, Reader };
 
   Kind kind = Kind::Attribute;
-  /// The node's place in the main graph.
+  /// The node's index in the main graph.
   size_t node = 0;
   std::string attribute;
   size_t input = 0;
@@ -20,7 +20,7 @@ struct Mutation {
   std::string key;
 };
 
-/// The values of attributes that are text; none for one that is not known.
+/// The possible values of a string attribute; none if they are not known.
 inline List<std::string> texts_for(Node node, std::string_view name) {
   if (name == "approximate") return {"none", "tanh"};
   if (name == "auto_pad" && !node->find_attribute("pads")) return {"NOTSET", "SAME_UPPER", "SAME_LOWER"};
@@ -30,7 +30,7 @@ inline List<std::string> texts_for(Node node, std::string_view name) {
   return {};
 }
 
-/// Those that are written or have a default, less those that only choose a type, a rounding or training.
+/// The explicit attributes and those with a default, except those that only select a type, a rounding or training mode.
 inline List<std::string> mutable_attributes(Node node) {
   List<std::string> names;
   for (const Attribute& written : node->attributes) names.push_back(written.name);
@@ -56,7 +56,7 @@ inline List<Mutation> mutations_of(const Model& model) {
       all.push_back({Attribute, place, name, 0, node->op + ' ' + name});
     for (size_t index = 0; index < node->inputs().size(); ++index) {
       const Tensor* tensor = node->input(index) ? node->input(index)->constant() : nullptr;
-      // Runtimes differ on a query that sees no key, which a changed mask could make.
+      // Runtimes disagree on a fully masked row, which a changed mask could produce.
       const bool is_mask = node->is("Attention") && index == 3;
       if (tensor && tensor->is_readable() && tensor->count() > 0 && !is_mask)
         all.push_back({Constant, place, {}, index, fmt::format("{} {}", node->op, index)});
@@ -68,7 +68,7 @@ inline List<Mutation> mutations_of(const Model& model) {
   return all;
 }
 
-/// An epsilon or a zero becomes large enough to show.
+/// An epsilon or a zero becomes large enough to change the result.
 inline double other_number(double number, Random& random) {
   if (std::abs(number) < 1e-3 || !std::isfinite(number)) return random.real(0.2, 0.8);
   return number * random.pick<double>({0.5, 0.7, 1.5, 2, -1});
@@ -110,7 +110,7 @@ inline std::string change_attribute(Graph& graph, Node node, const std::string& 
                      before);
 }
 
-/// Other readers of the constant keep it.
+/// Other users of the constant keep the old one.
 inline std::string change_constant(Graph& graph, Node node, size_t input, Random& random) {
   const Tensor& old = *node->input(input)->constant();
   Tensor changed;

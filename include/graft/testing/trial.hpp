@@ -12,7 +12,7 @@
 
 namespace graft::detail {
 
-/// The choices of the match at `root` that the rule takes, which is the first that it does not refuse.
+/// The choices of the match at `root` that the rule fires on, which is the first that it does not refuse.
 inline List<Choice> choices_fired(const AnyRule& rule, Graph& graph, Value root, const RewriteOptions& options) {
   Watcher watcher;
   List<Choice> taken;
@@ -46,11 +46,11 @@ class Trial {
   bool fired = false;
   bool refused = false;
   bool compared = false;
-  /// Of the rewrites that were compared.
+  /// The choices that the compared rewrites took.
   List<Choice> choices;
-  /// Why it got no further.
+  /// Why no rewrite was compared.
   std::string obstacle;
-  /// They have no origin yet.
+  /// The caller fills in their origin.
   List<testing::RuleCheck::Failure> failures;
 
   /// `inputs` are those of an example; null for a generated graph.
@@ -114,7 +114,7 @@ class Trial {
     Random random(seed_);
     VerifyOptions options = inputs_ ? *inputs_ : VerifyOptions{.inputs = random_feeds(*original_, model, random)};
     options.seed += seed_;
-    // By the original alone, or a rule could earn a wider tolerance by rounding more.
+    // From the original alone, so that a rule cannot earn a wider tolerance by rounding more.
     options.tolerance = options.tolerance.value_or(tolerance_for(reachable_nodes(*original_)));
     const Judgement judgement = judge(*original_, model, *device_, options);
     if (judgement.verdict == Judgement::Verdict::Differ) fail(setting, judgement.text, graph_text(model));

@@ -1,5 +1,5 @@
 #pragma once
-// A graph while it is generated: its sizes, its leaves and its nodes. Attempts that fail leave dead nodes behind.
+// A graph that is being generated: its sizes, its leaves and its nodes. Failed attempts leave dead nodes behind.
 
 #include <cmath>
 
@@ -8,22 +8,22 @@
 
 namespace graft::detail {
 
-/// What the reader of a value would like it to be. A value that is shared, or that has a shape of its own, may differ.
+/// What a node requests of a generated input. A value that is shared, or that has a shape of its own, may differ.
 struct Wish {
   Shape shape;
   ElementType type = ElementType::Float32;
 
-  // The rest is for a leaf of the pattern.
+  // The remaining fields apply to a leaf of the pattern.
 
-  /// It may leave this many leading axes to broadcasting.
+  /// This many leading axes may be broadcast.
   size_t stretch = 0;
-  /// The chance that it is a constant, where the pattern takes any value.
+  /// The probability that it is a constant, where the pattern accepts any value.
   double constant = 0.1;
   /// The largest magnitude of a constant's elements.
   double spread = 1.5;
-  /// As a divisor or a variance should be.
+  /// For a divisor or a variance.
   bool positive = false;
-  /// The value to use, where contents matter: a shape, an index.
+  /// The value to use where the contents matter, as for a shape or an index.
   Value ready = nullptr;
 
   static Wish like(Value value) { return {.shape = value->shape(), .type = value->type(), .ready = value}; }
@@ -50,14 +50,14 @@ inline int64_t number_of(const Dim& size) {
   throw Error("the size {} would have to be a number", size.text());
 }
 
-/// The draft has to be made anew, in this opset or a later one.
+/// Thrown to restart the draft in this opset or a later one.
 struct NeedsOpset {
   int64_t version;
 };
 
 class Draft {
  public:
-  /// Distinct sizes show a rule that takes the wrong one; equal sizes let a wrong axis get past the shape checks.
+  /// Distinct sizes expose a rule that uses the wrong one; equal sizes let a wrong axis get past the shape checks.
   Draft(Random& random, int64_t opset)
       : random_(&random), square_(random.chance(0.25) ? random.between(3, 4) : 0), dynamic_(random.chance(0.3)) {
     graph_.opsets = {{"", opset}};
@@ -73,7 +73,7 @@ class Draft {
     if (sizes_.empty()) sizes_ = random_->shuffled(Ints{2, 3, 4, 5, 6});
     return sizes_.pop_back();
   }
-  /// A size that may be known only at run time, as a batch or a length.
+  /// A size that may be dynamic, such as a batch or a length.
   Dim length() {
     if (!dynamic_ || random_->chance(0.25)) return size();
     const size_t index = symbols_++;
@@ -86,7 +86,7 @@ class Draft {
     return sub_shape(shape, shape.size() - rank);
   }
 
-  /// Finite, and far enough from 0 and 1 that leaving it out shows.
+  /// Finite, and far enough from 0 and 1 that dropping it changes the result visibly.
   double factor(bool positive) {
     const double magnitude = random_->chance(0.5) ? random_->real(0.25, 0.75) : random_->real(1.3, 2);
     return !positive && random_->chance(0.1) ? -magnitude : magnitude;
@@ -113,7 +113,7 @@ class Draft {
     return constant(Tensor::of(wish.type, shape, numbers));
   }
 
-  /// A graph input; now and then one that is there already, since two names of a pattern may be one value.
+  /// A graph input. Sometimes it reuses an existing one, since two captures of a pattern may be the same value.
   Value random_input(const Wish& wish) {
     for (const Dim& size : wish.shape) {
       if (!size.is_constant() && !only_atom(size)) throw Error("an input cannot declare the size {}", size.text());
@@ -129,11 +129,11 @@ class Draft {
     return wish.positive && is_float(wish.type) ? add("Exp", {add("Tanh", {input})}) : input;
   }
 
-  /// The wish with some of the axes that may broadcast made 1 or dropped.
+  /// The wish with some of its broadcastable axes set to 1 or dropped.
   Wish narrowed(Wish wish) {
     const size_t form = random_->below(10);
     if (wish.stretch == 0 || form < 3) return wish;
-    // A scalar, one number for each lane, or anything.
+    // A scalar, a vector along the last axis, or a random mix.
     const size_t ones = form < 5 ? wish.stretch : std::min(wish.stretch, wish.shape.size() - 1);
     for (size_t axis = 0; axis < wish.stretch; ++axis) {
       if (form < 8 ? axis < ones : random_->chance(0.5)) wish.shape[axis] = 1;
@@ -143,7 +143,7 @@ class Draft {
     return wish;
   }
 
-  /// Throws unless the inputs provably fit each other. An operator without a shape rule is taken to give `otherwise`.
+  /// Throws unless the inputs provably fit each other. An operator without a shape rule is assumed to give `otherwise`.
   Node add_node(std::string op, Values inputs, Attributes attributes, size_t outputs, const Facts& otherwise = {}) {
     while (!inputs.empty() && !inputs.back()) inputs.pop_back();
     if (first_opset(op) > opset()) throw NeedsOpset{first_opset(op)};

@@ -5,7 +5,7 @@
 
 namespace graft::detail {
 
-/// Those in which many operators changed, and the ends of the pattern's own ranges.
+/// The opsets in which many operators changed, and the ends of the pattern's own Opset ranges.
 inline Ints opsets_for(const List<const Term*>& terms) {
   constexpr int64_t oldest = 11;
   Ints opsets{12, 13, 17, 17, 18, 21, 23};
@@ -29,7 +29,7 @@ inline List<ElementType> types_for(const List<const Term*>& terms) {
   return types;
 }
 
-/// It takes the choice `aim`, if that has a term. Throws when this attempt leads nowhere.
+/// The graph takes the choice `aim`, if that has a term. Throws if this attempt fails.
 inline Model generate(const Term& pattern, const Choice& aim, Random& random) {
   const List<const Term*> terms = terms_of(pattern);
   const Chooser chooser(pattern, aim);

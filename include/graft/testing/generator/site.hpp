@@ -10,14 +10,14 @@ namespace graft::detail {
 
 using Fits = std::function<bool(Value)>;
 
-/// How a site reaches the generator, which walks the pattern.
+/// The interface through which a site calls back into the generator, which walks the pattern.
 class Grower {
  public:
-  /// Of two operands, the one that has less freedom is made first.
+  /// Of two operands, the more constrained one is generated first.
   enum class Freedom : uint8_t { Bound, Computed, Free, Constant };
 
   virtual ~Grower() = default;
-  /// Throws when a few attempts give nothing that fits.
+  /// Generates a value for `term`. Throws if a few attempts give none that `fits` accepts.
   virtual Value grow_fitting(const Term& term, const Wish& wish, const Loop* loop, const Fits& fits) = 0;
   virtual int64_t choose_option(const Term& term) = 0;
   virtual Freedom freedom_of(const Term& term) const = 0;
@@ -29,7 +29,7 @@ class Site {
   Random& random;
   const Wish& wish;
   const std::string_view op;
-  /// Of the node's data. The first input to be made settles it.
+  /// The element type of the node's data. The first input to be generated fixes it.
   ElementType type;
   size_t outputs = 1;
 
@@ -57,14 +57,14 @@ class Site {
     fixed_ = attributes_.size();
   }
 
-  /// Whether the node gets this input. The pattern decides, or leaves it to `chance`. Ask once.
+  /// Whether the node gets this input. The pattern decides, or leaves it to `chance`. Call it only once.
   bool has(size_t index, double chance = 0.5) {
     const Term* term = term_at(index);
     if (!term || term->kind == Term::Kind::Absent) return false;
     if (term->kind == Term::Kind::Optional) return chance == 1 || grower_->choose_option(*term) == 1;
     return term->kind != Term::Kind::Rest || random.chance(chance);
   }
-  /// The inputs of an operator that takes any number.
+  /// Chooses the number of inputs of a variadic operator.
   size_t count_inputs() {
     size_t count = 0;
     while (has(count, count < 2 ? 1 : count < 3 ? 0.3 : 0)) ++count;
@@ -77,7 +77,7 @@ class Site {
     inputs_.resize(std::max(inputs_.size(), index + 1));
     return inputs_[index] = value;
   }
-  /// The input that the others adapt to: of any shape with a rank in this range.
+  /// Generates the input that the others adapt to. It may have any shape with a rank in this range.
   Value lead(size_t index, const Wish& wanted, size_t least_rank = 0, size_t most_rank = SIZE_MAX) {
     Value value = input(index, wanted, [&](Value x) {
       return (x->type() == ElementType::Bool) == (wanted.type == ElementType::Bool) && x->rank() >= least_rank &&
@@ -92,7 +92,7 @@ class Site {
   Value exact(size_t index, const Wish& wanted) {
     return input(index, wanted, [&](Value x) { return x->type() == wanted.type && x->shape() == wanted.shape; });
   }
-  /// One that broadcasts to the shape.
+  /// An input that broadcasts to the wanted shape.
   Value within(size_t index, const Wish& wanted) {
     return input(index, wanted, [&](Value x) {
       return x->type() == wanted.type && broadcasts_with(x->shape(), wanted.shape) &&
@@ -112,14 +112,14 @@ class Site {
     }
     return nullptr;
   }
-  /// Sets the attribute, unless the pattern does. Returns what it is then.
+  /// Sets the attribute, unless the pattern does. Returns its final value.
   Attribute set(Attribute proposal) {
     if (const Attribute* own = fixed(proposal.name)) return *own;
     return attributes_.push_back(std::move(proposal));
   }
   int64_t set_flag(const char* name, double chance) { return set({name, random.chance(chance)}).as_int(); }
 
-  /// Makes the inputs that the generator left open like the first, and then the node.
+  /// Generates the inputs that the operator's generator left unset, shaped like the first, and then adds the node.
   Node finish() {
     place_attributes();
     const OperatorSchema* schema = find_schema(op, draft.opset());
@@ -150,7 +150,7 @@ class Site {
     return term->matches_value() ? *term : *term->parts[0];
   }
 
-  /// `Attr<"alpha", 1>` matches a float.
+  /// Converts an integer literal for a float attribute, since `Attr<"alpha", 1>` matches a float.
   Attribute written(const Term& attr) const {
     const Attribute attribute = build_attribute(attr);
     const AttributeSchema* known = find_attribute_schema(op, attr.name, draft.opset());
@@ -159,7 +159,7 @@ class Site {
                                               : attribute;
   }
 
-  /// Spells each attribute in one of the ways that the opset allows: as an input, by its default, counted from the end.
+  /// Spells each attribute in a way that the opset allows: as an input, by its default, or as a negative axis.
   void place_attributes() {
     Attributes kept;
     for (size_t index = 0; index < attributes_.size(); ++index) {
@@ -197,7 +197,7 @@ class Site {
   List<const Term*> terms_;
   Values inputs_;
   Attributes attributes_;
-  size_t fixed_ = 0;  // the first attributes are the pattern's
+  size_t fixed_ = 0;  // how many leading attributes come from the pattern
 };
 
 /// Makes the inputs and attributes that one kind of operator needs.
