@@ -1,7 +1,7 @@
 #pragma once
-// Many rewrites, checked in one run. A snapshot of the model computes the old values. Beside it stand copies of the
-// nodes that rules and the clean-up made later, which read the snapshot's values. A new value then stands for the old
-// one that it replaced, so every check starts from the same numbers and no error is passed on.
+// Checks many rewrites in one run. A snapshot of the model computes the old values. Copies of the nodes that rules and
+// the clean-up made later are evaluated alongside, on the snapshot's values. Later checks read the old value in place
+// of its replacement, so every check starts from the same numbers and errors do not propagate.
 
 #include <graft/ir/copy.hpp>
 #include <graft/rewrite/driver.hpp>
@@ -9,7 +9,7 @@
 
 namespace graft::detail {
 
-/// The nodes that nothing would read after the rewrite, each after its readers.
+/// The nodes that the rewrite makes dead, each after its users.
 inline List<Node> replaced_nodes(const Proposal& proposal) {
   std::unordered_set<Value> kept(proposal.new_values.begin(), proposal.new_values.end());
   for (Node node :
@@ -36,7 +36,7 @@ inline List<Node> replaced_nodes(const Proposal& proposal) {
 
 class RewriteHistory {
  public:
-  /// What became of one rewrite in one run.
+  /// The outcome of one rewrite's check in one run.
   struct Finding {
     size_t rewrite;
     /// `changes "y"` or `fails`; empty if it agrees.
@@ -44,7 +44,7 @@ class RewriteHistory {
     std::string details{};
   };
 
-  /// With `measures_noise`, each check also runs the replaced nodes with other rounding, and allows for that.
+  /// With `measures_noise`, each check also runs the replaced nodes with perturbed rounding, and allows for that noise.
   RewriteHistory(const Model& model, const Device& device, const VerifyOptions& options, bool measures_noise)
       : device_(&device),
         options_(&options),
@@ -62,10 +62,10 @@ class RewriteHistory {
   RewriteHistory& operator=(const RewriteHistory&) = delete;
   ~RewriteHistory() = default;
 
-  /// False if the model has changed in ways that the snapshot cannot follow, as by a new opset or other types.
+  /// False if the model has changed in ways that the snapshot cannot follow, such as a new opset or other types.
   bool record(const Proposal& proposal, size_t rewrite, bool skips_padding) try {
     const List<Node> replaced = replaced_nodes(proposal);
-    // By the nodes that go, so a rule cannot earn a wider tolerance by rounding more.
+    // From the replaced nodes alone, so that a rule cannot earn a wider tolerance by rounding more.
     Check check{rewrite, options_->tolerance.value_or(tolerance_for(replaced)), skips_padding};
     Watch watch{&twin_of(*proposal.old_values[0]->graph()), {}};
     for (size_t index = 0; index < proposal.old_values.size(); ++index) {
@@ -87,7 +87,7 @@ class RewriteHistory {
     return false;
   }
 
-  /// Gives the snapshot's outputs. `findings` gets an entry for each check that the run reaches.
+  /// Returns the snapshot's outputs. `findings` gets an entry for each check that the run reaches.
   List<Tensor> run(const NamedTensors& feed, const PaddedTokens& padded, List<Finding>& findings) {
     padded_ = &padded;
     findings_ = &findings;
@@ -135,7 +135,8 @@ class RewriteHistory {
     return *found->second;
   }
 
-  /// Its producer must have been copied. A constant may have been changed in place, and is copied each time.
+  /// The snapshot's counterpart of a value whose producer is already copied. A constant may have been changed in place,
+  /// so it is copied each time.
   Value known_twin(Value value) {
     if (value->tensor && !value->is_input())
       return constants_.push_back(twin_of(*value->graph()).stage_constant(*value->tensor)).get();
@@ -218,7 +219,7 @@ class RewriteHistory {
   const VerifyOptions* options_;
   bool measures_noise_;
   std::unordered_map<const Graph*, Graph*> graphs_;
-  std::unordered_map<uint64_t, Value> twins_;  // by id, since the model frees values and makes others in their place
+  std::unordered_map<uint64_t, Value> twins_;  // by id, since addresses are reused
   Model snapshot_;
   List<std::unique_ptr<NodeData>> nodes_;
   List<std::unique_ptr<ValueData>> constants_;

@@ -11,8 +11,8 @@ struct VerifiedReport {
   Verification verification;
 };
 
-/// `optimize`, with each rewrite checked on its own, and the whole model too. Unless that passes, the model is left as
-/// it was. Throws, as `verify` does, when there can be no comparison.
+/// `optimize`, with a check of each rewrite and of the whole model. Unless they pass, the model is left unchanged.
+/// Throws, as `verify` does, if no comparison is possible.
 inline VerifiedReport verified_optimize(Model& model, const RuleSet& rules, const Device& device,
                                         const OptimizeOptions& choices = {}, const VerifyOptions& options = {}) {
   detail::check_options(model.graph(), options);
