@@ -1,5 +1,5 @@
 #pragma once
-// Shape rules of operators that work element by element, and their arithmetic on shape tensors.
+// Shape rules of elementwise operators, and their arithmetic on shape tensors.
 
 #include <graft/schema/shape_context.hpp>
 
@@ -9,7 +9,7 @@ inline void infer_identity(ShapeContext& c) { c.out() = c.in(0)->facts; }
 
 inline void infer_test(ShapeContext& c) { c.out() = {ElementType::Bool, c.in(0)->facts.shape}; }
 
-/// Whether the type holds this integer. Sizes are taken to fit 32 bits.
+/// Whether the type can represent this integer. Symbolic sizes are assumed to fit 32 bits.
 inline bool fits(ElementType type, const Dim& value) {
   const auto number = value.constant();
   if (type == ElementType::Bool) return value == 0 || value == 1;
@@ -50,7 +50,7 @@ inline Dim apply_binary(std::string_view op, const Dim& a, const Dim& b) {
   return Dim::unknown_integer();
 }
 
-/// Each input's elements, stretched to the output's count; nothing unless all are known scalars or lists.
+/// Each input's elements, broadcast to the output's count; empty unless all are known scalars or 1-D tensors.
 inline List<Shape> aligned_elements(ShapeContext& c) {
   if (!c.in(0)->facts.elements) return {};
   List<Shape> operands;

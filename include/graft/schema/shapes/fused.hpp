@@ -24,7 +24,7 @@ inline void infer_bias_split_gelu(ShapeContext& c) {
 
 inline Dim past_length(ShapeContext& c) { return c.unify(c.in("past_key")->dim(2), c.in("past_value")->dim(2)); }
 
-/// Outputs 1 and 2 are the past key and value at another length.
+/// Outputs 1 and 2 are the present key and value: the past ones with a new length.
 inline void extend_cache(ShapeContext& c, const Dim& length) {
   for (size_t part = 0; part < 2 && part + 1 < c.outputs.size(); ++part) {
     Value old = c.in(part == 0 ? "past_key" : "past_value");
@@ -65,7 +65,7 @@ inline void infer_group_query_attention(ShapeContext& c) {
   c.out().shape = Shape{c.in(0)->dim(0), c.in(0)->dim(1), width};
   const Shape total = sizes_of(c.in("total_sequence_length"));
   if (total.size() != 1) return;
-  // A past with room to spare keeps its length.
+  // A past with spare capacity keeps its length.
   if (c.has("past_key")) return extend_cache(c, larger(c.in("past_key")->dim(2), total[0]));
   for (size_t part = 1; part < 3 && part < c.outputs.size(); ++part)
     c.outputs[part].shape = Shape{c.in(0)->dim(0), kv_heads, total[0], divide(width, heads)};
@@ -83,12 +83,12 @@ inline void infer_attention(ShapeContext& c) {
   c.out().shape = std::move(shape);
   c.unify(c.in(0)->dim(0), c.unify(c.in(1)->dim(0), c.in(2)->dim(0)));
   const Dim length = c.unify(c.in(1)->dim(-2), c.in(2)->dim(-2));
-  // ONNX Runtime refuses an empty batch and no queries.
+  // ONNX Runtime rejects an empty batch, and zero queries.
   for (const Dim& size : {c.in(0)->dim(0), c.in(0)->dim(-2)}) c.nonzero.push_back({size, NonZero::Usually});
   if (c.has("past_key")) extend_cache(c, past_length(c) + length);
 }
 
-/// Bytes hold several entries of the last axis.
+/// A uint8 table packs several entries of the last axis into each byte.
 inline void infer_gather_block_quantized(ShapeContext& c) {
   c.out().type = c.in(2)->type();
   Shape data = c.in(0)->shape();

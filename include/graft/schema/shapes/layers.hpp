@@ -152,13 +152,13 @@ inline void slide_window(ShapeContext& c, const Shape& input, Shape& shape, cons
       result = (size - 1) * strides[i] + extra[i] + window;
     } else {
       const Dim room = same ? size + strides[i] - 1 : size - window;
-      // A window that is wider than its input is an error in a convolution. ONNX Runtime's pooling rounds towards 0
-      // there, and the standard's down.
+      // A window that is wider than its input is an error in a convolution. In pooling, ONNX Runtime then rounds
+      // towards 0, and the standard rounds down.
       const bool may_overhang = c.node->op.ends_with("Pool") && !room.at_least(0);
       if (may_overhang && room.is_constant()) continue;
       const auto exact = may_overhang ? divide_exactly(room, strides[i]) : floor_polynomial(room, strides[i]);
       result = exact.value_or(divide(room, strides[i])) + (same ? 0 : 1);
-      // A Reshape takes only what is provably no negative number for a size.
+      // Reshape's shape rule accepts a size only if it is provably non-negative.
       if (!exact && !result.is_constant()) result = larger(result, 0);
       if (!c.node->op.ends_with("Pool")) c.nonzero.push_back({result, NonZero::Always});
     }

@@ -11,7 +11,7 @@ inline void regroup(ShapeContext& c, Shape shape) {
   c.out().elements = c.in(0)->facts.elements;
 }
 
-/// Whether one cause can make both sizes 0, as a factor that they share does.
+/// Whether both sizes can be 0 for the same reason, such as a shared factor.
 inline bool vanish_together(const ShapeContext& c, const Dim& size, const Dim& other) {
   const Terms terms = size.terms();
   for (const AtomPtr& atom : terms.size() == 1 ? terms[0].atoms : List<AtomPtr>{}) {
@@ -35,7 +35,7 @@ inline Dim copying_zero(ShapeContext& c, const Shape& target, size_t axis) {
   const Dim& copied = input->shape()[axis];
   if (size == 0) return copied;
   if (c.known->is_zero_with(size, copied)) return size;
-  // If the 0 empties the input, the copy makes the node fail, unless a -1 or a second empty axis makes up for it.
+  // If the 0 empties the input, the copied size makes the node fail, unless a -1 or a second empty axis compensates.
   bool fails = c.known->is_zero_with(size, product(input->shape()));
   for (size_t other = 0; other < target.size(); ++other) {
     const Dim& beside = target[other] == 0 && other < input->rank() ? input->shape()[other] : target[other];
@@ -44,7 +44,7 @@ inline Dim copying_zero(ShapeContext& c, const Shape& target, size_t axis) {
   return fails ? size : nonzero_or(size, copied);
 }
 
-/// `count / size`, where the factors of `count` show that it divides: one is `size`, or has been broadcast from it.
+/// `count / size`, if the factors of `count` show that it divides exactly: one of them is `size`, or a broadcast of it.
 inline std::optional<Dim> divide_count(ShapeContext& c, const Dim& count, const Dim& size) {
   if (auto rest = divide_exactly(count, size)) return rest;
   for (const Dim& whole : size.is_constant() ? Shape{} : c.in(0)->shape()) {
@@ -56,7 +56,7 @@ inline std::optional<Dim> divide_count(ShapeContext& c, const Dim& count, const 
   return std::nullopt;
 }
 
-/// What a -1 stands for beside the sizes `others`, none of which is 0.
+/// The size that a -1 resolves to, given the sizes `others`, none of which is 0.
 inline Dim remaining_size(ShapeContext& c, const Shape& others) {
   Dim count = product(c.in(0)->shape());
   Dim divisor = 1;
@@ -89,7 +89,7 @@ inline void infer_reshape(ShapeContext& c) {
   const bool takes_the_rest = open.size() == 1 && shape[open[0]] == -1;
   for (const Dim& size : takes_the_rest ? others : Shape{})
     c.nonzero.push_back({size, zero_copies ? NonZero::Always : NonZero::Usually});
-  // A size that is only known at run time may stand beside a zero, and then is anything.
+  // An entry that is only known at run time cannot be solved for if another size may be 0.
   const bool solvable = open.size() == 1 && input->has_shape() && !others.contains(0) &&
                         (takes_the_rest || c.known->nonzero(product(others)) == NonZero::Always);
   for (const size_t axis : open) shape[axis] = solvable ? remaining_size(c, others) : Dim::unknown();
@@ -131,7 +131,7 @@ inline void infer_unsqueeze(ShapeContext& c) {
   regroup(c, std::move(shape));
 }
 
-/// The known contents of input 0, read from `start` on with these strides, become those of the output.
+/// Sets the output's known contents to a strided view of those of input 0, from `start` on.
 inline void pick_elements(ShapeContext& c, const Ints& strides, int64_t start = 0) {
   const std::optional<Shape>& input = c.in(0)->facts.elements;
   const auto shape = to_ints(c.out().shape.value_or(Shape{}));
@@ -179,7 +179,7 @@ inline void infer_tile(ShapeContext& c) {
   c.out().shape = std::move(shape);
 }
 
-/// The two parts of a rolled axis, `max(0, n-k)` and `k`, make `n` again.
+/// `a + b`, where the two parts of a rolled axis, `max(0, n-k)` and `k`, simplify to `n`.
 inline Dim joined_length(const Dim& a, const Dim& b) {
   for (const auto& [part, other] : {DimPair{a, b}, DimPair{b, a}}) {
     if (!has_operand(part, Atom::Kind::Maximum, 0) || only_atom(part)->operands.size() != 2) continue;
@@ -197,7 +197,7 @@ inline void infer_concat(ShapeContext& c) {
     const Shape other = c.in(index)->has_shape() ? c.in(index)->shape() : unknown_shape(shape.size());
     if (other.size() != shape.size()) return;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      // ONNX Runtime lets an empty part have any shape, and then gives that of the others.
+      // ONNX Runtime lets an empty input have any shape, and then takes the shape of the others.
       if (axis != along && are_unequal(shape[axis], other[axis])) {
         c.equalities = {};
         return;
@@ -229,7 +229,7 @@ inline void infer_split(ShapeContext& c) {
   }
   if (sizes.size() != c.outputs.size()) return;
   for (size_t index = 0; index < sizes.size(); ++index) {
-    // A difference such as `N-P` is a size here, since the node runs.
+    // A difference such as `N-P` must be non-negative here, or the node would fail.
     const Dim size = sizes[index].terms().size() > 1 ? sizes[index] : as_size(sizes[index]);
     c.outputs[index].shape.emplace(c.in(0)->shape())[axis] = size;
   }
@@ -242,7 +242,7 @@ struct SliceRange {
   int64_t step = 1;
 };
 
-/// A slice bound as an index in [low, size + low].
+/// A slice bound as an index in [low, size + high_offset].
 inline Dim clamp_bound(const Dim& bound, const Dim& size, int64_t low, int64_t high_offset) {
   Dim high = size + high_offset;
   if (bound.at_least(INT32_MAX) && !size.is_constant()) return high;
