@@ -1,5 +1,5 @@
 #pragma once
-// Hashes for tables in memory. They are never stored.
+// Hashes for in-memory tables. `hash_of` also names long symbolic sizes in saved models; see `declare_shapes`.
 
 #include <cstdint>
 #include <cstring>

@@ -1,5 +1,5 @@
 #pragma once
-// What a misspelt name was meant to be.
+// "Did you mean" suggestions for misspelt names.
 
 #include <algorithm>
 #include <cctype>
@@ -10,7 +10,7 @@ namespace graft {
 
 namespace detail {
 
-/// How many letters must be added, dropped, changed or swapped with a neighbour. Case does not count.
+/// The case-insensitive edit distance: insertions, deletions, substitutions and adjacent swaps.
 inline size_t typing_distance(std::string_view a, std::string_view b) {
   const auto same = [&](size_t i, size_t j) { return std::tolower(a[i - 1] & 0xff) == std::tolower(b[j - 1] & 0xff); };
   List<size_t> table((a.size() + 1) * (b.size() + 1));
@@ -27,7 +27,7 @@ inline size_t typing_distance(std::string_view a, std::string_view b) {
   return at(a.size(), b.size());
 }
 
-/// ` (did you mean NAME?)` for the nearest name that is a slip away or contains `typed`; else empty.
+/// ` (did you mean NAME?)` for the nearest name that is within a typo of `typed` or contains it; else empty.
 inline std::string suggestion_for(std::string_view typed, const List<std::string>& known) {
   std::string text;
   size_t least = SIZE_MAX;

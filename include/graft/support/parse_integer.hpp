@@ -8,7 +8,7 @@
 
 namespace graft::detail {
 
-/// Nothing unless all of the text is one decimal number.
+/// Nullopt unless the whole text is one decimal number.
 inline std::optional<int64_t> parse_integer(std::string_view text) {
   int64_t value = 0;
   const char* last = std::to_address(text.end());

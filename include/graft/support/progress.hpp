@@ -5,7 +5,7 @@
 
 namespace graft {
 
-/// Hears how far a step has come, on the thread that began the work. What it throws ends that work.
+/// Progress callback, called on the thread that started the work. An exception from it aborts that work.
 using Progress = std::function<void(const std::string& step, size_t done, size_t total)>;
 
 }  // namespace graft

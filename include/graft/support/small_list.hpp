@@ -4,12 +4,12 @@
 
 namespace graft::detail {
 
-/// A List whose first few elements lie inside it, and so cost no allocation and no cache miss. Only a const List can be
-/// had from it, since a move would carry off a pointer to that storage.
+/// A List with inline storage for its first few elements, which then cost no allocation and no cache miss. It converts
+/// only to a const List, since a move would take a pointer to that storage.
 template <class T, size_t inside>
 class SmallList : List<T> {
  public:
-  SmallList() {  // NOLINT(cppcoreguidelines-pro-type-member-init): the elements are made as they come
+  SmallList() {  // NOLINT(cppcoreguidelines-pro-type-member-init): elements are constructed on insertion
     this->data_ = reinterpret_cast<T*>(storage_);
     this->room_ = 2 * inside;
   }
