@@ -45,7 +45,7 @@ struct BiasAdd : Rule<"bias-add", detail::biases::Residual> {
   static constexpr std::string_view needs = "BiasAdd";
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
-    // Every transformer has such sums, and the operator is for a UNet's widths only.
+    // Every transformer has such sums, but the operator supports only a UNet's widths.
     if (!b.target().runs(needs, m.root()->type(), m.dim<"C">()) || m.value<"sum">()->uses().size() > 1)
       Builder::decline();
     return b.op("com.microsoft::BiasAdd", {m.value<"x">(), m.value<"bias">(), m.value<"skip">()});

@@ -9,7 +9,7 @@ namespace graft::rules {
 
 namespace detail::gelu {
 
-/// Coefficients, the constant one first.
+/// Coefficients, the constant term first.
 using Polynomial = List<double>;
 
 inline Polynomial multiplied(const Polynomial& a, const Polynomial& b) {
@@ -20,7 +20,7 @@ inline Polynomial multiplied(const Polynomial& a, const Polynomial& b) {
   return product;
 }
 
-/// `value` as a polynomial in `x`, however it is grouped. Throws if it is none.
+/// `value` as a polynomial in `x`, however it is grouped. Throws if it is not one.
 inline Polynomial polynomial(Value value, Value x, Node reader, int depth = 0) {
   constexpr int deepest = 6;
   if (value == x) return {0, 1};
@@ -54,7 +54,7 @@ inline std::string to_text(const Polynomial& polynomial) {
   return text.empty() ? "0" : text;
 }
 
-/// The exporter rounds each constant to the model's type, and up to two of them make a coefficient.
+/// The exporter rounds each constant to the model's type, and a coefficient may be the product of two of them.
 inline bool has_gelu_argument(const Captures& found) {
   Value x = found.value("x");
   const double tolerance = bits_of(x->type()) > 16 ? 1e-6 : x->type() == ElementType::Float16 ? 0x1p-10 : 0x1p-7;
@@ -73,7 +73,7 @@ inline bool has_gelu_argument(const Captures& found) {
 
 struct Gate : Op<"Add", Scaled<"gate", Var<"gate", Either<Op<"Erf", Any>, Op<"Tanh", Any>>>>, Var<"offset", Scalar<>>,
                  As<"sum">> {};
-/// The gate comes first: a chain of factors without one then fails at once.
+/// The gate is matched first, so that a chain of factors without one fails at once.
 struct Spelled : Where<Scaled<"factor", Op<"Mul", Scaled<"factor", Gate>, Scaled<"factor", Var<"x">>>>,
                        has_gelu_argument, "the shape of its input"> {};
 

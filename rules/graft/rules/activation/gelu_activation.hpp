@@ -9,7 +9,7 @@ struct GeluActivation {
   static constexpr std::string_view name = "gelu";
 
   Value x;
-  /// By erf, and not by the tanh approximation.
+  /// True for the erf form, false for the tanh approximation.
   bool is_exact;
 };
 
