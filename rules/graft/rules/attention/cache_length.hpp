@@ -17,7 +17,7 @@ inline bool is_given(const Dim& size, const Graph& graph) {
 
 ///   past ── Shape ── Gather   =>   the total length that GroupQueryAttention is given, less the new tokens
 ///
-/// A model may count its positions from the length of its past. That of a buffer with room to spare is its capacity.
+/// A model may derive its positions from the length of its past. For a preallocated buffer, that is its capacity.
 struct CacheLength : Rule<"cache-length", detail::attention::PastLength> {
   static constexpr std::string_view summary =
       "Reads the past's length from the mask, so that the cache can be one buffer";

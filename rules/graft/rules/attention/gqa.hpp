@@ -13,7 +13,8 @@ struct AfterPast
 struct OwnProjection
     : Repeat<Either<ReshapeStep, Op<"Transpose", Inner>>, Either<Op<"MatMul", Any, Any>, Op<"Add", Any, Const<>>>> {};
 
-/// A quick look that spares a UNet's blocks a second reading: several queries, no mask, and fresh values for each head.
+/// A cheap pre-filter, so that a UNet's attention is not analysed twice: several queries, no mask, and values that are
+/// projected afresh for each head.
 inline bool is_no_decoder(const Match<AttentionPattern>& m) {
   Value v = m.maybe<"v">();
   for (Value step : m.values<"chain">()) {
@@ -23,7 +24,8 @@ inline bool is_no_decoder(const Match<AttentionPattern>& m) {
          leading_axes(v) == leading_axes(m.root()) && match<OwnProjection>(v);
 }
 
-/// For self attention without a past or groups: whether it is causal, and has more that the operator would take over.
+/// Whether GroupQueryAttention pays for self attention without a past or groups: it must be causal, and have padding, a
+/// window, a soft cap or a rotary embedding.
 inline bool gains(const Sdpa& a, Builder& b) {
   const bool may_pad = b.may_assume(right_padding) && a.mask.rest != MaskMeaning::Rest::Nothing;
   const MaskMeaning mask = may_pad ? mask_meaning(a.bias, a.logits(), hiding_bias(a.precision)) : a.mask;
@@ -31,8 +33,8 @@ inline bool gains(const Sdpa& a, Builder& b) {
                          match<Rotated>(merge_heads(a.query, a.heads, a.queries, a, b)));
 }
 
-/// The operator never looks at later keys. The original does wherever all others are hidden, unless the later ones are
-/// -inf. So a mask that does more than hide them is exact only then, or under the assumption.
+/// The operator never attends to later keys. The original does in a fully masked row, unless their bias is -inf. So a
+/// mask that is more than causal is exact only with -inf, or under `right-padding`.
 inline void settle_mask(Sdpa& a, Builder& b) {
   using enum MaskMeaning::Rest;
   if (a.mask.rest == Nothing) return;
@@ -80,7 +82,7 @@ struct Gqa : Rule<"gqa", AttentionPattern> {
     keys.split_off_past(a, b);
     const bool self = keys.is_cached() || a.keys() == a.queries;
     if (!keys.is_cached() && keys.heads == a.heads && !match<AfterPast>(a.value) && (!self || !gains(a, b)))
-      Builder::decline();  // MultiHeadAttention says it all
+      Builder::decline();  // MultiHeadAttention is enough
 
     settle_mask(a, b);
     b.require(self || a.key->type() == a.precision, "it is computed in {}, and its cache is {}", name_of(a.precision),

@@ -1,5 +1,5 @@
 #pragma once
-// From the operands of attention's two products to `[batch, heads, rows, columns]`.
+// Normalises the operands of attention's two MatMuls to `[batch, heads, rows, columns]`.
 
 #include <graft/rules/attention/sdpa.hpp>
 
@@ -25,8 +25,8 @@ struct Operand {
   Culprit negated_by{};
 };
 
-/// The operand without the upcasts, and optionally the factors, that lie among its views. Splitting the heads and
-/// merging them again then cancel, so the fused operator reads the projection itself.
+/// The operand without the upcasts, and optionally the scale factors, that lie among its views. The views that split
+/// and merge the heads then cancel, so the fused operator reads the projection directly.
 template <class Step>
 Operand bare(Value operand, Builder& b) {
   const auto found = match<Repeat<Step, Var<"source">>>(operand);
@@ -50,7 +50,7 @@ struct FoldedHeads : Where<Either<View<Any, "B S (N H) -> (B N) S H">, View<Any,
                                   View<Any, "B N S H -> (B N) S H">>,
                            has_several_heads> {};
 
-/// Any split of the leading axes into batch and heads gives the same answer; this finds the model's own.
+/// Any split of the leading axes into batch and heads gives the same result; this finds the model's own.
 inline int64_t count_heads(const Shape& leading, const Values& operands) {
   if (leading.size() > 1)  // grouped heads may have two axes
     return std::max<int64_t>(product(sub_shape(leading, 1)).constant().value_or(leading.back().constant().value_or(1)),
@@ -63,7 +63,7 @@ inline int64_t count_heads(const Shape& leading, const Values& operands) {
   return 1;
 }
 
-/// `value` broadcasts over the axes `leading`, which stand for batch and heads. The result has those two instead.
+/// Replaces the axes `leading`, over which `value` broadcasts, by exactly two: batch and heads.
 inline Value per_head(Value value, const Shape& leading, const Sdpa& a, Builder& b) {
   const Shape shape = padded_to(value->shape(), leading.size() + 2);
   const Shape matrix = sub_shape(shape, leading.size());
@@ -74,7 +74,7 @@ inline Value per_head(Value value, const Shape& leading, const Sdpa& a, Builder&
   return b.reshape(b.expand(value, joined(leading, matrix)), joined({a.batch, a.heads}, matrix));
 }
 
-/// Pairing head-major queries with lane-major keys is a product of some kind, but not attention between the two.
+/// Refuses Q and K that are split as (heads, size) and (size, heads): their product is not attention.
 inline void require_same_split(const Sdpa& a, const Builder& b) {
   using HeadMajor = View<Any, "B S (N H) -> B N S H">;
   using LaneMajor = View<Any, "B S (H N) -> B N S H">;

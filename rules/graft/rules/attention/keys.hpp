@@ -1,16 +1,16 @@
 #pragma once
-// Where attention's keys and values come from: fewer heads that are repeated, and a cache that new tokens extend.
+// Recognises grouped key and value heads (repeat_kv), and a KV cache that new tokens extend.
 
 #include <graft/analysis/copies.hpp>
 #include <graft/rules/attention/sdpa.hpp>
 
 namespace graft::rules::detail::attention {
 
-/// Keys or values, `[batch, heads, length, size]`: those after the past, or all of them where there is none.
+/// Keys or values, `[batch, heads, length, size]`. `fresh` has those after the past, or all of them if there is none.
 struct Sequence {
   Value fresh = nullptr;
   Value past = nullptr;
-  /// The model's value that holds both, perhaps with batch and heads on one axis.
+  /// The model's concatenation of the two, perhaps with batch and heads on one axis.
   Value present = nullptr;
 };
 
@@ -19,9 +19,9 @@ struct Keys {
   Sequence key;
   Sequence value;
 
-  /// With `grouped`, the fewest heads that there are. The past is not split off yet.
+  /// With `grouped`, undoes repeats to find the fewest key heads. The past is not split off yet.
   Keys(const Sdpa& a, bool grouped, Builder& b) : heads(a.heads), key{a.key}, value{a.value} {
-    constexpr int64_t most_repeats = 4096;  // the number of heads is the file's word, and may be absurd
+    constexpr int64_t most_repeats = 4096;  // the head count comes from the file, and may be absurd
     for (int64_t repeats = std::min(a.heads, most_repeats); grouped && repeats > 1 && heads == a.heads; --repeats) {
       const auto unrepeated = [&](Value x) -> Value {
         const auto found = without_repeats(b.expand(x, {x->dim(0), a.heads, x->dim(2), x->dim(3)}), 1, repeats);
@@ -33,7 +33,7 @@ struct Keys {
     }
   }
 
-  /// For an operator that extends the cache itself. It can where neither keys nor values may broadcast.
+  /// For an operator that extends the KV cache itself, which it can only if neither keys nor values may broadcast.
   void split_off_past(const Sdpa& a, Builder& b) {
     const Sequence k = with_cache(key.fresh, a, b);
     const Sequence v = with_cache(value.fresh, a, b);
@@ -42,7 +42,7 @@ struct Keys {
 
   bool is_cached() const { return key.past != nullptr; }
 
-  /// A model for the first prompt has no past, and gives its keys and values out as the present.
+  /// A prefill-only model has no past, and outputs its keys and values as the present.
   void take_outputs(const Sdpa& a, const Builder& b) {
     const auto is_present = [&](Value x) {
       return x->is_output() && x->type() == a.precision &&
@@ -60,7 +60,7 @@ struct Keys {
     return {merge_heads(key.fresh, heads, length, a, b), merge_heads(value.fresh, heads, length, a, b)};
   }
 
-  /// Whether the model has them as `[batch, heads, length, size]` without a Transpose, as it has a cache.
+  /// Whether the model has them as `[batch, heads, length, size]` without a Transpose, as it would a KV cache.
   bool are_held_by_head() const {
     struct Transposed : Repeat<Either<ReshapeStep, Op<"Expand", Inner, Any>>, Op<"Transpose", Any>> {};
     return !is_cached() && heads > 1 && !match<Transposed>(key.fresh) && !match<Transposed>(value.fresh);
@@ -77,10 +77,10 @@ struct Keys {
     return parts;
   }
 
-  /// Returns the operator's first output. Its outputs 1 and 2 take the place of the presents.
+  /// Returns the operator's first output. Its outputs 1 and 2 replace the present key and value.
   Value emit(const char* op, const NamedInputs& inputs, size_t outputs, Attributes attributes, const Sdpa& a,
              Builder& b) const {
-    // The operators read a scale of 0 as "the default", and tiled kernels assume that it keeps the largest logit
+    // The operators read a scale of 0 as "the default", and tiled kernels assume that scaling preserves which logit is
     // largest.
     b.require(a.scale > 0 && std::isnormal(static_cast<float>(a.scale)), a.scaled_by,
               "the scale is {}, and must be positive", static_cast<float>(a.scale));

@@ -4,7 +4,7 @@
 
 namespace graft::rules::detail::attention {
 
-/// What the steps between the two products add up to.
+/// The combined effect of the nodes between attention's two MatMuls.
 struct Logits {
   double scale = 1;
   double softcap = 0;
@@ -12,10 +12,10 @@ struct Logits {
   /// The leading axes that queries and keys broadcast over.
   Shape leading;
   bool guarded = false;
-  /// A factor that is not a positive number.
+  /// A scale factor that is not a finite, positive number, if there is one.
   Culprit negated_by;
 
-  /// `chain` runs from the left operand of the second product back to the result of the first.
+  /// `chain` runs from the left operand of the second MatMul back to the result of the first.
   Logits(const Values& chain, Value result, const Builder& b) : leading(leading_axes(result)) {
     bool below_softmax = false;
     for (size_t i = 0; i < chain.size(); ++i) {
@@ -53,7 +53,8 @@ struct Logits {
     const size_t first = node->is("Where") ? 1 : 0;
     const bool inner_first = node->input(first) == inner;
     Value other = node->input(inner_first ? first + 1 : first);
-    // A row's maximum reads the logits, so it gets past `require_unshared` only as part of the pattern.
+    // Subtracting the row maximum changes nothing. The ReduceMax reads the logits, so it passes `require_unshared` only
+    // as part of the pattern.
     if (node->is("Sub") && other->producer() && other->producer()->is("ReduceMax") &&
         other->producer()->input(0) == inner)
       return;

@@ -1,5 +1,5 @@
 #pragma once
-// What is added to attention's logits, or put in their place.
+// Attention masks: values that are added to the logits, or that replace them.
 
 #include <graft/rules/attention/heads.hpp>
 #include <graft/rules/attention/right_padding.hpp>
@@ -13,9 +13,9 @@ struct Mask {
   Value value;
   /// The leading axes that it broadcasts over.
   Shape leading;
-  /// What multiplies an addend on its way to Softmax.
+  /// The factor that an addend is scaled by before it reaches Softmax.
   double factor = 1;
-  /// Of a Where: what Softmax sees in place of a hidden logit, and the condition under which it does.
+  /// For a Where: what Softmax sees in place of a masked logit, and which value of the condition masks it.
   double fill = 0;
   bool hides_where_true = false;
 
@@ -24,7 +24,8 @@ struct Mask {
 
 inline constexpr double swallows_any_logit = -1e30;
 
-/// A fill that swallows any logit. A row that is all hidden attends to its highest fills, so they keep their order.
+/// Lowers a fill value until it absorbs any logit that is added to it. A fully masked row attends to its highest fills,
+/// so they keep their order.
 inline double lowered_fill(double fill, const List<Mask>& masks) {
   List<double> higher;
   for (const Mask& mask : masks) {
@@ -33,8 +34,8 @@ inline double lowered_fill(double fill, const List<Mask>& masks) {
   return std::min(fill, swallows_any_logit * static_cast<double>(higher.size() + 1));
 }
 
-/// Beside an addend, fills cannot be lowered: which is higher is known only at run time. So each row in which all is
-/// hidden is made to attend to its highest entries alike.
+/// With an additive mask too, fills cannot be lowered: which is higher is known only at run time. So each fully masked
+/// row is made to attend uniformly to its highest entries.
 inline Value with_hidden_rows_levelled(Value bias, Builder& b) {
   const auto number = [&](double value) { return b.scalar(bias->type(), value); };
   Value top = row_maxima(bias, b);
@@ -44,16 +45,16 @@ inline Value with_hidden_rows_levelled(Value bias, Builder& b) {
   return b.op("Where", {is_hidden, levelled, bias});
 }
 
-/// No float16 number swallows a logit, so a row that is all filled gets a query of zeros, and so equal logits.
+/// No float16 number absorbs a logit, so a fully masked row gets a query of zeros, which makes its logits equal.
 inline Value with_hidden_queries_zeroed(const Sdpa& a, Builder& b) {
-  const Ints by_token{0, 2, 1, 3};  // where the transposes cancel
+  const Ints by_token{0, 2, 1, 3};  // in this layout the transposes cancel
   Value sees_a_key = b.op("Greater", {row_maxima(a.bias, b), b.scalar(a.bias->type(), hiding_bias(a.precision))});
   Value zero = b.scalar(a.query->type(), 0);
   return b.transpose(b.op("Where", {b.transpose(sees_a_key, by_token), b.transpose(a.query, by_token), zero}),
                      by_token);
 }
 
-/// Makes `masks`, which come innermost first, one bias of `type` or wider, and works out what that does.
+/// Combines `masks`, which come innermost first, into one bias of `type` or wider, and analyses its meaning.
 inline void add_masks(const List<Mask>& masks, ElementType type, Sdpa& a, Builder& b) {
   List<Mask> effective;
   bool adds = false;
@@ -75,8 +76,8 @@ inline void add_masks(const List<Mask>& masks, ElementType type, Sdpa& a, Builde
     }
     b.require(mask.fill <= hiding_bias(a.precision), mask.node, "it puts {} in place of a logit, which no bias can do",
               mask.fill);
-    // Adding equals replacing, even in a row that is all hidden, for a number that swallows the logit. float16 has
-    // none, and there the sum must not overflow.
+    // Adding a fill equals replacing the logit by it, even in a fully masked row, if the fill absorbs the logit.
+    // float16 has no such number, and there the sum must not overflow.
     double fill = adds ? mask.fill : lowered_fill(mask.fill, masks);
     if (half) fill = std::isinf(mask.fill) ? mask.fill : std::max(mask.fill, finite_hiding_bias(type));
     leaves_logits = leaves_logits || fill > swallows_any_logit;

@@ -10,7 +10,7 @@ namespace detail::packing {
 template <class Query, class Key, class V>
 struct Grouped : Op<"com.microsoft::GroupQueryAttention", Query, Key, V, Rest<>> {};
 
-/// One of the parts that a model's own packed projection is cut into.
+/// One slice of a model's own packed QKV projection.
 struct Cut : Either<Op<"Slice", Var<"packed">, Rest<>>, Op<"Split", Var<"packed">, Rest<>>,
                     Op<"Split", Var<"packed">, Rest<>, Output<1>>, Op<"Split", Var<"packed">, Rest<>, Output<2>>> {};
 

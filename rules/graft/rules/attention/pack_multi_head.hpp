@@ -7,12 +7,12 @@ namespace graft::rules {
 
 namespace detail::packing {
 
-/// The packed forms are not to be trusted with `unidirectional`.
+/// The packed forms are unreliable with `unidirectional`.
 template <class... Operands>
 struct Attention
     : Op<"com.microsoft::MultiHeadAttention", Operands..., Absent, Absent, Optional<>, Attr<"unidirectional", 0>> {};
 
-/// One context may serve a whole batch.
+/// One context may be broadcast over the whole batch.
 template <Name name>
 struct Context : Maybe<FloatCastStep, Maybe<Op<"Expand", Inner, Any>, Layer<name>>> {};
 

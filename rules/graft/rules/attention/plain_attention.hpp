@@ -23,7 +23,7 @@ inline bool is_plain(Value root, const Sdpa& a, Builder& b) {
 ///   Kᵀ ────── MatMul ── Add(mask) ── Softmax ──┐
 ///   V ──────────────────────────────────────── MatMul
 ///
-/// Each operand is `[batch, heads, length, size]`, and no Reshape, Cast, scale or guard stands between the products.
+/// Each operand is `[batch, heads, length, size]`, with no Reshape, Cast, scale or NaN guard between the MatMuls.
 struct PlainAttention : Rule<"plain-attention", AttentionPattern> {
   static constexpr std::string_view summary = "Writes attention in the plain form that TensorRT fuses";
   static constexpr Stage stage = Stage::Fuse;

@@ -1,11 +1,11 @@
 #pragma once
-// The linear layers that make attention's queries, keys and values, and one layer that makes them all.
+// The Q, K and V projections of attention, and their packing into one layer.
 
 #include <graft/rules/linear/linear.hpp>
 
 namespace graft::rules::detail::packing {
 
-/// A layer on `x`, under its bias and any adapters that stay.
+/// A linear layer on `x`, followed by its bias and any unmerged adapters.
 template <Name name>
 struct Layer
     : Repeat<Each<name, Either<ReshapeStep, Op<"Add", Inner, Any>>>, Each<name, Linear<Var<"x">, Const<>>>, 0, 8> {};
@@ -49,7 +49,7 @@ struct Part {
   }
 };
 
-/// Weights or biases, alternating head by head along the last axis.
+/// Packs the weights or biases, interleaved head by head along the last axis.
 inline Value interleave(const List<Part>& parts, int64_t heads, bool biases, Builder& b) {
   const int64_t rows = biases ? 1 : parts[0].layer.in_features();
   int64_t period = 0;
@@ -72,7 +72,7 @@ inline Value interleave(const List<Part>& parts, int64_t heads, bool biases, Bui
                   sources, slices);
 }
 
-/// One layer that makes the parts side by side along `axis` of `shape`. Each has that shape but for its own share.
+/// One layer that computes all parts, concatenated along `axis` of `shape`. Each has that shape except on that axis.
 inline Value joint_layer(Value x, const List<Part>& parts, int64_t heads, const Shape& shape, size_t axis, Builder& b) {
   Value packed = b.op("MatMul", {x, interleave(parts, heads, false, b)});
   if (Value bias = interleave(parts, heads, true, b)) packed = b.op("Add", {packed, bias});

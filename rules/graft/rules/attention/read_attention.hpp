@@ -8,7 +8,7 @@ namespace graft::rules {
 /// Attention as any exporter spells it out, or as the standard's operator.
 struct AttentionPattern : Either<detail::attention::Spelled, detail::attention::Standard> {};
 
-/// Refuses a match that is not provably attention. The values that it makes are staged in the builder.
+/// Analyses the match, and refuses it unless it is provably attention. New values are staged in the builder.
 inline Sdpa read_attention(const Match<AttentionPattern>& m, Builder& b) {
   using namespace detail::attention;
   Node root = m.root()->producer();

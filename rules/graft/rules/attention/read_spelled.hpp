@@ -5,14 +5,14 @@
 
 namespace graft::rules::detail::attention {
 
-/// A plain matrix is a layer's weight: Linear, Softmax, Linear is no attention. An unknown rank is left to the rule.
+/// A plain matrix is a layer's weight: Linear, Softmax, Linear is not attention. An unknown rank is left to the rule.
 inline bool is_batched(Value value) { return !value->has_shape() || value->rank() >= 3; }
 
 struct Matrices : Where<Any, is_batched, "a batch of matrices, of rank 3 or more"> {};
 
 struct Scores : Op<"MatMul", Var<"q", Matrices>, Var<"k", Matrices>> {};
 
-/// Softmax gives the same without it.
+/// Subtracting the row maximum does not change Softmax.
 struct MinusMaximum
     : Op<"Sub", Var<"unshifted", Inner>, Op<"ReduceMax", Var<"unshifted">, Attr<"axes", -1>, Attr<"keepdims", 1>>> {};
 
@@ -35,7 +35,7 @@ inline bool swaps_last_axes(Value result) {
   return result->rank() >= 2 && permutation_of(result->producer()) == last_axes_swapped(result->rank());
 }
 
-/// With channels first, as in the original Stable Diffusion VAE, the second product is written transposed.
+/// With channels first, as in the original Stable Diffusion VAE, the second MatMul is written transposed.
 struct Flipped : Where<Op<"Transpose", Probabilities>, swaps_last_axes, "the last two axes swapped"> {};
 struct Spelled : Either<Op<"MatMul", Probabilities, V>, Op<"MatMul", V, Var<"flipped", Flipped>>> {};
 
@@ -66,7 +66,7 @@ inline Sdpa read_spelled(const Match<Spelled>& m, Builder& b) {
   a.guarded = logits.guarded;
   a.result = m.root();
   if (flipped) a.result_order = {0, 2, 3, 1};
-  a.precision = common_float(chain.back()->type(), a.result->type());  // logits that were upcast stay so
+  a.precision = common_float(chain.back()->type(), a.result->type());  // upcast logits stay upcast
   add_masks(logits.masks, a.precision, a, b);
   return a;
 }

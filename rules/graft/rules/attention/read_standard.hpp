@@ -1,5 +1,5 @@
 #pragma once
-// The standard's Attention operator as input, in the part on which its editions and runtimes agree.
+// Reads the standard's Attention operator, in the subset on which its versions and the runtimes agree.
 
 #include <graft/rules/attention/right_padding.hpp>
 #include <graft/rules/attention/sdpa.hpp>
@@ -16,7 +16,7 @@ inline Value split_input(Node node, size_t input, Builder& b) {
   return b.transpose(b.reshape(x, {x->dim(0), x->dim(1), heads, divide(x->dim(2), heads)}), {0, 2, 1, 3});
 }
 
-/// The keys (1) or values (2) after their past, with each head repeated for its queries.
+/// The keys (1) or values (2) appended to their past, with each head repeated for its query heads.
 inline Value attended(Node node, size_t part, int64_t heads, Builder& b) {
   Value x = split_input(node, part, b);
   if (Value past = input_named(node, part == 1 ? "past_key" : "past_value"))
@@ -27,7 +27,7 @@ inline Value attended(Node node, size_t part, int64_t heads, Builder& b) {
   return b.reshape(x, {s[0], heads, s[2], s[3]});
 }
 
-/// ONNX Runtime 1.24 gives the mean of the values or NaN for a query that sees no key, and 1.32 gives zeros.
+/// For a fully masked row, ONNX Runtime 1.24 gives the mean of the values or NaN, and 1.32 gives zeros.
 inline void settle_hidden_rows(Sdpa& a, Builder& b) {
   const double lowest = a.precision == ElementType::Float16 ? -65504 : std::numeric_limits<float>::lowest();
   if (!may_see_no_key(a.bias, a.logits(), lowest)) return;

@@ -13,7 +13,7 @@ inline constexpr std::string_view right_padding_promise =
     "one real token, and only in the first step; positions count the real tokens; each past is this model's own last "
     "present. Outputs at padded positions are unspecified, and other inputs give wrong numbers without an error";
 
-/// A Concat that appends new tokens to an input, and gives the result back to the caller.
+/// A Concat that appends new tokens to a past. `pasts_and_new_entries` checks that it extends an input and is returned.
 struct Extended
     : Op<"Concat", Repeat<Either<FloatCastStep, ReshapeStep>, Var<"past">>, Var<"fresh">, Attr<"axis", -2>> {};
 
@@ -25,7 +25,7 @@ inline bool is_returned(Value value) {
   return false;
 }
 
-/// The standard's Attention holds its cache itself.
+/// The model's KV caches: those that a Concat extends, and those that the standard's Attention extends itself.
 inline List<CacheStep> pasts_and_new_entries(const Model& model) {
   List<CacheStep> caches;
   const auto add = [&](Value past, Value fresh) {

@@ -1,6 +1,6 @@
 #pragma once
-// Scaled dot-product attention: the one description that `read_attention` fills in, and that each operator is written
-// from.
+// Scaled dot-product attention: the one description that `read_attention` fills in, and that is lowered to each
+// operator.
 
 #include <graft/analysis/mask.hpp>
 #include <graft/core.hpp>
@@ -24,18 +24,18 @@ struct Sdpa {
   double softcap = 0;
   /// Of rank 4, broadcasting to `[batch, heads, queries, keys]`; or null.
   Value bias = nullptr;
-  /// What the bias does for all inputs.
+  /// What the bias provably does, for all inputs.
   MaskMeaning mask;
-  /// A query whose every key the bias hides yields zeros, not NaN.
+  /// Whether there is a NaN guard: a fully masked row yields zeros, not NaN.
   bool guarded = false;
-  /// The guard lets through a NaN that the bias itself brings.
+  /// Whether the guard lets through a NaN that comes from the bias itself.
   bool keeps_nan = false;
-  /// What the logits must be computed in.
+  /// The type that the logits must be computed in.
   ElementType precision = ElementType::Float32;
-  /// What it computes: `[batch, queries, heads, value size]`, transposed by `result_order` and then reshaped.
+  /// The original result: `[batch, queries, heads, value size]`, transposed by `result_order` and then reshaped.
   Value result = nullptr;
   Ints result_order{0, 2, 1, 3};
-  /// What a refusal of the scale or the mask names, if anything.
+  /// The nodes to blame, if any, when the scale or the mask is refused.
   Culprit scaled_by;
   Node masked_by = nullptr;
 
@@ -58,8 +58,8 @@ inline Value full_bias(const Sdpa& a, Builder& b) {
                 : nullptr;
 }
 
-/// Drops a bias that is all zeros, or that a causal flag can say. Returns that flag. Runtimes differ in where its
-/// diagonal lies, unless there is a new key for each query.
+/// Drops a bias that is all zeros, or that a causal flag can express. Returns that flag. Runtimes align its diagonal
+/// differently, unless there is a new key for each query.
 inline bool take_causal_flag(Sdpa& a, bool has_key_for_each_query) {
   const bool flag = a.mask.causal && a.queries != 1;
   if (a.mask.rest == MaskMeaning::Rest::Nothing && a.mask.window == 0 && (!flag || has_key_for_each_query))
@@ -78,7 +78,7 @@ inline Value row_maxima(Value bias, Builder& b) { return b.op("ReduceMax", {bias
 inline Value as_result(Value fused, const Sdpa& a, Builder& b) {
   const Shape split{a.batch, a.queries, a.heads, a.value->dim(3)};
   Value result = b.cast(fused, a.result->type());
-  if (a.bias && a.guarded) {  // providers differ in what they give for such a row, so the bias is asked
+  if (a.bias && a.guarded) {  // providers disagree on a fully masked row, so the bias detects it
     Value largest = b.transpose(row_maxima(b.cast(a.bias, a.precision), b), {0, 2, 1, 3});
     Value sees_a_key = a.keeps_nan ? b.op("Not", {b.op("Equal", {largest, b.scalar(a.precision, -HUGE_VAL)})})
                                    : b.op("Less", {b.op("Abs", {largest}), b.scalar(a.precision, HUGE_VAL)});
