@@ -1,5 +1,5 @@
 #pragma once
-// Images with their channels last, as CUDA's diffusion operators take them.
+// Channels-last (NHWC) layout, which CUDA's diffusion operators take.
 
 #include <graft/core.hpp>
 
@@ -35,7 +35,7 @@ inline Value emit_convolution(Node conv, Builder& b) {
   return b.op("com.microsoft::NhwcConv", inputs, conv->attributes);
 }
 
-/// Whether a few nodes up there is an operator that needs its channels last.
+/// Whether an operator that needs channels last lies a few nodes upstream.
 inline bool follows_a_layer(Value image, int reach = 6) {
   Node node = image ? image->producer() : nullptr;
   if (!node || reach == 0) return false;
@@ -43,14 +43,14 @@ inline bool follows_a_layer(Value image, int reach = 6) {
   return follows_a_layer(node->input(0), reach - 1) || follows_a_layer(node->input(1), reach - 1);
 }
 
-/// An operand that broadcasts against an image. Transposing it is free, unless it has both pixels and channels.
+/// Converts a broadcast operand to channels last. That is free, unless it has both pixels and channels.
 inline Value operand(Value value, bool may_transpose, Builder& b) {
   if (value->rank() > 4) Builder::decline();
   const Shape s = padded_to(value->shape(), 4);
   if (match<MadeFirst>(value)) return channels_last(value, b);
   if (value->rank() == 0) return value;
   if (s[1] == 1 || (s[2] == 1 && s[3] == 1)) return b.reshape(value, {s[0], s[2], s[3], s[1]});
-  // Merged with another view, the new Transpose could look like one that is to be moved again.
+  // Once merged with another view, the new Transpose could look like one that has to be moved again.
   if (!value->constant() && (!may_transpose || (value->producer() && is_view(value->producer())))) Builder::decline();
   return channels_last(b.reshape(value, s), b);
 }
@@ -73,7 +73,7 @@ inline Value emit_between(Node node, Builder& b) {
     attributes = {{"axis", Ints{0, 3, 1, 2}[normal_axis(required_attribute(node, "axis").as_int(), 4)]}};
   for (size_t index = 1; has_axis_lists && index < (node->is("Pad") ? 2 : inputs.size()); ++index) {
     if (!inputs[index] || inputs[index]->shape() == Shape{0}) continue;
-    const Ints order = index == 1 ? Ints{0, 2, 3, 1, 4, 6, 7, 5} : Ints{0, 2, 3, 1};  // pads and roi have both ends
+    const Ints order = index == 1 ? Ints{0, 2, 3, 1, 4, 6, 7, 5} : Ints{0, 2, 3, 1};  // begins, then ends
     if (inputs[index]->shape() != Shape{std::ssize(order)}) Builder::decline();
     inputs[index] = b.op("Gather", {inputs[index], b.constant(Tensor::of(order))});
   }
@@ -84,7 +84,7 @@ inline Value emit_between(Node node, Builder& b) {
 
 ///   Transpose ── Conv   =>   NhwcConv ── Transpose          Transpose ── Add   =>   Add ── Transpose
 ///
-/// It starts at the Transposes that GroupNorm needs, and moves them on until they meet and cancel.
+/// It starts at the Transposes that GroupNorm needs, and pushes them through the graph until they meet and cancel.
 struct NhwcConv : Rule<"nhwc-conv", detail::images::Pattern> {
   static constexpr std::string_view summary = "Keeps channels last through convolutions and what lies between them";
   static constexpr Stage stage = Stage::Layout;
