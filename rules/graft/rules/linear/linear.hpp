@@ -12,7 +12,7 @@ struct Linear
 
 /// `alpha · input × matrix + beta · bias`, read from a node that Linear matched.
 struct LinearLayer {
-  /// The constant in the file, and its contents as the node reads them.
+  /// The constant in the file, and its contents after the Casts and Transposes that lead to the node.
   Value weight = nullptr;
   Tensor stored;
   bool is_transposed = false;
@@ -21,7 +21,7 @@ struct LinearLayer {
   double beta = 1;
   Value bias = nullptr;
 
-  /// Refuses unless the weight is a float constant, under any Casts and Transposes that folding had to leave.
+  /// Refuses unless the weight is a float constant, behind any Casts and Transposes that constant folding had to leave.
   LinearLayer(Node node, const Builder& b) : bias(node->input(2)) {
     struct Step : Each<"steps", Either<FloatCastStep, Op<"Transpose", Inner>>> {};
     const auto found = match<Repeat<Step, Var<"weight">>>(node->input(1));
@@ -49,7 +49,7 @@ struct LinearLayer {
   int64_t out_features() const { return stored.shape()[is_transposed ? 0 : 1]; }
 };
 
-/// In a chain of steps, the index at which `step` reads the next one.
+/// The input index at which `step` reads `inner`.
 inline size_t index_of(Value inner, Node step) {
   size_t index = 0;
   while (step->inputs().at(index) != inner) ++index;

@@ -12,7 +12,7 @@ struct ConvBase : Repeat<Each<"base", Op<"Add", Inner, Any>>,
                          Each<"base", Op<"Conv", Var<"x">, Const<"weight">, Optional<>>>, 0, 8> {};
 struct ConvSum : Op<"Add", Scaled<"scale", ConvUp>, ConvBase> {};
 
-/// `scale · up × down`, with the factors as PyTorch has them.
+/// `scale · up × down`, with the factors in PyTorch's layout.
 struct Change {
   Tensor down;
   Tensor up;

@@ -9,7 +9,7 @@ namespace detail::lora {
 /// Casts and reshapes keep the rows of an activation in their order.
 struct SameRows : Either<FloatCastStep, ReshapeStep> {};
 
-/// A factor that is no constant is matched too, so that the refusal can name it.
+/// A non-constant factor is matched too, so that the refusal can name it.
 template <Name name, class Pattern>
 struct Factors : Repeat<Either<ScaleStep<name>, SameRows, Op<"Mul", Inner, Each<"gates">>>, Pattern> {};
 
@@ -17,7 +17,7 @@ struct Down : Var<"down", Linear<Factors<"inner", Var<"x">>>> {};
 struct Up : Maybe<Op<"Add", Inner, Const<"bias">>, Var<"up", Linear<Factors<"inner", Down>>>> {};
 struct Branch : Var<"branch", Factors<"outer", Up>> {};
 
-/// The base layer under its bias and any other adapters.
+/// The base layer, followed by its bias and any other adapters.
 struct Base
     : Repeat<Each<"base", Either<SameRows, Op<"Add", Inner, Any>>>, Each<"base", Linear<Repeat<SameRows, Var<"x">>>>> {
 };
@@ -29,7 +29,7 @@ struct Accumulation : Var<"branch", Var<"up", Op<"Gemm", Factors<"inner", Down>,
 
 struct Pattern : Either<Sum, Accumulation> {};
 
-/// Refuses where the branch does not meet the base element for element, or a Cast rounds more than the layers do.
+/// Refuses if the branch does not line up with the base element for element, or a Cast rounds more than the layers do.
 inline void require_aligned(const Match<Pattern>& m, bool transposed_input, const Builder& b) {
   const Values base = m.values<"base">();
   bool regrouped = false;
@@ -52,7 +52,7 @@ struct Layers {
   LinearLayer base;
   LinearLayer down;
   LinearLayer up;
-  /// Of the factors' product, in the base's weight.
+  /// The factor by which `down · up` is added to the base weight.
   double scale;
 };
 
@@ -75,7 +75,7 @@ inline Layers read_branch(const Match<Pattern>& m, const Builder& b) {
   return {base, down, up, scale};
 }
 
-/// Makes the base layer and the steps after it again, with another weight.
+/// Rebuilds the base layer and the steps after it, with another weight.
 inline Value with_weight(Values steps, Value weight, Builder& b) {
   Value inner = steps.pop_back();
   Value result = b.copy(inner->producer(), 1, weight);
@@ -84,7 +84,7 @@ inline Value with_weight(Values steps, Value weight, Builder& b) {
   return result;
 }
 
-/// Adds what the sum held beside the merged product: the branch's own bias, and other branches.
+/// Adds the terms of the sum other than the merged product: the branch's own bias, and other branches.
 inline Value with_other_terms(Value sum, const LinearLayer& up, const Match<Pattern>& m, Builder& b) {
   for (const auto& [bias, factor] : {std::pair{up.bias, up.beta}, std::pair{m.maybe<"bias">(), 1.0}}) {
     if (!bias || m.value<"up">() == m.root()) continue;
