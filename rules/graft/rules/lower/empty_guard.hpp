@@ -1,5 +1,5 @@
 #pragma once
-// Attention on an empty batch or sequence. MatMul and Softmax take one, and the fused operators mostly do not.
+// Attention on an empty batch or sequence. MatMul and Softmax accept one, and the fused operators mostly do not.
 
 #include <graft/rules/attention/sdpa.hpp>
 
@@ -7,14 +7,14 @@ namespace graft::rules::detail::attention {
 
 inline constexpr std::string_view non_empty = "non-empty";
 
-/// Gives an operator sizes that it takes, and cuts its result back. Most exports need nothing, since a Reshape with -1
-/// fails on an empty tensor before attention could.
+/// Pads empty operands to sizes that the operator accepts, and slices its result back. Most exports need no guard,
+/// since a Reshape with -1 fails on an empty tensor before attention could.
 class EmptyGuard {
  public:
   enum class Kernel : uint8_t {
-    /// MultiHeadAttention with a bias or a past, which needs a batch, and leaves its result unwritten for no keys.
+    /// MultiHeadAttention with a bias or a past: it needs a non-empty batch, and writes no result for zero keys.
     Plain,
-    /// Without them: it crashes on no queries too.
+    /// MultiHeadAttention without them: it also crashes on zero queries.
     Tiled,
     /// The standard's Attention, for which ONNX Runtime refuses every size of 0.
     Standard,
@@ -40,7 +40,7 @@ class EmptyGuard {
   bool is_needed() const { return no_batch_ || no_queries_ || no_keys_; }
   bool slices_result() const { return no_queries_; }
 
-  /// Query, key, value and bias, with their lengths on the last axis but one. The bias may be null.
+  /// Pads query, key, value and bias, whose lengths are on the second-to-last axis. The bias may be null.
   Values widened(Values operands, Builder& b) const {
     const bool pads_keys = kernel_ == Kernel::Standard && (no_batch_ || no_keys_);
     for (size_t index = 0; index < operands.size(); ++index) {
@@ -68,7 +68,7 @@ class EmptyGuard {
   }
 
  private:
-  /// An empty batch becomes one sequence without tokens. That is a view, so a cache is not copied.
+  /// An empty batch becomes one sequence without tokens. That is a view, so a KV cache is not copied.
   Value with_batch(Value x, bool is_bias, Builder& b) const {
     const Dim any = smaller(batch_, 1);
     Shape shape = x->shape();

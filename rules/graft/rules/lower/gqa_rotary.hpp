@@ -1,5 +1,5 @@
 #pragma once
-// Moving two RotaryEmbedding nodes into GroupQueryAttention, which looks its tables up by a token's place in the cache.
+// Folds two RotaryEmbedding nodes into GroupQueryAttention, which indexes its tables by a token's KV cache slot.
 
 #include <graft/rewrite/tabulate.hpp>
 #include <graft/rules/attention/right_padding.hpp>
@@ -9,8 +9,9 @@ namespace graft::rules::detail::attention {
 
 struct Rotated : Op<"com.microsoft::RotaryEmbedding", Var<"x">, Each<"tables">, Each<"tables">, Each<"tables">> {};
 
-/// What `table` holds for a token, for all positions up to `total`; null unless it depends on the position alone.
-/// With `trusted` and right padding, an input with an integer for each new token is taken to hold its position.
+/// A table of what each token reads from `table`, for all positions up to `total`; null unless that depends on the
+/// position alone. With `trusted` and right padding, an input with an integer for each new token is assumed to be its
+/// position.
 inline Value by_position(Value table, Value rows, const Sdpa& a, const Dim& total, bool trusted, Builder& b) {
   const Dim position = Dim::unknown();
   const Dim lane = Dim::unknown();
@@ -22,7 +23,7 @@ inline Value by_position(Value table, Value rows, const Sdpa& a, const Dim& tota
     if (!trusted || !b.may_assume(right_padding) || !input->is_input() || !is_integer(input->type()) ||
         input->rank() != 2)
       return std::optional<Element>();
-    if (!input->dim(1).is_constant()) elements.assume(input->dim(1) - a.queries);  // it is not broadcast over them
+    if (!input->dim(1).is_constant()) elements.assume(input->dim(1) - a.queries);  // not broadcast over tokens
     const bool is_position =
         (place.index[0] == row || place.index[0] == 0) && elements.proves_equal(place.index[1], token);
     return is_position && b.assume(right_padding) ? std::optional(Element::of(position)) : std::nullopt;
@@ -39,7 +40,7 @@ inline Value by_position(Value table, Value rows, const Sdpa& a, const Dim& tota
   return tabulate(formulas[0], table->type(), {position, total}, {lane, table->dim(1)}, b);
 }
 
-/// Where that is exact, takes the rotation off query and key, and gives the operator its tables and attributes.
+/// If it is exact to do so, removes the rotation from query and key, and gives the operator its tables and attributes.
 inline void rotate_inside(NamedInputs& inputs, Attributes& attributes, const Sdpa& a, const Dim& total, bool trusted,
                           Builder& b) {
   const auto q = match<Rotated>(inputs["query"]);

@@ -1,12 +1,12 @@
 #pragma once
-// Grouped keys for an operator that has one head count: the query heads that share a key head become one longer
-// sequence of queries. So the keys, and above all the cache, are never repeated.
+// Grouped-query attention on an operator with a single head count: the query heads that share a key head are folded
+// into one longer query sequence. So the keys, and above all the KV cache, are never repeated.
 
 #include <graft/rules/attention/sdpa.hpp>
 
 namespace graft::rules::detail::attention {
 
-/// The rows of the folded attention run member by member, and within a member token by token.
+/// The folded rows are ordered by member of the group, then by token.
 class GroupFolding {
  public:
   GroupFolding(const Sdpa& a, int64_t key_heads) : a_(&a), groups_(key_heads), members_(a.heads / key_heads) {}
@@ -38,7 +38,7 @@ class GroupFolding {
 
   Shape result_shape() const { return {a_->batch, rows(), a_->value->dim(3) * groups_}; }
 
-  /// From that shape to `[batch, queries, heads · value size]`.
+  /// From `result_shape()` to `[batch, queries, heads · value size]`.
   Value unfolded(Value result, Builder& b) const {
     if (members_ == 1) return result;
     const Dim& size = a_->value->dim(3);

@@ -1,5 +1,5 @@
 #pragma once
-// The wiring of GroupQueryAttention: lengths, what is left of the mask, and what the target cannot take.
+// Lowers to GroupQueryAttention: its sequence lengths, the remaining mask, and the target's limits.
 
 #include <graft/rules/attention/keys.hpp>
 #include <graft/rules/lower/empty_guard.hpp>
@@ -9,10 +9,10 @@ namespace graft::rules::detail::attention {
 
 inline bool is_input(Value value) { return value->is_input(); }
 
-/// What the caller hands in, perhaps in another float type.
+/// A graph input, perhaps cast to another float type.
 struct Given : Maybe<FloatCastStep, Where<Any, is_input>> {};
 
-/// With lengths, a short row's new entries land in other slots, so only the caller may see the cache.
+/// With per-row lengths, a short row's new entries land in different slots, so only the caller may read the KV cache.
 inline bool can_take_lengths(const Sdpa& a, const Keys& keys, const Builder& b) {
   Node root = a.result->producer();
   for (Value present : {keys.key.present, keys.value.present, root->output(1), root->output(2)}) {
@@ -21,7 +21,7 @@ inline bool can_take_lengths(const Sdpa& a, const Keys& keys, const Builder& b) 
   return a.mask.padding && (!keys.is_cached() || (match<Given>(keys.key.past) && match<Given>(keys.value.past)));
 }
 
-/// Refuses with all that stands in the way, and what would lift it.
+/// Refuses with every obstacle, and what would remove it.
 inline void require_gqa(const Sdpa& a, bool has_bias, const Builder& b) {
   const Target& target = b.target();
   std::string missing;
@@ -35,7 +35,7 @@ inline void require_gqa(const Sdpa& a, bool has_bias, const Builder& b) {
   b.require_target("GroupQueryAttention", a.precision, a.head_size());
 }
 
-/// Whether it must be told the number of new tokens, since it may get several for several rows after a past.
+/// Whether it needs `query_seqlens`, because it may get a chunked prefill of several rows.
 inline bool needs_chunk_lengths(const Sdpa& a, const Keys& keys, Builder& b) {
   const Dim past = a.keys() - a.queries;
   if (!keys.is_cached() || a.batch == 1 || a.queries == 1 || past == 0) return false;
@@ -65,10 +65,10 @@ inline Value emit_gqa(Sdpa a, const Keys& keys, Builder& b) {
   b.require((!b.may_be_zero(a.batch) && !b.may_be_zero(a.queries)) || b.assume(right_padding) || b.assume(non_empty),
             "GroupQueryAttention refuses an empty batch or sequence; --assume non-empty gives those up");
 
-  // The past's own length means nothing once it is a buffer with room to spare.
+  // The past's own length is meaningless once it is a buffer with spare capacity.
   const Dim total = takes_lengths && keys.is_cached() ? b.simplest(a.mask.padding->dim(1)) : a.keys();
   Value longest = b.cast(b.sizes({total}), int32);
-  // Otherwise every row passes for full, which no real token of a first prompt can tell.
+  // Otherwise every row is treated as full, which changes no real token of a first prompt.
   const bool uneven = takes_lengths && b.uses("GroupQueryAttention/uneven-rows", a.precision);
   Value last = b.expand(b.op("Sub", {uneven ? count_real_tokens(a, 0, b) : longest, b.scalar(int32, 1)}), {a.batch});
 
@@ -89,8 +89,8 @@ inline Value emit_gqa(Sdpa a, const Keys& keys, Builder& b) {
   Attributes attributes{{"num_heads", a.heads}, {"kv_num_heads", keys.heads}};
   if (a.mask.window > 0) attributes.push_back({"local_window_size", a.mask.window});
   rotate_inside(inputs, attributes, a, total, !a.bias, b);
-  // ONNX Runtime's CUDA optimizer would move the rotation inside whatever its positions. Any node on the values stops
-  // it.
+  // ONNX Runtime's CUDA optimizer would fold the rotation into the operator regardless of its positions. Any node on
+  // the value input prevents that.
   if (match<Rotated>(inputs["query"]) && !b.target().runs("GroupQueryAttention/outer-rotary"))
     inputs["value"] = b.op("Max", {fresh_entries[1], fresh_entries[1]});
 

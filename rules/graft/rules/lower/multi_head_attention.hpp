@@ -14,7 +14,7 @@ inline Value as_multi_head_attention(Sdpa& a, Builder& b) {
   // Without a past, repeating the keys costs no more than folding.
   Keys keys(a, a.keys() != a.queries && b.target().runs("MultiHeadAttention/folded"), b);
   const bool folds = keys.heads != a.heads;
-  const bool same_sizes = a.value->dim(3) == a.head_size();  // else it takes neither a past nor keys head by head
+  const bool same_sizes = a.value->dim(3) == a.head_size();  // needed for a past, and for 4-D keys
   const bool takes_past = same_sizes && (!folds || b.target().runs("MultiHeadAttention/folded-past"));
   if (takes_past && !EmptyGuard(a, Kernel::Plain, b).is_needed()) keys.split_off_past(a, b);
   Attributes attributes{{"num_heads", keys.heads}};

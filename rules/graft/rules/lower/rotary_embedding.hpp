@@ -20,7 +20,7 @@ inline Value write(const char* op, const Rotation& r, const Shape& tokens, const
   return b.reshape(b.transpose(b.op(op, tables, attributes), layout), split);
 }
 
-/// With an entry for each token of `rows` sequences, in this shape.
+/// The table with an entry for each token of `rows` sequences, reshaped to these leading axes.
 inline Value table_of(Value table, const Rotation& r, const Dim& rows, const Shape& leading, Builder& b) {
   return b.reshape(b.expand(table, {rows, r.x->dim(1), 1, table->dim(3)}), joined(leading, {table->dim(3)}));
 }
@@ -41,9 +41,9 @@ inline Value as_onnx_runtime_rotary(const Rotation& r, Builder& b) {
   b.require_target("RotaryEmbedding", r.x->type());
   const Dim& length = r.x->dim(1);
   const Dim rows = r.cos->dim(0) == 1 && r.sin->dim(0) == 1 ? 1 : r.x->dim(0);
-  // It wants a row of the tables for each token of one sequence, even in an empty batch.
+  // The operator needs a table row for each token of one sequence, even in an empty batch.
   const bool is_one_sequence = rows != 1 && b.may_be_zero(rows);
-  // Each token gets a row of its own, so any position gives the same answer, even one that no stored table has.
+  // Each token gets its own table row, so the result is exact for any position, even one beyond a stored table.
   Value positions = rows == 1 || is_one_sequence ? b.sizes({0}) : b.range(0, rows * length, {rows, length});
   Value cos = table_of(r.cos, r, rows, {rows * length}, b);
   Value sin = table_of(r.sin, r, rows, {rows * length}, b);

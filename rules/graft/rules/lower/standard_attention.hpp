@@ -7,7 +7,7 @@
 namespace graft::rules::detail::attention {
 
 /// The standard's operator gives zeros for a row of -inf, where Softmax gives NaN. ONNX Runtime 1.32 also does for a
-/// row of the lowest float, where Softmax gives the mean. The bias is changed so that neither occurs.
+/// row of the lowest float, where Softmax gives the mean. This adjusts the bias so that neither case occurs.
 inline Value with_hidden_rows_kept(const Sdpa& a, Builder& b) {
   constexpr float lowest = std::numeric_limits<float>::lowest();
   if (a.precision != ElementType::Float32 || !may_see_no_key(a.bias, a.logits(), lowest)) return a.bias;
@@ -22,8 +22,8 @@ inline bool is_computed(Value value) { return !value->constant(); }
 
 struct ComputedView : Either<Op<"Reshape", Any, Where<Any, is_computed>>, Op<"Expand", Any, Any>> {};
 
-/// Where it cannot see the width of merged values, the standard's shape inference gives the result a width of 0, and
-/// the model does not load. A computed Slice after the operator hides that.
+/// If ONNX's shape inference cannot see the width of the merged values, it gives the result a width of 0, and the model
+/// does not load. A Slice with computed bounds after the operator hides that.
 inline bool misleads_inference(const Sdpa& a, const Keys& keys, const EmptyGuard& guard, Builder& b) {
   if (keys.is_cached()) return false;
   if (guard.is_needed()) return !guard.slices_result();
@@ -32,10 +32,10 @@ inline bool misleads_inference(const Sdpa& a, const Keys& keys, const EmptyGuard
 }
 
 inline Value as_standard_attention(Sdpa& a, Builder& b) {
-  if (a.bias) require_no_soft_cap(a, b);  // editions of the standard differ in which comes first
+  if (a.bias) require_no_soft_cap(a, b);  // versions of the standard differ in which comes first
   b.require_target("Attention-23", a.precision, a.head_size());
   const EmptyGuard guard(a, EmptyGuard::Kernel::Standard, b);
-  // ONNX Runtime 1.24 takes no bias for each head beside grouped keys.
+  // ONNX Runtime 1.24 does not accept a per-head bias with grouped keys.
   Keys keys(a, !a.bias || a.bias->dim(1) == 1, b);
   if (!guard.is_needed()) keys.split_off_past(a, b);
   // In float16 and without a past, it reads grouped keys wrongly.
@@ -45,7 +45,7 @@ inline Value as_standard_attention(Sdpa& a, Builder& b) {
   Sdpa adjusted = a;
   adjusted.bias = with_hidden_rows_kept(a, b);
 
-  // All three operands have one rank, and a cache is not to be transposed.
+  // All three operands must have the same rank, and a KV cache should not be transposed.
   const bool by_head = (keys.are_held_by_head() && a.keys() != a.queries) || misleads_inference(a, keys, guard, b);
   const Shape split{a.batch, a.heads, a.queries, a.head_size()};
   Values in{by_head ? b.cast(b.expand(a.query, split), a.precision) : merge_heads(a.query, a.heads, a.queries, a, b)};
