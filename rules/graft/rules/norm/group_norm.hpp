@@ -17,7 +17,7 @@ struct Normalized : Either<Maybe<Op<"Add", Inner, Const<"beta">>, Maybe<Op<"Mul"
 struct Activated : Either<Op<"Mul", Var<"plain", Normalized>, Op<"Sigmoid", Var<"plain">>>,
                           Op<"com.microsoft::QuickGelu", Var<"plain", Normalized>, Attr<"alpha", 1.0>>, Normalized> {};
 
-/// One number for each channel, from one for each channel, each group or all.
+/// One number for each channel, from numbers that are per channel, per group or a single one.
 inline List<double> per_channel(Value numbers, int64_t channels, double otherwise) {
   const List<double> given = numbers ? numbers->constant()->values<double>() : List{otherwise};
   if (given.empty() || channels % std::ssize(given) != 0)
@@ -28,7 +28,7 @@ inline List<double> per_channel(Value numbers, int64_t channels, double otherwis
   return all;
 }
 
-/// The operator's gamma and beta, which are float32 whatever the image is.
+/// The operator's gamma and beta, which are float32 whatever the image's type.
 inline Values affine_parameters(const Captures& found, int64_t channels, Builder& b) {
   constexpr int64_t most_channels = 1 << 20;
   b.require(channels <= most_channels, "it has more than {} channels", most_channels);
@@ -84,7 +84,7 @@ struct GroupNorm : Rule<"group-norm", detail::images::Activated> {
     const ElementType type = norm->output()->type();
     b.require(can_represent(type, m.value<"x">()->type()) && can_represent(type, m.root()->type()), norm,
               "it rounds to {}", name_of(type));
-    // The innermost match speaks for those around it.
+    // Only the innermost match reports the refusal; those around it decline.
     if (!b.target().runs(needs, type, channels / groups) &&
         (m.maybe<"plain">() || m.maybe<"gamma">() || m.maybe<"beta">()))
       Builder::decline();

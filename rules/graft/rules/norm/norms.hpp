@@ -33,7 +33,8 @@ template <class Input>
 struct Gained : Either<Maybe<Op<"Mul", Maybe<Each<"casts", FloatCastStep>, Inner>, Var<"gamma">>, Normalized<Input>>,
                        Op<"Mul", Input, Gain<Input>>> {};
 
-/// One number for each lane, and nothing else. Anything else stays outside the operator.
+/// Whether gamma and beta have exactly one number per entry of the last axis. Any other factor or bias stays outside
+/// the operator.
 inline bool are_per_lane(const Captures& found) {
   Value x = found.value("x");
   for (Value part : {found.value("gamma"), found.value("beta")}) {
@@ -54,7 +55,7 @@ struct Layer : Where<Either<Maybe<Op<"Add", Inner, Var<"beta">>, Gained<Centered
 struct SpelledRms : Where<Gained<Source>, are_per_lane, "the shape of its input"> {};
 struct Rms : Either<SpelledRms, Op<"RMSNormalization", Var<"x">, Var<"gamma">, Attr<"axis", -1>>> {};
 
-/// The operator has float32 statistics whatever its type, so Casts that only guard them can go.
+/// The operator computes its statistics in float32 whatever its type, so Casts that only protect them can be dropped.
 template <class Description>
 Value fuse(const Captures& found, double epsilon, const Lowering<Description>& lowering, Builder& b) {
   Value x = found.value("x");
@@ -68,7 +69,7 @@ Value fuse(const Captures& found, double epsilon, const Lowering<Description>& l
   b.require(epsilon >= 0, "epsilon is {}", epsilon);
   const Shape lanes{x->dim(-1)};
   b.require(!b.may_be_zero(lanes[0]), "its last axis may be empty, which {} refuses", lowering.op);
-  // A norm of each head goes before the Transpose that splits them, which can then cancel against attention's.
+  // A per-head norm moves before the Transpose that splits the heads, which can then cancel against attention's.
   const bool per_head = x->rank() == 4 && match<Op<"Transpose", Any, Attr<"perm", 0, 2, 1, 3>>>(x);
   const Ints order = per_head ? Ints{0, 2, 1, 3} : all_axes(x->rank());
   Description norm;

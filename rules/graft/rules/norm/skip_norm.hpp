@@ -10,13 +10,13 @@ struct Residual : Var<"sum", Op<"Add", Var<"x">, Var<"skip">>> {};
 struct Skip : Either<Op<"LayerNormalization", Residual, Var<"gamma">, Optional<Var<"beta">>>,
                      Op<"SimplifiedLayerNormalization", Residual, Var<"gamma">>> {};
 
-/// Whether the two differ only in open sizes.
+/// Whether the two differ only in dynamic sizes.
 inline bool may_be_equal(const Shape& a, const Shape& b) {
   const auto may_match = [](const Dim& x, const Dim& y) { return x == y || (!x.is_constant() && !y.is_constant()); };
   return std::equal(a.begin(), a.end(), b.begin(), b.end(), may_match);
 }
 
-/// Takes a layer's bias off input 0 or 1, and makes it the last input.
+/// Removes a layer's bias from input 0 or 1, and appends it as the last input.
 inline void absorb_bias(Values& inputs) {
   for (size_t index = 0; index < 2; ++index) {
     const auto biased = match<Op<"Add", Var<"layer">, Const<"bias">>>(inputs[index]);
@@ -47,8 +47,7 @@ struct SkipNorm : Rule<"skip-norm", detail::norms::Skip> {
         detail::norms::may_be_equal(inputs[0]->shape(), inputs[1]->shape()) && (sum->rank() == 2 || sum->rank() == 3) &&
         normal_axis(int_attribute(norm, "axis", -1), sum->rank()) + 1 == sum->rank() && inputs[2]->shape() == lanes &&
         inputs[2]->type() == sum->type() && (!inputs[3] || inputs[3]->shape() == lanes) && norm->outputs().size() == 1;
-    if (!fits)
-      Builder::decline();  // the normalisation is fused already, and providers differ on a skip that broadcasts
+    if (!fits) Builder::decline();  // the norm is already fused, and providers disagree on a skip that broadcasts
     b.require(inputs[0]->shape() == inputs[1]->shape(), sum->producer(), "one addend may broadcast over the other");
     b.require_target("Skip" + norm->op, sum->type());
     if (!norm->is("LayerNormalization")) inputs.pop_back();  // it has no beta
