@@ -6,7 +6,7 @@ namespace graft::rules {
 
 namespace detail::positions {
 
-/// The axes count from the front, so they are the same with the table's width behind them.
+/// Whether the axes are non-negative, so they stay the same once the table's width is appended.
 inline bool slices_leading_axes(Value positions) {
   const auto axes = attribute(positions->producer(), "axes");
   return !axes || (axes->kind != Attribute::Kind::Opaque &&

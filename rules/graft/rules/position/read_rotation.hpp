@@ -29,11 +29,11 @@ inline bool mixes_lanes_in_place(const Captures& found) {
   return mixes && found.values("products")[0]->rank() >= 3 && (may_fit || product(before) == product(after));
 }
 
-/// Only the outline: two products of one value's lanes. The rule works out where each lane goes.
+/// Only the rough structure: two products of one value's lanes. The rule works out where each lane goes.
 struct Spelled : Where<Repeat<Either<ReshapeStep, Op<"Concat", Inner, Rest<>>>, Sum, 0, 4>, mixes_lanes_in_place,
                        "the lanes of one value, swapped in place"> {};
 
-// Until `by_token`, `x` may have any leading axes. The tables have those, or ones, and then `pairs`.
+// Before `by_token`, a Rotation's `x` may have any leading axes. Its tables have those, or ones, and then `pairs`.
 
 /// Sums and products are multiplied out, so that equal formulas compare equal however they are grouped.
 inline Dim polynomial(const Element& element) {
@@ -45,8 +45,8 @@ inline Dim polynomial(const Element& element) {
   return op == "Mul" ? a * b : a + b * (op == "Add" ? 1 : -1);
 }
 
-/// `result` has the elements of the rotation in their order, in any shape. So has `source` those of `r.x`, unless it is
-/// broadcast to that.
+/// Proves that `result` has the rotation's elements in row-major order, in any shape. `source` has those of `r.x` in
+/// the same way, unless it is broadcast to that.
 inline bool computes(Value result, Value source, const Rotation& r, Builder& b) {
   const Shape leading = sub_shape(r.x->shape(), 0, r.x->rank() - 1);
   const Dim pairs = r.cos->dim(-1);
@@ -77,7 +77,7 @@ inline bool computes(Value result, Value source, const Rotation& r, Builder& b) 
   });
 }
 
-/// A table may have an entry for each lane or for each pair, and the lanes may lie on two axes, as pairs.
+/// A table may have an entry for each lane or for each pair, and the lanes may be split over two axes, as pairs.
 inline Rotation read_spelled(const Match<Spelled>& m, Builder& b) {
   Value source = m.value<"x">();
   const Values products = m.values<"products">();
@@ -97,13 +97,13 @@ inline Rotation read_spelled(const Match<Spelled>& m, Builder& b) {
   };
   Value cos = flattened(m.value<"cos">(), products[0]->rank());
   Value sin = flattened(m.value<"sin">(), products[1]->rank());
-  // The proof takes the tables to broadcast to `leading`, and anything would follow if they did not.
+  // The proof assumes that the tables broadcast to `leading`, and would be vacuous if they did not.
   for (size_t axis = 0; axis < leading.size(); ++axis) {
     const Dim whole = broadcast(broadcast(cos->shape()[axis], sin->shape()[axis]), leading[axis]);
     b.require(b.simplest(whole) == leading[axis], "its two products differ in shape");
   }
   const int64_t width = cos->dim(-1) == sin->dim(-1) ? cos->dim(-1).constant().value_or(0) : 0;
-  for (Value signed_sin : {sin, b.op("Neg", {sin})}) {  // some models turn the other way
+  for (Value signed_sin : {sin, b.op("Neg", {sin})}) {  // some models rotate the other way
     for (const auto& [pairs, interleaved] :
          {std::pair{width / 2, false}, {width / 2, true}, {width, false}, {width, true}}) {
       if (pairs == 0 || pairs > lanes / 2 || product(leading) * lanes != product(x->shape())) continue;
@@ -133,10 +133,10 @@ inline Rotation read_standard(Node node, Builder& b) {
   return {x, table(node->input(1)), table(node->input(2)), int_attribute(node, "interleaved", 0) != 0};
 }
 
-/// Gives the operands the axes that Rotation names. Returns the permutation that did so, which is its own inverse.
+/// Transposes the operands to Rotation's layout. Returns the permutation, which is its own inverse.
 inline Ints by_token(Rotation& r, Builder& b) {
   const Shape shape = r.x->shape();
-  // The operators need not be told the number of heads if they turn all lanes.
+  // The operators do not need the number of heads if they rotate all lanes.
   const bool turns_all = r.cos->dim(-1) * 2 == shape.back();
   const auto is_heads = [&](int64_t axis) {
     return r.cos->dim(axis) == 1 && r.sin->dim(axis) == 1 &&
@@ -160,7 +160,7 @@ inline Ints by_token(Rotation& r, Builder& b) {
 /// A rotation as any exporter spells it out, or as the standard's operator.
 struct RotaryPattern : Either<detail::rotary::Spelled, Op<"RotaryEmbedding", Rest<>>> {};
 
-/// Proves that the match is a rotation, and returns what replaces it if `write` computes that.
+/// Proves that the match is a rotation, and returns its replacement. `write` emits the rotation itself.
 inline Value replace_rotation(const Match<RotaryPattern>& m, const std::function<Value(Rotation&, Builder&)>& write,
                               Builder& b) {
   using namespace detail::rotary;

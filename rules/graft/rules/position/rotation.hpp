@@ -4,7 +4,8 @@
 
 namespace graft::rules {
 
-/// A rotary position embedding: the first `2 · pairs` lanes of each head are turned in pairs, and the others stay.
+/// A rotary position embedding (RoPE): the first `2 · pairs` lanes of each head are rotated in pairs, and the others
+/// are unchanged.
 /// A Lowering returns the type and shape of `x`.
 struct Rotation {
   static constexpr std::string_view name = "rotary";
