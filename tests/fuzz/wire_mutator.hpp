@@ -2,7 +2,7 @@
 // Changes one field of a serialised model and mends the lengths around it, so most mutants still parse.
 
 #include <graft/io/wire.hpp>
-#include <graft/schema/attributes.hpp>
+#include <graft/schema/registry.hpp>
 #include <graft/testing/random.hpp>
 
 namespace graft::test {
@@ -76,7 +76,7 @@ class WireMutator {
 
   std::string changed(Field field) {
     if (field.tag == 4 && detail::first_opset(field.payload) > 0)
-      return detail::operator_rows[random_.below(detail::operator_rows.size())].op;
+      return detail::signature_rows[random_.below(detail::signature_rows.size())].op;
     if (names_.contains(field.payload)) return random_.chance(0.1) ? "" : random_.pick(names_);
     try {
       return mutate(field.payload);

@@ -56,12 +56,12 @@ TEST_CASE("an order that cannot be kept is a Bug") {
 }
 
 TEST_CASE("the rules of a stage share one worklist and one clean-up") {
-  Model model = model_of("(float[2] x) => (y) { a = Relu(x) b = Exp(a) y = Sin(b) }");
+  Model model = model_of("(float[2] x) => (y) { a = Relu(x) b = Exp(a) c = Sin(b) y = Abs(c) }");
   size_t clean_ups = 0;
   const Report report =
       rewrite<Respell<"Abs", "Neg">, Respell<"Relu", "Abs">, Respell<"Exp", "Log">, Respell<"Sin", "Cos">>(
           model, {.clean_up = [&](Model&) { ++clean_ups; }});
-  CHECK(ops_of(model.graph()) == "Neg Log Cos");
-  CHECK(report.fired.size() == 4);
+  CHECK(ops_of(model.graph()) == "Neg Log Cos Neg");
+  CHECK(report.fired.size() == 5);
   CHECK(clean_ups == 2);  // before, and after
 }

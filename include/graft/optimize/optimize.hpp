@@ -32,7 +32,7 @@ struct OptimizeOptions {
   List<std::string> assumptions{};
   /// Converts the model before any operator is chosen by its type.
   std::optional<Float16Options> float16{};
-  /// Sees each rewrite before it is made.
+  /// Called before each rewrite is committed.
   std::function<void(const Proposal&)> check{};
   Progress progress{};
   /// The rules that run with each clean-up. They get no target and no assumption, and the report only counts them.
@@ -148,7 +148,8 @@ inline Report optimize(Model& model, const RuleSet& rules, const OptimizeOptions
   detail::Optimizer optimizer(model, options, report);
   if (options.float16) optimizer.convert_to_float16(rules, *options.float16);
   optimizer.rewrite(rules);
-  // A second run would not know what removed nodes implied about the inputs, so the end must hold without that too.
+  // A second run would not know what removed nodes implied about the inputs, so the fixed point must also be one
+  // without those facts.
   while (detail::has_proven_sizes(model)) {
     model.promised_sizes = {};
     infer_shapes(model);

@@ -125,7 +125,7 @@ inline Evaluation evaluate(Node node, const List<Tensor>& inputs, size_t storabl
   if (!inferred.empty() && std::max(bytes, bytes_in(inputs)) > smallest_weight) {
     if (List<Tensor> results = as_recipes(node, inputs, inferred); !results.empty()) return {std::move(results)};
   }
-  // An input that is neither a stored weight nor small has been blown up from small ones.
+  // A large input is read only if it is a stored weight that the fold makes unnecessary.
   require(bytes_in(inputs) <= std::clamp(storable_bytes, most_eager_bytes, 16 * most_eager_bytes), "too much to read");
   const bool takes_any_value = schema.is(Trait::FoldsAnyValue);
   if (bytes > storable_bytes && inferred.size() == 1)

@@ -35,7 +35,7 @@ class Folder {
     bool is_deferred = false;
   };
 
-  /// A quick no for most nodes of a graph that is folded already.
+  /// A cheap filter that rejects most nodes of a graph that is folded already.
   bool may_gain(Node node) const {
     if (!pending_.empty()) return true;
     if (node->output() && (node->output()->facts.elements || node->output()->constant())) return true;
@@ -168,7 +168,7 @@ class Folder {
     return constant;
   }
 
-  /// TorchScript has a Constant node for each use of a number, which would make thousands of twins.
+  /// Interns small constants: TorchScript has a Constant node for each use of a number.
   void store_once(Value output, const Tensor& tensor, const Provenance& provenance) {
     const bool is_number = tensor.is_readable() && (tensor.count() == 1 || output->facts.elements);
     Value* known = is_number ? &numbers_[type_and_shape(tensor).append(tensor.read().text())] : nullptr;

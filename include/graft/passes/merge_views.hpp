@@ -143,7 +143,8 @@ inline Value merge_view(Graph& graph, Node node, GraphSink& sink, SizesSoFar& si
 /// the same way, which may be none.
 inline void merge_views(Model& model) {
   detail::visit_with_sizes(model, [](Graph& graph, Node node, detail::GraphSink& sink, detail::SizesSoFar& sizes) {
-    const bool applies = is_view(node) && detail::is_standard(node) && !node->output()->uses().empty();
+    const bool applies =
+        is_view(node) && !node->is("Identity") && detail::is_standard(node) && !node->output()->uses().empty();
     return applies ? detail::merge_view(graph, node, sink, sizes) : nullptr;
   });
 }

@@ -28,7 +28,7 @@ struct RewriteOptions {
   std::function<void(Model&, int64_t)> raise_opset{};
   /// What rules may take for granted about the model's inputs.
   List<std::string> assumptions{};
-  /// Sees each rewrite before it is made. What it throws ends the rewriting, without that rewrite.
+  /// Called before each rewrite is committed. What it throws ends the rewriting, without that rewrite.
   std::function<void(const Proposal&)> check{};
   /// Called before each rule is tried.
   Progress progress{};
@@ -48,7 +48,7 @@ class Driver {
     const List<RuleGroup> groups = groups_of(rules);
     report_.nodes_before = model_->count_nodes();
     clean_up();
-    // The round in which nothing fires proves the fixed point, and its refusals are the ones that stand.
+    // The round in which nothing fires proves the fixed point, and its refusals are the ones reported.
     for (size_t before_round = SIZE_MAX; before_round != report_.fired.size();) {
       before_round = report_.fired.size();
       report_.refused = {};
@@ -157,7 +157,7 @@ class Driver {
     return true;
   }
 
-  /// The opset is raised only for a rewrite that is ready but for that, which is then made anew.
+  /// The opset is raised only if nothing else stops the rewrite, and the rule then runs again.
   List<Node> try_rule(const AnyRule& rule, Graph& graph, Value root) {
     Attempt attempt;
     try {

@@ -101,7 +101,7 @@ class Staging final : public NodeSink {
   /// For a staged value whose facts the rule knows better than inference does.
   void set_shape(Value value, const Shape& shape) { graph_->edit(value).facts.shape = shape; }
 
-  /// A staged value has no readers yet, but may itself be due to replace another.
+  /// A staged value has no uses yet, but may already be the replacement of another value.
   void replace(Value old_value, Value new_value) {
     if (!old_value || !new_value) throw Bug("the rule gave no replacement");
     check_facts(old_value->facts, new_value->facts);
@@ -146,7 +146,7 @@ class Staging final : public NodeSink {
     return false;
   }
 
-  /// Returns the nodes that are worth another look. With `respells`, the new nodes only spell the root in another way,
+  /// Returns the nodes to put on the worklist. With `respells`, the new nodes only spell the root in another way,
   /// so they take its name, and messages name it for them.
   List<Node> commit(bool respells) {
     Node root = match_->root()->producer();
@@ -226,7 +226,7 @@ class Staging final : public NodeSink {
     return provenance;
   }
 
-  /// A copy of a node keeps its own provenance. Nodes that only compute sizes stand for nothing.
+  /// A copy of a node keeps its own provenance. Nodes that only compute sizes get none.
   static void label(NodeData& node, const Provenance& provenance) {
     if (!node.provenance.is_empty() || (node.output() && node.output()->facts.elements)) return;
     node.provenance = provenance;

@@ -8,7 +8,7 @@ namespace graft::detail {
 
 class Worklist {
  public:
-  /// Returns the nodes that are worth another look; none if the rule did not fire.
+  /// Returns the nodes to visit again; none if the rule did not fire.
   using TryRule = std::function<List<Node>(const AnyRule&, Value root)>;
 
   explicit Worklist(const RuleGroup& rules) {

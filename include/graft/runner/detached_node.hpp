@@ -71,7 +71,7 @@ class DetachedNode {
     return results;
   } catch (const Bug&) {
     throw;
-  } catch (const std::logic_error& error) {  // a kernel's word for a type or an index that it does not take
+  } catch (const std::logic_error& error) {  // how a device kernel rejects a type or an index
     throw Error("{}", error.what());
   }
 

@@ -35,7 +35,7 @@ class List {
   /// an element throws.
   template <class Iterator>
     requires requires(Iterator iterator) { *iterator; }
-  List(Iterator first, Iterator last) : List() {
+  List(Iterator first, Iterator last) : List() {  // NOLINT(performance-unnecessary-value-param): as in std::vector
     if (first == last) return;
     constexpr bool is_sized = requires { last - first; };
     if constexpr (is_sized) reserve(static_cast<size_t>(last - first));

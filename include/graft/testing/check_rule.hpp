@@ -92,7 +92,12 @@ class RuleChecker {
     Subject subject{copy_of(*example.model), fmt::format("example {} with seed {}", index, options_->seed),
                     &example.inputs};
     assume_equal_names(subject.model);  // generated inputs give equally named axes equal sizes
-    canonicalize(subject.model);
+    RuleSet others;                     // the rule may be one of the clean-up's, and must still find its place
+    for (const AnyRule& other : cleanup::all()) {
+      if (other.name != rule_->name) others.push_back(other);
+    }
+    Simplifier simplifier(others);
+    canonicalize_with(subject.model, simplifier);
     const List<std::string> obstacles = std::exchange(result_.obstacles, {});
     if (check(subject, result_.examples, random)) {
       check_mutants(subject, options_->mutants_of_example, random);
