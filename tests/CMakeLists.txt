@@ -97,7 +97,7 @@ target_compile_definitions(one-rule PRIVATE WITH_LOAD_AND_SAVE)
 target_link_libraries(one-rule PRIVATE graft)
 
 add_executable(time-graph EXCLUDE_FROM_ALL benchmarks/time_graph.cpp)
-target_link_libraries(time-graph PRIVATE graft graft-allocator)
+target_link_libraries(time-graph PRIVATE graft::runner graft-allocator)
 foreach(property COMPILE_DEFINITIONS LINK_OPTIONS)  # as the command is built
   set_property(TARGET time-graph PROPERTY ${property} "$<TARGET_PROPERTY:onnx-graft,${property}>")
 endforeach()

@@ -48,7 +48,7 @@ BLOCKS = {
     "scalings": "factor_ = Constant<value_float = 1.5>() out_ = Mul(in_, factor_)",
     "one value read by all": "twin_ = Relu(x) out_ = Add(in_, twin_)",
     "growing shapes": "out_ = Concat<axis = 1>(in_, x)",
-    "unknown shapes": "pick_ = Compress<axis = 1>(in_, keep) wide_ = Add(pick_, in_) out_ = Relu(wide_)",
+    "unknown shapes": "pick_ = Unique<axis = 1>(in_) wide_ = Add(pick_, in_) out_ = Relu(wide_)",
     "branches": """out_ = If(flag) <then_branch = a() => (float[B, S, 8] yes_) { yes_ = Relu(in_) },
                                     else_branch = b() => (float[B, S, 8] no_) { no_ = Neg(in_) }>""",
 }
@@ -71,7 +71,7 @@ def write(kind: str, nodes: int, path: pathlib.Path) -> None:
     count = nodes // (len(block.node) + 2 * text.count("If("))
     model = onnx.parser.parse_model(
         f"""<ir_version: 10, opset_import: ["": 17]>
-        g (float[B, S, 8] x, bool[S] keep, bool flag) => (float[?, ?, 8] out_{count:07})
+        g (float[B, S, 8] x, bool flag) => (float[?, ?, 8] out_{count:07})
         {{ out_0000000 = Tanh(x) sum_0000000 = Constant<value_float = 0.0>()
            length = Shape<start = 1, end = 2>(x) square = Concat<axis = 0>(length, length)
            hidden = ConstantOfShape<value = float[1] {{-1e30}}>(square)

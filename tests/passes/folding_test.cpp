@@ -21,14 +21,14 @@ std::string left_of(const std::string& body) {
 }  // namespace
 
 TEST_CASE("what the runner runs is folded") {
-  const std::string body = GENERATE(
-      "c = ReduceSum(w, axis)", "c = Tile(w, twice)", "c = Pad(w, pads)", "c = Trilu(w)", "c = Erf(w)",
-      "c = Softmax(w)", "c = Range(half, four, half)", "c = CumSum(w, one)", "c = Gemm<transB = 1>(w, w)",
-      "c, places = TopK(w, axis)", R"(c = Resize<mode = "cubic">(image, , , size))",
-      // By a weight's kernel piece by piece, and as a weight norm.
-      "s = Mul(big, row) m = Greater(s, zero) c = Where(m, s, half)", "n = ReduceL2<axes = [1]>(big) c = Div(big, n)",
-      // Through values that are too large to store.
-      "e = Expand(half, square) t = Trilu(e) n = Neg(t) c = ReduceSum(n, axis)");
+  const std::string body =
+      GENERATE("c = ReduceSum(w, axis)", "c = Tile(w, twice)", "c = Pad(w, pads)", "c = Trilu(w)", "c = Erf(w)",
+               "c = Softmax(w)", "c = Range(half, four, half)", "c = CumSum(w, one)", "c = Gemm<transB = 1>(w, w)",
+               "c, places = TopK(w, axis)", R"(c = Resize<mode = "cubic">(image, , , size))",
+               // By a weight's kernel piece by piece, and as a weight norm.
+               "s = Mul(big, row) m = Max(s, zero) c = Tanh(m)", "n = ReduceL2<axes = [1]>(big) c = Div(big, n)",
+               // Through values that are too large to store.
+               "e = Expand(half, square) t = Trilu(e) n = Neg(t) c = ReduceSum(n, axis)");
   CHECK(left_of(body) == "Mul");
 }
 
