@@ -69,3 +69,12 @@ TEST_CASE("random expressions agree with integer arithmetic") {
     }
   }
 }
+
+TEST_CASE("an equality whose only pair of factors is itself does not recurse for ever") {
+  const Dim batch = Dim::named("B");
+  const Dim whole = larger(batch, 1) * smaller(batch, 1);
+  detail::SizeRelations relations;
+  relations.learn_equal(broadcast(batch, whole), whole);
+  relations.learn_equal(batch, whole);
+  CHECK(relations.resolve(batch) == batch);
+}

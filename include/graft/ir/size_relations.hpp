@@ -210,7 +210,11 @@ class SizeRelations {
     if (solve_product_of_ones(a, b) || solve_product_of_ones(b, a)) return true;
     List<DimPair> factors;
     if (!pair_factors(a, b, factors) && !pair_factors(b, a, factors)) return false;
+    // A pair of factors may be this equality again, as in `B = max(1,B)·min(1,B)`.
+    if (being_split_.contains({a, b})) return false;
+    being_split_.push_back({a, b});
     for (const auto& [smaller_one, larger_one] : factors) solve(smaller_one, larger_one);
+    being_split_.pop_back();
     return true;
   }
 
@@ -405,6 +409,7 @@ class SizeRelations {
   /// The first broadcasts to the second: it is 1, or equal to it.
   List<DimPair> fits_;
   List<DimPair> unsolved_;
+  List<DimPair> being_split_;  // by the calls of `solve` that are under way
   List<DimPair> broadcasts_;
   size_t lessons_ = 0;
 };
