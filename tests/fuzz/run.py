@@ -30,9 +30,7 @@ def copy_small(paths: list[pathlib.Path], corpus: pathlib.Path) -> None:
 def seed_models(corpus: pathlib.Path) -> None:
     copy_small(sorted(ONNX_DATA.glob("*/*/model.onnx")) + sorted((ROOT / "tests/fuzz").glob("*.onnx")), corpus)
     settings = {"GRAFT_SEEDS": "0,400", "GRAFT_SEEDS_TO": str(corpus)}
-    subprocess.run(
-        [ROOT / "build/default/test-differential", "random attention*"], env=os.environ | settings, check=True
-    )
+    subprocess.run([ROOT / "build/default/test-differential", "random graphs*"], env=os.environ | settings, check=True)
 
 
 def seed_tensors(corpus: pathlib.Path) -> None:

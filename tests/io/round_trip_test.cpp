@@ -248,3 +248,17 @@ TEST_CASE("long graphs with weights survive load and save, nested or not") {
   INFO(changes.substr(0, 500));
   CHECK(changes.empty());
 }
+
+TEST_CASE("a model without the default operator set imports it for an output's Identity") {
+  Model model = parse(R"(<ir_version: 10, opset_import: ["com.microsoft": 1]>
+      g (float[2] x) => (float[2] y, float[2] z) { y = com.microsoft.Gelu(x) z = com.microsoft.Gelu(x) })");
+  optimize(model, {});
+  CHECK(ops_of(from_bytes(to_bytes(model)).graph()) == "Gelu Identity");
+  Model caller = parse(
+      R"(<ir_version: 10, opset_import: ["local": 1]> g (float[2] x) => (float[2] y, float[2] z) { y, z = local.f(x) }
+      <domain: "local", opset_import: ["com.microsoft": 1]> f(a) => (b, c) { b = com.microsoft.Gelu(a) c = com.microsoft.Gelu(a) })");
+  optimize(caller, {});
+  CHECK(ops_of(*from_bytes(to_bytes(caller)).functions[0].body) == "Gelu Identity");
+  CHECK_THROWS_WITH(parse(R"(<ir_version: 10, opset_import: ["": -3]> g (float[2] x) => (float[2] x) {})"),
+                    ContainsSubstring("version -3 of the default"));
+}

@@ -5,7 +5,10 @@
 
 #include <graft/schema/attributes.hpp>
 
+#include <graft/optimize/optimize.hpp>
+
 #include "support/optimized.hpp"
+#include "support/shipped_rules.hpp"
 
 using namespace graft;
 using namespace graft::test;
@@ -80,4 +83,16 @@ TEST_CASE("CLIP becomes causal attention, which is never packed") {
 TEST_CASE("the VAE's one head with biases is fused") {
   const Optimized result = optimized("vae_decoder", GENERATE("ort-cpu", "ort-cuda"));
   CHECK(attention_attribute(result.model, "num_heads") == std::multiset<int64_t>{1});
+}
+
+TEST_CASE("an operand of an unexpected rank is no bug in a rule") {
+  const std::string text =
+      GENERATE("(float q, float[2,6,8] k) => (y) { y = Attention<q_num_heads = 2, kv_num_heads = 2>(q, k, k) }",
+               "(float[2,2,6,4] q, float m) => (y) { y = Attention(q, q, q, m) }",
+               "(float[4] x, float[2,6,2] t) => (y) { y = RotaryEmbedding(x, t, t) }",
+               "(float[2,2,6,4] x, float t) => (y) { y = RotaryEmbedding(x, t, t) }",
+               "(float x, float g) => (y) { s = Add(x, x) y = LayerNormalization(s, g) }",
+               "(float x) => (y) <float[3] bias = random> { s = Add(x, bias) y = com.microsoft.Gelu(s) }");
+  Model model = model_of(text, 24);
+  CHECK_NOTHROW(optimize(model, shipped_rules()));
 }

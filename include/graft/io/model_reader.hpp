@@ -76,6 +76,8 @@ class ModelReader {
     for (const std::string_view bytes : imports) {
       Message import(bytes);
       graph.opsets.push_back({normal_domain(import.view(field::Opset::domain)), import.integer(field::Opset::version)});
+      if (const OpsetImport& last = graph.opsets.back(); last.domain.empty() && last.version < 1)
+        throw Error("it imports version {} of the default operator set", last.version);
     }
   }
 

@@ -17,6 +17,8 @@ class ModelWriter {
 
   MessageWriter write(const Model& model) {
     using Field = field::Model;
+    constexpr int64_t usual_opset = 14;  // for an Identity in a model that has no standard operator
+    default_opset_ = model.graph().opset() > 0 ? model.graph().opset() : usual_opset;
     MessageWriter graph = write_graph(model.graph(), nullptr);
     MessageWriter proto;
     // Before IR version 4 every initializer had to be an input.
@@ -35,6 +37,7 @@ class ModelWriter {
         if (domains.add(import.domain)) opsets.push_back(import);
       }
     }
+    if (wrote_identity_ && domains.add("")) opsets.push_back({"", default_opset_});
     write_opsets(opsets, Field::opset_import, proto);
     return proto;
   }
@@ -130,6 +133,7 @@ class ModelWriter {
     }
     MessageWriter output_infos = write_nodes(graph, names, Field::node, Field::value_info, proto);
     for (Value value : described) write_value_info(value, names, Field::value_info, proto);
+    if (wrote_identity_ && graph.opset() == 0) write_opsets({{"", default_opset_}}, Field::opset_import, proto);
     return std::move(proto.take_fields(std::move(output_infos)).raw(graph.passthrough));
   }
 
@@ -150,12 +154,13 @@ class ModelWriter {
     return infos;
   }
 
-  static void join_outputs(const Graph& graph, const GraphNames& names, int number, MessageWriter& proto) {
+  void join_outputs(const Graph& graph, const GraphNames& names, int number, MessageWriter& proto) {
     Set<std::string> joined;
     for (size_t index = 0; index < graph.outputs().size(); ++index) {
       const std::string& source = names.of(graph.outputs()[index]);
       const std::string& output = names.of_output(index);
       if (source == output || !joined.add(output)) continue;
+      wrote_identity_ = true;
       using Field = field::Node;
       proto.message(
           number,
@@ -205,6 +210,8 @@ class ModelWriter {
 
   Externalize externalize_;
   bool wrote_constant_ = false;
+  bool wrote_identity_ = false;
+  int64_t default_opset_ = 0;
 };
 
 }  // namespace graft::detail

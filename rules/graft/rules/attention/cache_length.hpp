@@ -35,6 +35,7 @@ struct CacheLength : Rule<"cache-length", detail::attention::PastLength> {
     for (const Use& use : uses) {
       if (!use.node->is("com.microsoft::GroupQueryAttention") || role_of(use) != Parameter::Role::Past) continue;
       Value total = input_named(use.node, "total_sequence_length");
+      if (past->rank() != 4 || use.node->input(0)->rank() != 3) continue;
       if (!total || !total->facts.elements || m.root()->facts.elements != Shape{past->dim(2)}) continue;
       const Dim tokens = use.node->input(0)->dim(1);
       if (!detail::attention::is_given(tokens, past->graph()->root()))

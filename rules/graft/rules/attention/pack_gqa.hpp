@@ -30,6 +30,7 @@ struct PackGqa : Rule<"pack-gqa", detail::packing::GqaPattern> {
     using namespace detail::packing;
     const Values& inputs = m.root()->producer()->inputs();
     const Values qkv{inputs[0], inputs[1], inputs[2]};
+    for (Value part : qkv) b.require(part->rank() == 3, "{:?} has rank {}", part->name, part->rank());
     b.require_target(needs, qkv[0]->type());
     Value packed = m.maybe<"packed">();
     if (packed) {

@@ -50,7 +50,19 @@ inline void settle_hidden_rows(Sdpa& a, Builder& b) {
   a.guarded = a.keeps_nan = true;
 }
 
+inline void require_ranks(Node node, const Builder& b) {
+  const auto require_rank = [&](const char* name, size_t least, size_t most) {
+    Value input = input_named(node, name);
+    if (input)
+      b.require(input->rank() >= least && input->rank() <= most, node, "its {} has rank {}", name, input->rank());
+  };
+  for (const char* name : {"Q", "K", "V"}) require_rank(name, 3, 4);
+  for (const char* name : {"past_key", "past_value"}) require_rank(name, 4, 4);
+  require_rank("attn_mask", 1, 4);
+}
+
 inline Sdpa read_standard(Node node, Builder& b) {
+  require_ranks(node, b);
   b.require(!input_named(node, "nonpad_kv_seqlen"), "runtimes differ in what nonpad_kv_seqlen means");
   b.require(!node->output(3) || node->output(3)->uses().empty(), "its logits or probabilities must be kept");
   if (int_attribute(node, "left_window_size", -1) != -1 || int_attribute(node, "right_window_size", -1) != -1)

@@ -47,6 +47,7 @@ inline void rotate_inside(NamedInputs& inputs, Attributes& attributes, const Sdp
   const auto k = match<Rotated>(inputs["key"]);
   if (!q || !k || q->values<"tables">() != k->values<"tables">()) return;
   const Values tables = q->values<"tables">();  // the row of each token, cos, sin
+  if (tables[1]->rank() != 2 || tables[2]->rank() != 2) return;
   const Dim width = tables[1]->dim(1) * 2;
   const int64_t interleaved = int_attribute(inputs["query"]->producer(), "interleaved", 0);
   for (Node node : {inputs["query"]->producer(), inputs["key"]->producer()}) {

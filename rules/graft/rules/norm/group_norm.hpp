@@ -65,6 +65,7 @@ struct GroupNorm : Rule<"group-norm", detail::images::Activated> {
     Node norm = m.node<"norm">();
     const Shape& shape = m.root()->shape();
     b.require(shape.size() == 3 || shape.size() == 4, norm, "its result has {} axes, not 3 or 4", shape.size());
+    b.require(norm->input(0)->rank() >= 2, norm, "its input has no channels");
     const int64_t groups =
         m.maybe<"groups">() ? norm->input(0)->dim(1).constant().value_or(0) : int_attribute(norm, "num_groups", 0);
     const int64_t channels = m.root()->dim(1).constant().value_or(0);

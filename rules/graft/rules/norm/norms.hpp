@@ -67,6 +67,7 @@ Value fuse(const Captures& found, double epsilon, const Lowering<Description>& l
               cast->producer(), "it rounds to {}", name_of(cast->type()));
   }
   b.require(epsilon >= 0, "epsilon is {}", epsilon);
+  b.require(x->rank() > 0, "its input has no axis");
   const Shape lanes{x->dim(-1)};
   b.require(!b.may_be_zero(lanes[0]), "its last axis may be empty, which {} refuses", lowering.op);
   // A per-head norm moves before the Transpose that splits the heads, which can then cancel against attention's.

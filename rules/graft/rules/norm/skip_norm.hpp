@@ -42,11 +42,12 @@ struct SkipNorm : Rule<"skip-norm", detail::norms::Skip> {
     Node norm = m.root()->producer();
     Value sum = m.value<"sum">();
     Values inputs{m.value<"x">(), m.value<"skip">(), m.value<"gamma">(), m.maybe<"beta">()};
+    if (sum->rank() != 2 && sum->rank() != 3) Builder::decline();
     const Shape lanes{sum->dim(-1)};
-    const bool fits =
-        detail::norms::may_be_equal(inputs[0]->shape(), inputs[1]->shape()) && (sum->rank() == 2 || sum->rank() == 3) &&
-        normal_axis(int_attribute(norm, "axis", -1), sum->rank()) + 1 == sum->rank() && inputs[2]->shape() == lanes &&
-        inputs[2]->type() == sum->type() && (!inputs[3] || inputs[3]->shape() == lanes) && norm->outputs().size() == 1;
+    const bool fits = detail::norms::may_be_equal(inputs[0]->shape(), inputs[1]->shape()) &&
+                      normal_axis(int_attribute(norm, "axis", -1), sum->rank()) + 1 == sum->rank() &&
+                      inputs[2]->shape() == lanes && inputs[2]->type() == sum->type() &&
+                      (!inputs[3] || inputs[3]->shape() == lanes) && norm->outputs().size() == 1;
     if (!fits) Builder::decline();  // the norm is already fused, and providers disagree on a skip that broadcasts
     b.require(inputs[0]->shape() == inputs[1]->shape(), sum->producer(), "one addend may broadcast over the other");
     b.require_target("Skip" + norm->op, sum->type());

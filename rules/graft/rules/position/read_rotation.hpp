@@ -119,12 +119,15 @@ inline Rotation read_spelled(const Match<Spelled>& m, Builder& b) {
 
 inline Rotation read_standard(Node node, Builder& b) {
   Value x = node->input(0);
+  b.require(x->rank() == 3 || x->rank() == 4, node, "its input has rank {}", x->rank());
   const int64_t heads = int_attribute(node, "num_heads", 0);
   const int64_t heads_axis = x->rank() == 4 ? 1 : 2;
   if (x->rank() == 3) x = b.reshape(x, {x->dim(0), x->dim(1), heads, divide(x->dim(2), heads)});
   const int64_t partial = int_attribute(node, "rotary_embedding_dim", 0);
   Value positions = input_named(node, "position_ids");
+  b.require(!positions || positions->rank() == 2, node, "its position_ids are no matrix");
   const auto table = [&](Value stored) {
+    b.require(stored->rank() == (positions ? 2U : 3U), node, "a table has rank {}", stored->rank());
     b.require(stored->dim(-1) * 2 == (partial > 0 ? partial : x->dim(3)),
               "its tables are not half as wide as it turns");
     Value rows = positions ? b.op("Gather", {stored, positions}) : stored;
