@@ -8,12 +8,10 @@ namespace detail {
 
 inline bool has_plain_type(Value value) { return is_arithmetic(value->type()); }
 
-inline bool widens(Value cast) { return can_represent(cast->type(), cast->producer()->input(0)->type()); }
-
 template <class Pattern>
 struct OfPlainType : Where<Pattern, has_plain_type, "a result of a known, plain type"> {};
 
-using Widened = Where<Op<"Cast", Var<"x">>, widens, "a Cast to a wider float type">;
+using Widened = Where<Op<"Cast", Var<"x">>, is_upcast, "a Cast to a wider float type">;
 
 template <Name name, class Pattern>
 struct OneCast : Rule<name, OfPlainType<Pattern>> {

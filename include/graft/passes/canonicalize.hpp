@@ -48,8 +48,7 @@ inline void canonicalize_with(Model& model, Simplifier& simplifier) {
 /// Runs the clean-up passes to a fixed point, so that patterns need to match only one spelling. The model's inputs,
 /// outputs and results are unchanged.
 inline void canonicalize(Model& model) {
-  const RuleSet rules = cleanup::all();
-  detail::Simplifier simplifier(rules);
+  detail::Simplifier simplifier;
   detail::canonicalize_with(model, simplifier);
 }
 

@@ -92,8 +92,7 @@ inline List<Float16Note> convert_canonical(Model& model, const Float16Options& o
 /// would ruin stays in float32, as docs/float16.md lists. Throws on an unknown name, leaving the model unchanged.
 inline List<Float16Note> convert_to_float16(Model& model, const Float16Options& options = {}) {
   detail::check_names(model, options);
-  const RuleSet rules = cleanup::all();
-  detail::Simplifier simplifier(rules);
+  detail::Simplifier simplifier;
   detail::canonicalize_with(model, simplifier);
   return detail::convert_canonical(model, options, simplifier);
 }

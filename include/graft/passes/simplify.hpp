@@ -14,7 +14,10 @@ namespace detail {
 /// Runs clean-up rules on one worklist. They fire by the thousand, so it only counts them, and records no refusal.
 class Simplifier {
  public:
-  explicit Simplifier(const RuleSet& rules) : rules_(&rules), worklist_(group_of(rules)), counts_(rules.size()) {}
+  explicit Simplifier(RuleSet rules = cleanup::all())
+      : rules_(std::move(rules)), worklist_(group_of(rules_)), counts_(rules_.size()) {}
+  Simplifier(const Simplifier&) = delete;  // the worklist points into `rules_`
+  Simplifier& operator=(const Simplifier&) = delete;
 
   void run(Model& model) {
     require_facts(model.graph());
@@ -33,7 +36,7 @@ class Simplifier {
   List<Report::Tally> tallies() const {
     List<Report::Tally> fired;
     for (size_t index = 0; index < counts_.size(); ++index) {
-      if (counts_[index] > 0) fired.push_back({std::string((*rules_)[index].name), counts_[index]});
+      if (counts_[index] > 0) fired.push_back({std::string(rules_[index].name), counts_[index]});
     }
     return fired;
   }
@@ -59,13 +62,13 @@ class Simplifier {
         return false;
       }
       touched = staging.commit(true);
-      ++counts_[static_cast<size_t>(&rule - rules_->begin())];
+      ++counts_[static_cast<size_t>(&rule - rules_.begin())];
       return true;
     });
     return touched;
   }
 
-  const RuleSet* rules_;
+  RuleSet rules_;
   Worklist worklist_;
   List<size_t> counts_;
   Target any_target_{};
@@ -75,9 +78,6 @@ class Simplifier {
 }  // namespace detail
 
 /// Applies `cleanup::all()`, and replaces an If with a constant condition by the branch that it takes.
-inline void simplify(Model& model) {
-  const RuleSet rules = cleanup::all();
-  detail::Simplifier(rules).run(model);
-}
+inline void simplify(Model& model) { detail::Simplifier().run(model); }
 
 }  // namespace graft

@@ -25,6 +25,9 @@ inline bool casts_floats(Value result) {
 
 }  // namespace detail
 
+/// A predicate for the result of a Cast: whether it is from one float type to another that represents every value.
+inline bool is_upcast(Value cast) { return can_represent(cast->type(), cast->producer()->input(0)->type()); }
+
 /// A step: Mul or Div by a finite, non-zero float constant. `Match::factor<name>()` is the product of all such steps.
 template <Name name>
 struct ScaleStep : Where<Either<Op<"Mul", detail::Factor<name, 1>, Inner>, Op<"Div", Inner, detail::Factor<name, -1>>>,

@@ -14,10 +14,8 @@ inline Ints last_axes_swapped(size_t rank) {
   return permutation;
 }
 
-inline bool widens(Value cast) { return can_represent(cast->type(), cast->producer()->input(0)->type()); }
-
 struct Rearrangement
-    : Either<Each<"views", Either<ReshapeStep, Op<"Transpose", Inner>>>, Where<FloatCastStep, widens>> {};
+    : Either<Each<"views", Either<ReshapeStep, Op<"Transpose", Inner>>>, Where<FloatCastStep, is_upcast>> {};
 
 struct Operand {
   Value value;
