@@ -111,10 +111,9 @@ target_compile_options(time-graph PRIVATE -O2)
 
 add_test(NAME "folders depend on each other as the architecture page says"
          COMMAND Python::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/layers.py")
-add_test(NAME "the operator table is what the onnx package says"
+add_test(NAME "the operator tables are what the packages say"
          COMMAND "${CMAKE_COMMAND}" -E env "PYTHONPATH=${GRAFT_NEWEST_PACKAGES}" "${Python_EXECUTABLE}" -B
-                 "${CMAKE_CURRENT_SOURCE_DIR}/schema/generate_schema.py"
-                 "${PROJECT_SOURCE_DIR}/include/graft/schema/standard_signatures.inc")
+                 "${CMAKE_CURRENT_SOURCE_DIR}/schema/generate_schema.py" --check)
 add_test(NAME "headers include what they construct"
          COMMAND Python::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/includes.py")
 add_test(NAME "the Python module"

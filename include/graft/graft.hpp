@@ -8,6 +8,7 @@
 #include <graft/optimize/in_memory.hpp>
 #include <graft/optimize/optimize.hpp>
 #include <graft/passes/fix_dimensions.hpp>
+#include <graft/passes/folded.hpp>
 #include <graft/passes/freeze_initializers.hpp>
 #include <graft/passes/keep_outputs.hpp>
 #include <graft/tool/summary.hpp>

@@ -424,16 +424,18 @@ TEST_CASE("each operator that has a generator is generated as valid ONNX, which 
       size_t made = 0;
       for (uint64_t seed = 0; seed < 8; ++seed) {
         detail::Random random(seed);
-        Model model;
+        detail::Generated generated;
+        Model& model = generated.model;
         try {
-          model = detail::generate(op == "Einsum" ? Equation::term : any_call, {}, random);
+          generated = detail::generate(op == "Einsum" ? Equation::term : any_call, {}, {}, random);
         } catch (const Error&) {
           continue;
         }
         ++made;
         INFO(detail::graph_text(model));
         CHECK_NOTHROW(check_with_onnx(to_bytes(model)));
-        CHECK_NOTHROW(Runner(model, device).run(detail::random_feeds(model, model, random)[0]));
+        detail::SymbolSizes sizes(model, generated.usual_sizes, detail::SymbolSizes::Kind::Distinct, random);
+        CHECK_NOTHROW(Runner(model, device).run(detail::random_feed(model, sizes, random)));
       }
       INFO(op);
       CHECK(made >= 3);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <graft/analysis/input_symbols.hpp>
+#include <graft/analysis/kept_shapes.hpp>
 #include <graft/analysis/stale_declarations.hpp>
 #include <graft/ir/freshness.hpp>
 #include <graft/ir/model.hpp>
@@ -212,6 +213,7 @@ class ShapeInference {
       ShapeContext context = apply_shape_rule(node, *relations_);
       learn_from(context);
       outputs = std::move(context.outputs);
+      if (!node->kept_shapes.empty()) KeptShapes::apply(node, outputs);
       for (Facts& facts : outputs) relations_->resolve(facts);
       if (&graph == main_ && !outputs.empty()) follow_broadcasts(node, outputs[0]);
       const auto is_stable = [](const DimPair& pair) {

@@ -8,10 +8,11 @@ namespace detail {
 
 inline bool has_plain_type(Value value) { return is_arithmetic(value->type()); }
 
+/// A Cast's other attributes concern only float8 and smaller types.
 template <class Pattern>
 struct OfPlainType : Where<Pattern, has_plain_type, "a result of a known, plain type"> {};
 
-using Widened = Where<Op<"Cast", Var<"x">>, is_upcast, "a Cast to a wider float type">;
+using Widened = Where<Op<"Cast", Var<"x">, Ignore<>>, is_upcast, "a Cast to a wider float type">;
 
 template <Name name, class Pattern>
 struct OneCast : Rule<name, OfPlainType<Pattern>> {
@@ -24,11 +25,11 @@ struct OneCast : Rule<name, OfPlainType<Pattern>> {
 
 }  // namespace detail
 
-struct CastLikeAsCast : detail::OneCast<"cast-like", Op<"CastLike", Var<"x">, Any>> {
+struct CastLikeAsCast : detail::OneCast<"cast-like", Op<"CastLike", Var<"x">, Any, Ignore<>>> {
   static constexpr std::string_view summary = "Writes CastLike as Cast";
 };
 
-struct SkipUpcast : detail::OneCast<"skip-upcast", Op<"Cast", detail::Widened>> {
+struct SkipUpcast : detail::OneCast<"skip-upcast", Op<"Cast", detail::Widened, Ignore<>>> {
   static constexpr std::string_view summary = "Casts from the value before a lossless Cast";
   static constexpr std::string_view follows = "drop-cast";
 };

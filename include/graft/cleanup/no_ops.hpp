@@ -42,26 +42,21 @@ inline bool has_unread_mask(Value result) {
   return !mask || mask->uses().empty();
 }
 
-inline bool keeps_rank_of_x(const Captures& found) { return is_scalar_for(found.value("x"), found.value("neutral")); }
-
-template <class Pattern>
-struct OfSameRank : Where<Pattern, keeps_rank_of_x, "a constant of no higher rank"> {};
-
-using One = Var<"neutral", Scalar<1>>;
 /// Adding a float zero is no identity: it turns -0 into 0.
-using Zero = Var<"neutral", Where<Scalar<0>, has_integers, "an integer">>;
+using Zero = Where<Scalar<0>, has_integers, "an integer">;
 
-using TimesOne = OfSameRank<Either<Op<"Mul", X, One>, Op<"Div", X, One>>>;
-using PlusZero = OfSameRank<Either<Op<"Add", X, Zero>, Op<"Sub", X, Zero>>>;
-using SameType = Where<Either<Op<"Cast", X>, Op<"CastLike", X, Any>>, keeps_type, "the type of its input">;
+using TimesOne = Op<"Mul|Div", X, Scalar<1>>;
+using PlusZero = Op<"Add|Sub", X, Zero>;
+using OnePart = Op<"Concat", X, Ignore<"axis">>;
+using SameType = Where<Op<"Cast|CastLike", X, Optional<>, Ignore<>>, keeps_type, "the type of its input">;
 using WholeSlice = Where<Op<"Slice", X, Rest<>>, takes_everything, "all of its input">;
-using EmptyPad = Where<Op<"Pad", X, Rest<>>, pads_nothing, "pads of 0">;
-using Inference = Where<Op<"Dropout", X, Optional<>, Optional<Scalar<0>>, Opset<7>>, has_unread_mask, "an unread mask">;
+using EmptyPad = Where<Op<"Pad", X, Rest<>, Ignore<"mode">>, pads_nothing, "pads of 0">;
+using Inference = Where<Op<"Dropout", X, Optional<>, Optional<Scalar<0>>, Opset<7>, Ignore<"seed">>, has_unread_mask, "an unread mask">;
 
 }  // namespace detail
 
 struct DropIdentity : CleanRewrite<"drop-identity", "Removes an Identity", Op<"Identity", detail::X>, detail::X> {};
-struct DropConcat : CleanRewrite<"drop-concat", "Removes a Concat of one part", Op<"Concat", detail::X>, detail::X> {};
+struct DropConcat : CleanRewrite<"drop-concat", "Removes a Concat of one part", detail::OnePart, detail::X> {};
 struct DropTimesOne : CleanRewrite<"drop-times-one", "Removes a factor or divisor of 1", detail::TimesOne, detail::X> {
 };
 struct DropPlusZero : CleanRewrite<"drop-plus-zero", "Removes an integer term of 0", detail::PlusZero, detail::X> {};

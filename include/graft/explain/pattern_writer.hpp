@@ -176,7 +176,9 @@ class PatternWriter {
       attributes.push_back(source);
       if (input) attribute_inputs.push_back(static_cast<int64_t>(*input));
     }
-    List<std::string> parts{string_literal(node->op)};
+    const bool is_plain = correction_of_operator(node->op).empty() && !node->op.starts_with(verbatim_mark) &&
+                          node_term(Term::Kind::Op, node->op, {}).naming == Term::Naming::One;
+    List<std::string> parts{string_literal(is_plain ? node->op : verbatim_mark + node->op)};
     const bool seen = node->outputs().size() > 1 && captures_.find(node);
     size_t needed = 1;
     for (size_t index = 0; !seen && index < node->inputs().size(); ++index) {

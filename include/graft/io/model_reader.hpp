@@ -232,6 +232,7 @@ class ModelReader {
       scope.constants.push_back(node.output());
     }
     node.provenance = take_provenance(proto, Field::metadata_props);
+    node.kept_shapes = comma_separated(take_names(proto, kept_shapes_key, Field::metadata_props));
     for (const int known : {Field::output, Field::name, Field::op_type, Field::domain}) proto.view(known);
     node.passthrough = proto.rest();
     if (node.provenance.sources.empty()) {

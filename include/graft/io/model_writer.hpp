@@ -181,6 +181,7 @@ class ModelWriter {
       proto.message(Field::attribute, write_attribute(attribute, &names));
     if (!node->domain().empty()) proto.text(Field::domain, node->domain());
     proto.raw(node->passthrough);
+    if (!node->kept_shapes.empty()) add_entry(proto, Field::metadata_props, kept_shapes_key, node->kept_shapes);
     put_provenance(proto, Field::metadata_props, node->provenance,
                    implied_provenance(name, exported_scope(name, node->passthrough)));
     return proto;

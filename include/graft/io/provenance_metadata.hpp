@@ -113,11 +113,13 @@ inline void put_provenance(MessageWriter& message, int metadata, const Provenanc
 inline constexpr std::string_view assumptions_key = "graft.assume";
 inline constexpr std::string_view release_key = "graft.release";
 inline constexpr std::string_view unspecified_key = "graft.unspecified";
+inline constexpr std::string_view kept_shapes_key = "graft.shapes";
 
-/// Removes an entry from the model's metadata, and returns its comma-separated names.
-inline List<std::string> take_names(Message& model, std::string_view key) {
+/// Removes an entry from the metadata, and returns its comma-separated names.
+inline List<std::string> take_names(Message& message, std::string_view key,
+                                    int metadata = field::Model::metadata_props) {
   List<std::string> names;
-  model.take_if(field::Model::metadata_props, [&](std::string_view bytes) {
+  message.take_if(metadata, [&](std::string_view bytes) {
     Message entry(bytes);
     if (entry.view(field::Entry::key) != key) return false;
     for (std::string_view rest = entry.view(field::Entry::value); !rest.empty();) {

@@ -46,6 +46,22 @@ struct Attribute {
   Attribute(std::string key, Ints values) : name(std::move(key)), kind(Kind::IntList), ints(std::move(values)) {}
   Attribute(std::string key, List<float> values)
       : name(std::move(key)), kind(Kind::FloatList), floats(std::move(values)) {}
+  /// `{"perm", {0, 2, 1}}`, `{"scales", {1.0, 0.5}}` and `{"activations", {"Tanh", "Relu"}}`.
+  Attribute(std::string key, std::initializer_list<int64_t> values) : Attribute(std::move(key), Ints(values)) {}
+  template <std::integral T>
+  Attribute(std::string key, std::initializer_list<T> values) : name(std::move(key)), kind(Kind::IntList) {
+    for (const T value : values) ints.push_back(static_cast<int64_t>(value));
+  }
+  template <std::floating_point T>
+  Attribute(std::string key, std::initializer_list<T> values) : name(std::move(key)), kind(Kind::FloatList) {
+    for (const T value : values) floats.push_back(static_cast<float>(value));
+  }
+  template <std::convertible_to<std::string_view> T>
+  Attribute(std::string key, std::initializer_list<T> values) : name(std::move(key)), kind(Kind::StringList) {
+    for (const T& value : values) strings.push_back(std::string(value));
+  }
+  Attribute(std::string key, std::shared_ptr<Graph> graph)
+      : name(std::move(key)), kind(Kind::Graph), graphs{std::move(graph)} {}
   Attribute(std::string key, std::string value) : name(std::move(key)), kind(Kind::String), strings{std::move(value)} {}
   Attribute(std::string key, Tensor value) : name(std::move(key)), kind(Kind::Tensor), tensors{std::move(value)} {}
 
@@ -57,11 +73,12 @@ struct Attribute {
     require(floats.size() == 1, "a float");
     return floats[0];
   }
-  const std::string& as_string() const {
+  // These return copies: `attribute` returns a temporary, which a loop over a reference would outlive.
+  std::string as_string() const {
     require(strings.size() == 1, "a string");
     return strings[0];
   }
-  const Ints& as_ints() const {
+  Ints as_ints() const {
     require(kind == Kind::IntList || kind == Kind::Int, "a list of integers");
     return ints;
   }
@@ -75,5 +92,40 @@ struct Attribute {
 };
 
 using Attributes = List<Attribute>;
+
+namespace detail {
+
+/// As the operator tables write them, in the order of Attribute::Kind.
+inline constexpr auto attribute_kind_names = std::to_array<std::string_view>(
+    {"opaque", "int", "ints", "float", "floats", "string", "strings", "tensor", "tensors", "graph", "graphs"});
+
+constexpr std::string_view name_of_kind(Attribute::Kind kind) { return attribute_kind_names[static_cast<size_t>(kind)]; }
+
+inline std::string list_text(const List<std::string>& entries) {
+  return entries.size() == 1 ? entries[0] : '[' + comma_separated(entries) + ']';
+}
+
+inline std::string attribute_text(const Attribute& attribute) {
+  if (attribute.kind == Attribute::Kind::Opaque) return "only known at run time";
+  List<std::string> entries;
+  for (const int64_t number : attribute.ints) entries.push_back(std::to_string(number));
+  for (const float number : attribute.floats) entries.push_back(fmt::format("{}", number));
+  for (const std::string& text : attribute.strings) entries.push_back(fmt::format("{:?}", text));
+  entries.append(List<std::string>(attribute.tensors.size(), "a tensor"));
+  entries.append(List<std::string>(attribute.graphs.size(), "a graph"));
+  return list_text(entries);
+}
+
+/// Whether they provably have the same contents. A single value equals a list of one.
+inline bool have_same_value(const Attribute& a, const Attribute& b) {
+  if (a.kind == Attribute::Kind::Opaque || b.kind == Attribute::Kind::Opaque)
+    return !a.reference.empty() && a.reference == b.reference;
+  bool same = a.ints == b.ints && a.floats == b.floats && a.strings == b.strings && a.graphs == b.graphs &&
+              a.tensors.size() == b.tensors.size();
+  for (size_t i = 0; same && i < a.tensors.size(); ++i) same = are_equal(a.tensors[i], b.tensors[i]);
+  return same;
+}
+
+}  // namespace detail
 
 }  // namespace graft

@@ -7,9 +7,11 @@ namespace graft {
 
 namespace detail {
 
+/// Copies a model, or parts of one within it. A value that was not copied stands for itself.
 class ModelCopier {
  public:
   Model copy(const Model& from) {
+    keeps_ids_ = true;
     Model to;
     to.ir_version = from.ir_version;
     to.source_files = from.source_files;
@@ -28,7 +30,44 @@ class ModelCopier {
     return to;
   }
 
-  Value twin(Value value) { return value ? values_[value] : nullptr; }
+  void copy(const Graph& from, Graph& to) {
+    to.name = from.name;
+    to.is_function = from.is_function;
+    to.opsets = from.opsets;
+    to.passthrough = from.passthrough;
+    to.infer_node = from.infer_node;
+    to.size_relations = std::make_shared<SizeRelations>(relations_of(from));
+    const Graph* outer = to.is_function ? main_ : to.parent();
+    to.size_relations->outer = outer ? outer->size_relations : nullptr;
+    for (const Values& values : {from.initializers(), from.inputs()}) {
+      for (Value value : values) {
+        if (!values_.contains(value)) copy(value, to.edit(to.adopt(std::make_unique<ValueData>())));
+      }
+    }
+    for (Value input : from.inputs()) to.add_input(twin(input));
+    copy(from.nodes(), to);
+    for (size_t i = 0; i < from.outputs().size(); ++i) to.add_output(twin(from.outputs()[i]), from.output_slots[i]);
+  }
+
+  void copy(const List<Node>& originals, Graph& to) {
+    List<Node> nodes;
+    for (Node original : originals) nodes.push_back(copy_unconnected(original, to));
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      for (size_t index = 0; Value input : originals[i]->inputs()) to.set_input(nodes[i], index++, twin(input));
+      for (Attribute& attribute : to.edit(nodes[i]).attributes) {
+        for (auto& nested : attribute.graphs) {
+          const auto original = std::exchange(nested, to.new_subgraph(nodes[i]));
+          copy(*original, *nested);
+        }
+      }
+    }
+  }
+
+  Value twin(Value value) const {
+    const Value* found = values_.find(value);
+    return found ? *found : value;
+  }
+  void set_twin(Value value, Value copy) { values_[value] = copy; }
 
  private:
   void copy(Value from, ValueData& to) {
@@ -46,12 +85,13 @@ class ModelCopier {
   /// Copies a node without its inputs and subgraphs, which may refer to values that are not copied yet.
   Node copy_unconnected(Node from, Graph& graph) {
     auto node = graph.stage_node(from->op, {}, from->attributes, from->outputs().size());
-    node->id_ = from->id_;
+    if (keeps_ids_) node->id_ = from->id_;
     node->name = from->name;
-    node->callee = from->callee ? bodies_[from->callee] : nullptr;
+    node->callee = bodies_.contains(from->callee) ? bodies_[from->callee] : from->callee;
     node->provenance = from->provenance;
     node->written_as = from->written_as;
     node->passthrough = from->passthrough;
+    node->kept_shapes = from->kept_shapes;
     for (size_t index = 0; index < from->outputs().size(); ++index) {
       if (from->output(index)) {
         copy(from->output(index), graph.edit(node->output(index)));
@@ -62,36 +102,7 @@ class ModelCopier {
     return graph.adopt(std::move(node));
   }
 
-  void copy(const Graph& from, Graph& to) {
-    to.name = from.name;
-    to.is_function = from.is_function;
-    to.opsets = from.opsets;
-    to.passthrough = from.passthrough;
-    to.infer_node = from.infer_node;
-    to.size_relations = std::make_shared<SizeRelations>(relations_of(from));
-    const Graph* outer = to.is_function ? main_ : to.parent();
-    to.size_relations->outer = outer ? outer->size_relations : nullptr;
-    for (const Values& values : {from.initializers(), from.inputs()}) {
-      for (Value value : values) {
-        if (!twin(value)) copy(value, to.edit(to.adopt(std::make_unique<ValueData>())));
-      }
-    }
-    for (Value input : from.inputs()) to.add_input(twin(input));
-    const List<Node> originals = from.nodes();
-    List<Node> nodes;
-    for (Node original : originals) nodes.push_back(copy_unconnected(original, to));
-    for (size_t i = 0; i < nodes.size(); ++i) {
-      for (size_t index = 0; Value input : originals[i]->inputs()) to.set_input(nodes[i], index++, twin(input));
-      for (Attribute& attribute : to.edit(nodes[i]).attributes) {
-        for (auto& nested : attribute.graphs) {
-          const auto original = std::exchange(nested, to.new_subgraph(nodes[i]));
-          copy(*original, *nested);
-        }
-      }
-    }
-    for (size_t i = 0; i < from.outputs().size(); ++i) to.add_output(twin(from.outputs()[i]), from.output_slots[i]);
-  }
-
+  bool keeps_ids_ = false;
   const Graph* main_ = nullptr;
   Map<Value, Value> values_;
   Map<const Graph*, Graph*> bodies_;

@@ -6,6 +6,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <iosfwd>
 #include <memory>
 #include <optional>
 #include <string>
@@ -48,7 +49,7 @@ class Terms {
 }  // namespace detail
 
 /// A symbolic size, or any integer computed from sizes: a polynomial over symbols and the atoms of dim_math.hpp.
-/// `==` means provably equal, so `!=` only means not provably equal.
+/// `==` means provably equal, so `!=` only means not provably equal. `<` and the like are in dim_math.hpp.
 class Dim {
  public:
   Dim(int64_t value = 0) : number_(value) {}  // NOLINT(google-explicit-constructor): a number is a Dim
@@ -336,6 +337,13 @@ inline std::string to_string(const Shape& shape) {
   return text + "]";
 }
 
+/// For fmt, and for streams such as Catch2's.
+inline std::string format_as(const Dim& size) { return size.text(); }
+template <class Traits>
+std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& stream, const Dim& size) {
+  return stream << size.text();
+}
+
 inline Dim product(const Shape& shape) {
   Dim number = 1;
   Dim symbols = 1;
@@ -377,3 +385,20 @@ inline Shape padded_to(const Shape& shape, size_t rank) {
 }
 
 }  // namespace graft
+
+/// `[B,S,64]`
+template <>
+struct fmt::formatter<graft::Shape> : fmt::formatter<fmt::string_view> {
+  template <class Context>
+  auto format(const graft::Shape& shape, Context& context) const {
+    return fmt::formatter<fmt::string_view>::format(graft::to_string(shape), context);
+  }
+};
+
+template <>
+struct fmt::formatter<graft::List<int64_t>> : fmt::formatter<graft::Shape> {
+  template <class Context>
+  auto format(const graft::List<int64_t>& sizes, Context& context) const {
+    return fmt::formatter<graft::Shape>::format(graft::to_shape(sizes), context);
+  }
+};

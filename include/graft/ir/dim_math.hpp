@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include <graft/ir/dim.hpp>
+#include <graft/support/error.hpp>
 
 namespace graft {
 
@@ -151,6 +152,17 @@ inline bool is_at_most(const Dim& a, const Dim& b) {
 }
 
 }  // namespace detail
+
+/// These hold for every run, or are false for every run. Otherwise they throw NotKnown, which refuses a rule's match:
+/// returning false would make `!(a < b)` and `std::max` claim what is not proven.
+inline bool operator<=(const Dim& a, const Dim& b) {
+  if (detail::is_at_most(a, b)) return true;
+  if (detail::is_at_most(b + 1, a)) return false;
+  throw NotKnown("whether {} exceeds {} is known only at run time", a.text(), b.text());
+}
+inline bool operator>=(const Dim& a, const Dim& b) { return b <= a; }
+inline bool operator<(const Dim& a, const Dim& b) { return !(b <= a); }
+inline bool operator>(const Dim& a, const Dim& b) { return !(a <= b); }
 
 inline Dim smaller(const Dim& a, const Dim& b) {
   if (detail::is_at_most(a, b)) return a;

@@ -99,6 +99,8 @@ class Graph {
   void clear_outputs();
   /// An empty graph for an attribute of `owner`.
   std::shared_ptr<Graph> new_subgraph(Node owner);
+  /// Hands a subgraph over to another node of this graph.
+  void set_owner(Graph& nested, Node owner) const { nested.owner_ = owner->graph() == this ? owner : nested.owner_; }
   /// False if no node here has ever had a subgraph, which saves a search.
   bool may_have_subgraphs() const { return may_have_subgraphs_; }
 

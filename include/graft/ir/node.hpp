@@ -16,6 +16,9 @@ namespace detail {
 class Freshness;
 class ModelCopier;
 class Walk;
+
+/// While a rule runs, `find_attribute` lists here what it has found. See AttributeReads.
+inline constinit thread_local List<const Attribute*>* attribute_reads = nullptr;
 }  // namespace detail
 
 /// Read-only handles. A null Value is an omitted optional input or output.
@@ -166,6 +169,8 @@ class NodeData {
   std::string written_as;
   /// Serialised fields that the library does not interpret.
   std::string passthrough;
+  /// For a node that a rule made and inference cannot follow: the shapes of its results. See kept_shapes.hpp.
+  std::string kept_shapes;
   /// The body of the model-local function that this node calls.
   Graph* callee = nullptr;
   Attributes attributes;
@@ -196,7 +201,9 @@ class NodeData {
   /// The attribute as written; `graft::attribute` also knows the defaults.
   const Attribute* find_attribute(std::string_view key) const {
     for (const Attribute& attribute : attributes) {
-      if (attribute.name == key) return &attribute;
+      if (attribute.name != key) continue;
+      if (detail::attribute_reads) detail::attribute_reads->push_back(&attribute);
+      return &attribute;
     }
     return nullptr;
   }
@@ -263,10 +270,21 @@ inline std::string shape_and_origin(Value value) {
                      value->producer() ? value->producer()->describe() : fmt::format("{:?}", value->name));
 }
 
-/// Whether `operand` is a one-element constant that broadcasts to `value` without raising its rank.
-inline bool is_scalar_for(Value value, Value operand) {
-  return operand->scalar() && (operand->rank() == 0 || (value->has_shape() && value->rank() >= operand->rank()));
-}
+/// Records the written attributes that are read on this thread while it lives. An outer one takes precedence.
+class AttributeReads {
+ public:
+  explicit AttributeReads(List<const Attribute*>& log) : is_outermost_(attribute_reads == nullptr) {
+    if (is_outermost_) attribute_reads = &log;
+  }
+  AttributeReads(const AttributeReads&) = delete;
+  AttributeReads& operator=(const AttributeReads&) = delete;
+  ~AttributeReads() {
+    if (is_outermost_) attribute_reads = nullptr;
+  }
+
+ private:
+  bool is_outermost_;
+};
 
 }  // namespace detail
 

@@ -42,13 +42,15 @@ inline bool has_operators(const Term& term) {
 inline void first_operators(const Term& term, const Loop* loop, List<std::string>& names) {
   using enum Term::Kind;
   if (term.is_node()) {
-    if (!names.contains(std::string(term.name))) names.push_back(std::string(term.name));
+    for (const std::string& name : operator_texts(term)) {
+      if (!names.contains(name)) names.push_back(name);
+    }
   } else if (term.kind == Inner && loop) {
     if (loop->done + 1 < loop->repeat->high) first_operators(*loop->repeat->parts[0], nullptr, names);
     first_operators(*loop->repeat->parts[1], loop->outer, names);
   } else {
     for (size_t index = 0; index < term.parts.size(); ++index)
-      first_operators(*term.parts[index], term.kind == Repeat && index == 0 ? nullptr : loop, names);
+      first_operators(*term.parts[index], term.binds_inner() && index == 0 ? nullptr : loop, names);
   }
 }
 
@@ -118,19 +120,19 @@ class ApproximateMatcher : Watcher {
     // An optional step with the wrong operator is an extra node, which skipping has already covered.
     if (goal.loop && has_inner(term, false)) return false;
     if (is_here) return with_fault(goal, Repair::Substitute, [&] { return substitute(goal, matcher); });
-    return node && node->is(term.name) && as_if_met();  // it lies in an outer graph
+    return node && has_operator(node, term) && as_if_met();  // it lies in an outer graph
   }
 
   bool with_any_shape(const Goal& goal, Matcher& matcher) {
     const Values chain = goal.term->kind == Kind::View ? view_chain(goal.value, goal.value->graph()) : Values{};
     if (goal.stage != 0 && goal.stage != chain.size()) return false;
-    const Goal inner{goal.term->parts[0], chain.empty() ? goal.value : chain.back(), goal.loop, goal.next};
+    const Goal inner = goal.at_input(goal.term->parts[0], nullptr, chain.empty() ? goal.value : chain.back());
     return with_fault(goal, Repair::Condition, [&] { return matcher.resume(&inner); });
   }
 
   static bool skip(const Goal& goal, Matcher& matcher) {
     for (Value input : goal.value->producer()->inputs()) {
-      const Goal beyond{goal.term, input, goal.loop, goal.next};
+      const Goal beyond = goal.at_input(goal.term, goal.value->producer(), input);
       if (input && !input->constant() && matcher.resume(&beyond)) return true;
     }
     return false;
@@ -143,7 +145,7 @@ class ApproximateMatcher : Watcher {
     for (size_t index = term.kind == Kind::Parent ? static_cast<size_t>(std::max<int64_t>(term.low, 0)) : 0;
          const Term* part : input_terms(term)) {
       Value input = node->input(index++);
-      if (input && part->kind != Kind::Rest) inputs.push_back({part, input, goal.loop});
+      if (input && part->kind != Kind::Rest) inputs.push_back(goal.at_input(part, node, input));
       if (!input && has_operators(*part)) return false;
     }
     const Goal* first = goal.next;
@@ -198,15 +200,15 @@ class ApproximateMatcher : Watcher {
   int evidence(List<Node>* required = nullptr) const {
     SmallList<const void*, 32> seen;
     SmallList<std::string_view, 8> steps;
-    SmallList<std::string_view, 8> names;
+    SmallList<std::pair<std::string_view, Value>, 8> captured;
     SmallList<std::string_view, 8> joined;
     int points = 0;
     for (const Goal* met : trail) {
       const Term& term = *met->term;
       if (!met->value) continue;
       if (term.kind == Kind::Var && !has_operators(term) && term.parts[0]->kind != Kind::Scalar) {
-        if (names.contains(term.name) && !joined.contains(term.name)) joined.push_back(term.name);
-        names.push_back(term.name);
+        if (captured.contains({term.name, met->value}) && !joined.contains(term.name)) joined.push_back(term.name);
+        captured.push_back({term.name, met->value});
       } else if (term.is_node() && !seen.contains(met->value->producer())) {
         Node node = met->value->producer();
         seen.push_back(node);
@@ -258,7 +260,7 @@ class ApproximateMatcher : Watcher {
     if (fault.repair == Repair::Condition || has_operator(goal, captures)) return dead_end.mismatch();
     Node node = goal.value->producer();
     if (fault.repair == Repair::Substitute)
-      return {node, "the operator", escaped(node->op), {std::string(goal.term->name)}};
+      return {node, "the operator", escaped(node->op), operator_texts(*goal.term)};
 
     const Goal* outermost = &goal;
     for (size_t count = way.size();

@@ -3,6 +3,7 @@
 
 #include <graft/ir/model.hpp>
 #include <graft/match/matcher.hpp>
+#include <graft/schema/valid_nodes.hpp>
 
 namespace graft {
 
@@ -10,6 +11,20 @@ namespace detail {
 
 inline void require_facts(const Graph& graph) {
   if (!graph.root().infer_node) throw Error("the graph has no shapes yet: call graft::infer_shapes on its model");
+}
+
+/// The part of a pattern's names that the compiler cannot check: those of registered operators. Throws a Bug.
+inline void check_registered_names(const Term& pattern) {
+  for (const Term* term : terms_of(pattern)) {
+    if (!term->is_node() || term->naming == Term::Naming::Verbatim) continue;
+    for (const std::string_view op : operators_of(*term)) {
+      if (is_class(op) || find_name_row(op)) continue;
+      check_operator_name(op);
+      for (const Term* part : term->naming == Term::Naming::One ? term->parts : std::span<const Term* const>()) {
+        if (part->names_attribute()) check_attribute_name(op, part->name);
+      }
+    }
+  }
 }
 
 inline bool first_match(const Term& pattern, Value root, Captures& found) {
@@ -46,6 +61,7 @@ std::optional<Match<Pattern>> match(Value root) {
 template <class Pattern>
 List<Match<Pattern>> find_all(const Graph& graph) {
   List<Captures> found;
+  detail::check_registered_names(Pattern::term);
   detail::collect_matches(detail::checked_pattern<Pattern>(), graph, found);
   List<Match<Pattern>> matches;
   for (Captures& captures : found) matches.push_back(Match<Pattern>(std::move(captures)));

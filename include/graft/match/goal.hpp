@@ -5,11 +5,12 @@
 
 namespace graft::detail {
 
-/// The enclosing Repeat, which an Inner continues.
+/// The enclosing Repeat or Readers, which an Inner continues in the scope that it began in.
 struct Loop {
   const Term* repeat;
   int64_t done;
   const Loop* outer;
+  size_t scope = 0;
 };
 
 /// Match `term` at `value`, then `next`. A term that takes several steps counts them in `stage`.
@@ -22,6 +23,16 @@ struct Goal {
   const Loop* loop = nullptr;
   const Goal* next = nullptr;
   size_t stage = 0;
+  size_t scope = 0;
+  /// The node of which `value` is an input; null at a root.
+  Node reader = nullptr;
+
+  /// Another goal in the place of this one.
+  Goal instead(const Term* other, size_t other_stage = 0) const {
+    return {other, value, loop, next, other_stage, scope, reader};
+  }
+  /// The same, at an input of `node`.
+  Goal at_input(const Term* other, Node node, Value input) const { return {other, input, loop, next, 0, scope, node}; }
 };
 
 class Matcher;

@@ -1,22 +1,28 @@
 #pragma once
 
+#include <graft/match/further_roots.hpp>
 #include <graft/match/goal.hpp>
-#include <graft/match/node_tests.hpp>
 #include <graft/match/size_solver.hpp>
-#include <graft/support/map.hpp>
+#include <graft/support/pool.hpp>
 
 namespace graft {
 
 /// Thrown when a search exceeds its step limit, so it is unknown whether the pattern matches.
 class SearchLimit : public std::runtime_error {
  public:
-  SearchLimit() : std::runtime_error("the search for the pattern exceeded its limit") {}
+  static constexpr size_t most_steps = 1'000'000;
+
+  SearchLimit()
+      : std::runtime_error(
+            fmt::format("the search for the pattern exceeded its limit of {} steps, since too many of its alternatives "
+                        "fit this part of the graph",
+                        most_steps)) {}
 };
 
 namespace detail {
 
-/// The backtracking matcher for all patterns. The continuation is a linked list of goals on the call stack; a choice
-/// point tries each option with that whole list, so backtracking is complete.
+/// The backtracking matcher for all patterns. The continuation is a linked list of goals, and a choice point tries each
+/// option with that whole list, so backtracking is complete. Both live on the heap, so a chain may have any length.
 class Matcher {
  public:
   /// Returns true to stop, false to ask for the next match.
@@ -27,6 +33,7 @@ class Matcher {
   static bool run(const Term& pattern, Value root, const Accept& accept, Watcher* watcher = nullptr) {
     Matcher matcher(root->graph(), accept, watcher);
     matcher.captures_.roots_.push_back(root);
+    if (pattern.kind == Kind::Outputs) matcher.whole_node_ = root;
     const Goal goal{&pattern, root};
     return matcher.solve(&goal);
   }
@@ -37,214 +44,295 @@ class Matcher {
 
  private:
   using Kind = Term::Kind;
-  static constexpr size_t most_steps = 1'000'000;
-  static constexpr size_t deepest = 4'000;
 
   /// A condition that is tested at the end, when all letters and captures are bound.
   struct Deferred {
-    const Term* term = nullptr;
-    Value value = nullptr;
+    Goal goal;
     List<Run> runs{};
+  };
+
+  /// The lengths of all that backtracking takes back.
+  struct Marks {
+    size_t bindings, steps, reads, scopes, roots, equations, deferred, goals, loops, trail;
+  };
+
+  struct ChoicePoint {
+    const Goal* goal;
+    size_t option;
+    Marks marks;
+  };
+
+  /// What one option of a goal leads to.
+  struct Outcome {
+    bool holds = false;
+    const Goal* next = nullptr;
+    /// The option to try on backtracking; 0 for none.
+    size_t retry = 0;
   };
 
   Matcher(const Graph* graph, const Accept& accept, Watcher* watcher)
       : graph_(graph), accept_(&accept), watcher_(watcher) {}
 
-  bool solve(const Goal* goal) { return watcher_ && goal ? solve_watched(*goal) : solve_plain(goal); }
-
-  [[gnu::cold]] bool solve_watched(const Goal& goal) {
-    const size_t steps = steps_;
-    watcher_->trail.push_back(&goal);
-    const bool accepted = solve_plain(&goal);
-    watcher_->trail.pop_back();
-    return steps_ == steps + 1 ? dead_end(goal) : accepted;
+  Marks marks() const {
+    return {captures_.bindings_.size(), captures_.steps_.size(), captures_.reads_.size(), captures_.scopes_.size(),
+            captures_.roots_.size(),    equations_.size(),       deferred_.size(),        goals_.size(),
+            loops_.size(),              watcher_ ? watcher_->trail.size() : 0};
   }
 
-  /// Restores the bindings before it returns.
-  bool solve_plain(const Goal* goal) {
-    if (++steps_ > most_steps || ++depth_ > deepest) throw SearchLimit();
-    const size_t bindings = captures_.bindings_.size();
-    const size_t nodes = captures_.nodes_.size();
-    const size_t equations = equations_.size();
-    const size_t deferred = deferred_.size();
-    const bool accepted = goal ? step(*goal) : finish();
-    captures_.bindings_.truncate(bindings);
-    captures_.nodes_.truncate(nodes);
-    equations_.truncate(equations);
-    deferred_.truncate(deferred);
-    --depth_;
-    return accepted;
+  void restore(const Marks& marks) {
+    captures_.truncate_bindings(marks.bindings);
+    captures_.steps_.truncate(marks.steps);
+    captures_.reads_.truncate(marks.reads);
+    captures_.scopes_.truncate(marks.scopes);
+    captures_.roots_.truncate(marks.roots);
+    equations_.truncate(marks.equations);
+    deferred_.truncate(marks.deferred);
+    goals_.truncate(marks.goals);
+    loops_.truncate(marks.loops);
+    if (watcher_) watcher_->trail.truncate(marks.trail);
+  }
+
+  /// Restores the bindings before it returns. With `commits`, it stops at the first solution and keeps that.
+  bool solve(const Goal* goal, bool commits = false) {
+    const size_t base = choices_.size();
+    const Marks start = marks();
+    const size_t scope = captures_.scope_;
+    bool stops = false;
+    for (size_t option = 0; !stops;) {
+      if (++steps_ > SearchLimit::most_steps) throw SearchLimit();
+      if (goal) {
+        const Marks before = marks();
+        captures_.scope_ = goal->scope;
+        const Outcome outcome = step(*goal, option);
+        if (outcome.retry != 0) choices_.push_back({goal, outcome.retry, before});
+        if (outcome.holds) {
+          if (watcher_) watcher_->trail.push_back(goal);
+          goal = outcome.next;
+          option = 0;
+          continue;
+        }
+        if (watcher_ && option == 0 && outcome.retry == 0) {
+          restore(before);
+          stops = dead_end(*goal);
+        }
+      } else {
+        stops = commits ? !unmet_condition(start.deferred) : finish();
+      }
+      if (stops || choices_.size() == base) break;
+      const ChoicePoint choice = choices_.pop_back();
+      restore(choice.marks);
+      goal = choice.goal;
+      option = choice.option;
+    }
+    choices_.truncate(base);
+    if (!stops || !commits) restore(start);
+    captures_.scope_ = scope;
+    return stops;
   }
 
   bool dead_end(const Goal& goal) {
+    captures_.scope_ = goal.scope;
     return watcher_ && watcher_->at_dead_end && watcher_->at_dead_end(*watcher_, goal, *this);
   }
 
   /// Prunes hopeless goals, unless a watcher needs to see each dead end.
-  bool is_worth_trying(const Goal& goal) const { return watcher_ || may_start_at(*goal.term, goal.value); }
+  bool is_worth_trying(const Term& term, Value value) const { return watcher_ || may_start_at(term, value); }
 
-  /// Matches `term` at `value` in the place of `goal`.
-  bool instead(const Goal& goal, const Term* term, Value value, size_t stage = 0) {
-    const Goal replacement{term, value, goal.loop, goal.next, stage};
-    return solve(&replacement);
-  }
+  Outcome go_to(const Goal& goal, size_t retry = 0) { return {true, goals_.push(goal), retry}; }
+  static Outcome go_on_if(bool holds, const Goal& goal) { return {holds, goal.next}; }
 
-  bool step(const Goal& goal) {
+  Outcome step(const Goal& goal, size_t option) {
     const Term& term = *goal.term;
     Value value = goal.value;
-    if (term.kind == Kind::Absent) return !value && solve(goal.next);
-    if (term.kind == Kind::Optional) return value ? instead(goal, term.parts[0], value) : solve(goal.next);
-    if (!value) return false;
+    if (term.kind == Kind::Absent) return go_on_if(!value, goal);
+    if (term.kind == Kind::Optional) return value ? go_to(goal.instead(term.parts[0])) : go_on_if(true, goal);
+    if (!value) return {};
+    const auto inside_if = [&](bool holds) { return holds ? go_to(goal.instead(term.parts[0])) : Outcome{}; };
     switch (term.kind) {
-      case Kind::Any: return solve(goal.next);
+      case Kind::Any: return go_on_if(true, goal);
       case Kind::Const:
-        return value->constant() && (term.name.empty() || bind(Sort::Value, term.name, value)) && solve(goal.next);
-      case Kind::Scalar: return scalar_matches(term, value) && solve(goal.next);
-      case Kind::Factor: return bind_factor(term, value) && solve(goal.next);
-      case Kind::Var: return bind(Sort::Value, term.name, value) && instead(goal, term.parts[0], value);
-      case Kind::Each:
-        captures_.bindings_.push_back({Sort::List, term.name, value});
-        return instead(goal, term.parts[0], value);
-      case Kind::Op: return match_op(goal);
-      case Kind::Parent: return match_parent(goal);
+        return go_on_if(value->constant() && (term.name.empty() || bind(Sort::Value, term.name, value)), goal);
+      case Kind::Scalar: return go_on_if(scalar_matches(term, value) && keeps_rank(value, goal.reader), goal);
+      case Kind::Factor: return go_on_if(bind_factor(term, value) && keeps_rank(value, goal.reader), goal);
+      case Kind::Var: return inside_if(bind(Sort::Value, term.name, value));
+      case Kind::Each: captures_.add({Sort::List, term.name, value}); return inside_if(true);
+      case Kind::Shaped: return inside_if(constrain(term.shapes->result, value));
+      case Kind::Outputs: return inside_if(add_other_outputs(value));
+      case Kind::Op: return match_op(goal, option);
+      case Kind::Parent: return match_parent(goal, option);
       case Kind::Rest: return match_rest(goal);
-      case Kind::Either: return match_either(goal);
-      case Kind::Repeat: return match_repeat(goal, {&term, 0, goal.loop});
-      case Kind::Inner:
-        return goal.loop && match_repeat(goal, {goal.loop->repeat, goal.loop->done + 1, goal.loop->outer});
-      case Kind::Shaped: return constrain(term.shapes->result, value) && instead(goal, term.parts[0], value);
-      case Kind::View: return match_view(goal);
+      case Kind::Either: return match_either(goal, option);
+      case Kind::Repeat: return match_repeat(goal, {&term, 0, goal.loop, goal.scope}, option);
+      case Kind::Inner: return match_inner(goal, option);
+      case Kind::View: return match_view(goal, option);
       case Kind::Where: return match_where(goal);
-      case Kind::Roots: return match_roots(goal);
-      default: return false;
+      case Kind::Local: return match_local(goal);
+      case Kind::Roots: return match_roots(goal, option);
+      case Kind::Readers: return match_readers(goal);
+      default: return {};
     }
   }
 
   bool bind(Sort sort, std::string_view name, Value value, Node node = nullptr) {
     if (const Binding* bound = captures_.find(sort, name)) return bound->value == value && bound->node == node;
-    captures_.bindings_.push_back({sort, name, value, node});
+    captures_.add({sort, name, value, node});
     return true;
   }
 
   bool bind_factor(const Term& term, Value value) {
     const double number = is_float(value->type()) ? value->scalar().value_or(0) : 0;
     if (number == 0 || !std::isfinite(number)) return false;
-    captures_.bindings_.push_back({Sort::Factor, term.name, value, nullptr, term.low > 0 ? number : 1 / number});
+    captures_.add({Sort::Factor, term.name, value, nullptr, term.low > 0 ? number : 1 / number});
+    return true;
+  }
+
+  bool bind_attribute(const Term& term, Node node) {
+    if (const Binding* bound = captures_.find(Sort::Attribute, term.variable)) {
+      const AttributeReads reads(captures_.reads_);
+      return have_same_attribute(bound->node, bound->attribute, node, term.name);
+    }
+    captures_.add({.sort = Sort::Attribute, .name = term.variable, .node = node, .attribute = term.name});
     return true;
   }
 
   /// The producer of the goal's value, if it has the term's operator.
   Node enter(const Goal& goal) {
     Node node = goal.value->producer();
-    return node && node->is(goal.term->name) && node->graph() == graph_ ? captures_.nodes_.push_back(node) : nullptr;
+    if (!node || !has_operator(node, *goal.term) || node->graph() != graph_) return nullptr;
+    return captures_.steps_.push_back({node, goal.term}).node;
   }
 
-  bool match_op(const Goal& goal) {
-    if (goal.stage == 1) return node_matches(*goal.term, goal.value) && solve(goal.next);
+  bool attributes_match(const Goal& goal) {
+    bool match = node_matches(*goal.term, goal.value, goal.value == whole_node_);
+    for (const Term* part : goal.term->parts)
+      match = match && (part->kind != Kind::AttrVar || bind_attribute(*part, goal.value->producer()));
+    return match;
+  }
+
+  /// Option 1 swaps the inputs of a commutative operator. Stage 1 is the test of the attributes in a watched search.
+  Outcome match_op(const Goal& goal, size_t option) {
+    if (goal.stage == 1) return go_on_if(attributes_match(goal), goal);
     Node node = enter(goal);
-    if (!node || (!watcher_ && !node_matches(*goal.term, goal.value))) return false;
-    std::array<Goal, 4> few;
-    List<Goal> many(goal.term->parts.size() > few.size() ? goal.term->parts.size() : 0);
-    Goal* const inputs = many.empty() ? few.data() : many.data();
+    if (!node || (!watcher_ && !attributes_match(goal))) return {};
     size_t count = 0;
+    bool is_variadic = false;
     for (const Term* part : goal.term->parts) {
-      if (part->kind == Kind::As && !bind(Sort::Node, part->name, nullptr, node)) return false;
+      if (part->kind == Kind::As && !bind(Sort::Node, part->name, nullptr, node)) return {};
+      count += part->constrains_node() ? 0U : 1U;
+      is_variadic = is_variadic || part->kind == Kind::Rest;
+    }
+    for (size_t index = count; !is_variadic && index < node->inputs().size(); ++index) {
+      if (node->input(index) && !read_as_attribute(*goal.term, node, index)) return {};
+    }
+    const size_t retry = option == 0 && count >= 2 && node->input(0) != node->input(1) && is_commutative(node) ? 1 : 0;
+    const Goal* next = watcher_ ? goals_.push(goal.instead(goal.term, 1)) : goal.next;
+    for (size_t place = goal.term->parts.size(); place-- > 0;) {
+      const Term* part = goal.term->parts[place];
       if (part->constrains_node()) continue;
-      inputs[count] = part->kind == Kind::Rest ? Goal{part, goal.value, goal.loop, nullptr, count}
-                                               : Goal{part, node->input(count), goal.loop};
-      ++count;
+      const bool is_swapped = --count < 2 && option == 1;
+      Goal input = goal.at_input(part, node, node->input(is_swapped ? 1 - count : count));
+      if (part->kind == Kind::Rest) input = is_swapped ? input.instead(part->parts[0]) : goal.instead(part, count);
+      if (!is_worth_trying(*input.term, input.value)) return {.retry = retry};
+      input.next = next;
+      next = goals_.push(input);
     }
-    const bool variadic = count > 0 && inputs[count - 1].term->kind == Kind::Rest;
-    for (size_t index = count; !variadic && index < node->inputs().size(); ++index) {
-      if (node->input(index) && !read_as_attribute(*goal.term, node, index)) return false;
-    }
-    const Goal attributes{goal.term, goal.value, goal.loop, goal.next, 1};
-    const Goal* const after = watcher_ ? &attributes : goal.next;
-    const Goal* first = after;
-    for (size_t index = count; index-- > 0;) inputs[index].next = std::exchange(first, &inputs[index]);
-    const auto solve_inputs = [&] {
-      return std::all_of(inputs, inputs + count, [&](const Goal& input) { return is_worth_trying(input); }) &&
-             solve(first);
-    };
-    if (solve_inputs()) return true;
-    if (count < 2 || !is_commutative(node) || node->input(0) == node->input(1)) return false;
-    inputs[0].value = node->input(1);
-    inputs[1].value = node->input(0);
-    if (inputs[1].term->kind == Kind::Rest) inputs[1] = {inputs[1].term->parts[0], node->input(0), goal.loop, after};
-    return solve_inputs();
+    return {true, next, retry};
   }
 
   /// The inputs of the value's producer, from `stage` on.
-  bool match_rest(const Goal& goal) {
+  Outcome match_rest(const Goal& goal) {
     Node node = goal.value->producer();
     const Term* each = goal.term->parts[0];
-    if (goal.stage >= node->inputs().size() || each->kind == Kind::Any) return solve(goal.next);
-    const Goal later{goal.term, goal.value, goal.loop, goal.next, goal.stage + 1};
-    const Goal input{each, node->input(goal.stage), goal.loop, &later};
-    return solve(input.value ? &input : &later);
+    if (goal.stage >= node->inputs().size() || each->kind == Kind::Any) return go_on_if(true, goal);
+    Goal input = goal.at_input(each, node, node->input(goal.stage));
+    input.next = goals_.push(goal.instead(goal.term, goal.stage + 1));
+    return input.value ? go_to(input) : go_on_if(true, input);
   }
 
-  bool match_parent(const Goal& goal) {
+  Outcome match_parent(const Goal& goal, size_t option) {
     Node node = enter(goal);
-    if (!node) return false;
-    const Term& term = *goal.term;
-    if (term.low >= 0) return instead(goal, term.parts[0], node->input(static_cast<size_t>(term.low)));
-    if (term.parts[0]->kind == Kind::Any) return solve(goal.next);
-    for (Value input : node->inputs()) {
-      if (instead(goal, term.parts[0], input)) return true;
-    }
-    return false;
+    const Term* next = goal.term->parts[0];
+    if (!node) return {};
+    if (goal.term->low >= 0) return go_to(goal.at_input(next, node, node->input(static_cast<size_t>(goal.term->low))));
+    if (next->kind == Kind::Any) return go_on_if(true, goal);
+    if (node->inputs().empty()) return {};
+    return go_to(goal.at_input(next, node, node->input(option)), option + 1 < node->inputs().size() ? option + 1 : 0);
   }
 
-  bool match_either(const Goal& goal) {
-    for (const Term* alternative : goal.term->parts) {
-      if (is_worth_trying({alternative, goal.value}) && instead(goal, alternative, goal.value)) return true;
-    }
-    return false;
+  Outcome match_either(const Goal& goal, size_t option) {
+    const auto& alternatives = goal.term->parts;
+    while (option < alternatives.size() && !is_worth_trying(*alternatives[option], goal.value)) ++option;
+    if (option == alternatives.size()) return {};
+    return go_to(goal.instead(alternatives[option]), option + 1 < alternatives.size() ? option + 1 : 0);
   }
 
-  bool match_repeat(const Goal& goal, const Loop& loop) {
-    const Goal again{loop.repeat->parts[0], goal.value, &loop, goal.next};
-    const Goal core{loop.repeat->parts[1], goal.value, loop.outer, goal.next};
-    return (loop.done < loop.repeat->high && is_worth_trying(again) && solve(&again)) ||
-           (loop.done >= loop.repeat->low && is_worth_trying(core) && solve(&core));
+  /// Option 0 takes one more step, and option 1 ends the chain.
+  Outcome match_repeat(const Goal& goal, const Loop& loop, size_t option) {
+    const Term& repeat = *loop.repeat;
+    const bool goes_on = option == 0 && loop.done < repeat.high && is_worth_trying(*repeat.parts[0], goal.value);
+    const bool may_end = loop.done >= repeat.low && is_worth_trying(*repeat.parts[1], goal.value);
+    if (!goes_on && !may_end) return {};
+    Goal next = goal.instead(repeat.parts[goes_on ? 0 : 1]);
+    next.loop = goes_on ? loops_.push(loop) : loop.outer;
+    next.scope = loop.scope;
+    return go_to(next, goes_on && may_end ? 1 : 0);
   }
 
+  Outcome match_inner(const Goal& goal, size_t option) {
+    if (!goal.loop) return {};
+    const Loop& loop = *goal.loop;
+    if (loop.repeat->kind == Kind::Repeat)
+      return match_repeat(goal, {loop.repeat, loop.done + 1, loop.outer, loop.scope}, option);
+    // The value that Readers share has the empty name. It is matched once, for the first of them.
+    const bool is_matched = captures_.value("") != nullptr;
+    if (!bind(Sort::Value, "", goal.value) || is_matched) return go_on_if(captures_.value("") == goal.value, goal);
+    return go_to({loop.repeat->parts[1], goal.value, loop.outer, goal.next, 0, loop.scope, goal.reader});
+  }
+
+  Outcome match_local(const Goal& goal) {
+    Goal inside = goal.instead(goal.term->parts[0]);
+    inside.scope = captures_.scopes_.size();
+    captures_.scopes_.push_back({goal.term, goal.value, goal.scope});
+    return go_to(inside);
+  }
+
+  /// Only the equations that stay open are kept.
   bool constrain(const AxisSpecs& axes, Value value) {
-    return value->has_shape() && SizeSolver::add_equations(axes, value->shape(), equations_) &&
-           SizeSolver(captures_).solve(equations_) != SizeSolver::Verdict::False;
+    const size_t open = equations_.size();
+    if (!value->has_shape() || !SizeSolver::add_equations(axes, value->shape(), captures_.scope_, equations_))
+      return false;
+    const SizeSolver::Verdict verdict = SizeSolver(captures_).solve(equations_);
+    if (verdict == SizeSolver::Verdict::True) equations_.truncate(open);
+    return verdict != SizeSolver::Verdict::False;
   }
 
   /// Stage 0 tries each source, the farthest first; stage `n + 1` is the source `n` nodes up.
-  bool match_view(const Goal& goal) {
+  Outcome match_view(const Goal& goal, size_t option) {
     const Values chain = view_chain(goal.value, graph_);
     if (goal.stage == 0) {
-      if (!constrain(goal.term->shapes->result, goal.value)) return false;
-      for (size_t stage = chain.size(); stage > 0; --stage) {
-        if (instead(goal, goal.term, goal.value, stage)) return true;
-      }
-      return false;
+      if (!constrain(goal.term->shapes->result, goal.value)) return {};
+      return go_to(goal.instead(goal.term, chain.size() - option), option + 1 < chain.size() ? option + 1 : 0);
     }
     const size_t source = goal.stage - 1;
-    if (!constrain(goal.term->shapes->source, chain[source])) return false;
-    const auto layout = layout_of(chain, source);
-    if (!layout) return false;
-    deferred_.push_back({goal.term, goal.value, layout->runs()});
-    for (size_t index = 0; index < source; ++index) captures_.nodes_.push_back(chain[index]->producer());
-    return instead(goal, goal.term->parts[0], chain[source]);
+    const auto layout = constrain(goal.term->shapes->source, chain[source]) ? layout_of(chain, source) : std::nullopt;
+    if (!layout) return {};
+    deferred_.push_back({goal, layout->runs()});
+    for (size_t index = 0; index < source; ++index) captures_.steps_.push_back({chain[index]->producer(), goal.term});
+    return go_to(goal.at_input(goal.term->parts[0], source > 0 ? nullptr : goal.reader, chain[source]));
   }
 
   /// A predicate on the value runs after its pattern has matched, so it may rely on that.
-  bool match_where(const Goal& goal) {
-    if (goal.stage == 1) return satisfies(*goal.term, goal.value) && solve(goal.next);
-    if (goal.term->on_captures) deferred_.push_back({goal.term, goal.value});
-    const Goal test{goal.term, goal.value, goal.loop, goal.next, 1};
-    const Goal pattern{goal.term->parts[0], goal.value, goal.loop, goal.term->on_value ? &test : goal.next};
-    return solve(&pattern);
+  Outcome match_where(const Goal& goal) {
+    if (goal.stage == 1) return go_on_if(satisfies(*goal.term, goal.value), goal);
+    if (goal.term->on_captures) deferred_.push_back({goal});
+    Goal pattern = goal.instead(goal.term->parts[0]);
+    if (goal.term->on_value) pattern.next = goals_.push(goal.instead(goal.term, 1));
+    return go_to(pattern);
   }
 
-  bool satisfies(const Term& where, Value value) const {
+  bool satisfies(const Term& where, Value value) {
     if (watcher_ && watcher_->overlooks_a_fault && !where.tests_a_leaf()) return true;
+    const AttributeReads reads(captures_.reads_);
     try {
       return where.on_value ? where.on_value(value) : where.on_captures(captures_);
     } catch (const Error&) {
@@ -252,78 +340,89 @@ class Matcher {
     }
   }
 
-  bool match_roots(const Goal& goal) {
-    if (goal.stage == goal.term->parts.size()) return solve(goal.next);
-    const Term* root = goal.term->parts[goal.stage];
-    const Goal later{goal.term, goal.value, goal.loop, goal.next, goal.stage + 1};
-    Goal attempt{root, goal.value, goal.loop, &later};
-    if (goal.stage == 0) return solve(&attempt);
-    for (Value candidate : candidates_for(*root)) {
-      if (candidate->graph() != graph_ || !candidate->producer() || captures_.roots_.contains(candidate)) continue;
-      attempt.value = captures_.roots_.push_back(candidate);
-      const bool accepted = solve(&attempt);
-      captures_.roots_.pop_back();
-      if (accepted) return true;
-    }
-    return false;
+  /// Stage `n` matches root `n`, at the candidate `option`.
+  Outcome match_roots(const Goal& goal, size_t option) {
+    if (goal.stage == goal.term->parts.size()) return go_on_if(true, goal);
+    Goal attempt = goal.instead(goal.term->parts[goal.stage]);
+    attempt.next = goals_.push(goal.instead(goal.term, goal.stage + 1));
+    if (goal.stage == 0) return go_to(attempt);
+    const Values candidates = candidate_roots(*attempt.term, shared_with(*attempt.term), graph_);
+    while (option < candidates.size() && captures_.roots_.contains(candidates[option])) ++option;
+    if (option == candidates.size()) return {};
+    attempt.value = captures_.roots_.push_back(candidates[option]);
+    return go_to(attempt, option + 1);
   }
 
-  /// The most nodes between a term's root and one of its leaves.
-  static size_t height_of(const Term& term) {
-    if (term.kind == Kind::Repeat) {
-      return height_of(*term.parts[0]) * std::min(static_cast<size_t>(term.high), deepest) + height_of(*term.parts[1]);
-    }
-    size_t height = 0;
-    for (const Term* part : term.parts) height = std::max(height, height_of(*part));
-    if (term.kind == Kind::View) return height + longest_view;
-    return term.is_node() ? height + 1 : height;
-  }
-
-  /// Candidates for a further root: the values within a bounded distance downstream of a capture that it shares with
-  /// the earlier roots.
-  Values candidates_for(const Term& root) const {
-    Values found;
+  /// The first capture of the earlier roots that this one has too.
+  Values shared_with(const Term& root) const {
     for (const Binding& binding : captures_.bindings_) {
-      const bool single = binding.sort == Sort::Value || binding.sort == Sort::Node;
-      if (!single || presence(root, binding.sort, binding.name) != Presence::Always) continue;
-      found = binding.node ? binding.node->outputs() : Values{binding.value};
-      break;
+      const bool is_single = binding.sort == Sort::Value || binding.sort == Sort::Node;
+      if (is_single && binding.scope == 0 && presence(root, binding.sort, binding.name) == Presence::Always)
+        return binding.node ? binding.node->outputs() : Values{binding.value};
     }
-    Set<Node> seen;
-    size_t next = 0;
-    for (size_t level = height_of(root); level > 0; --level) {
-      for (const size_t end = found.size(); next < end; ++next) {
-        for (const Use& use : found[next] ? found[next]->uses() : List<Use>{}) {
-          if (use.node->graph() == graph_ && seen.add(use.node)) found.append(use.node->outputs());
-        }
-      }
+    return {};
+  }
+
+  /// Stage 0 matches the first reader. Stage 1 adds each other that fits, and never gives one back. So that a group is
+  /// found once, it matches only at its first reader; a watched search, which looks for misses, takes any.
+  Outcome match_readers(const Goal& goal) {
+    Goal reader = goal.instead(goal.term->parts[0]);
+    reader.loop = loops_.push({goal.term, 0, goal.loop, goal.scope});
+    reader.next = goal.stage == 0 ? goals_.push(goal.instead(goal.term, 1)) : nullptr;
+    if (goal.stage == 0) return go_to(reader);
+    Values candidates = captures_.value("") ? candidate_roots(*reader.term, {captures_.value("")}, graph_) : Values{};
+    std::sort(candidates.begin(), candidates.end(), comes_before);
+    Watcher* const watcher = std::exchange(watcher_, nullptr);
+    bool is_first = true;
+    for (size_t index = 0; is_first && index < candidates.size(); ++index) {
+      reader.value = candidates[index];
+      if (reader.value == goal.value || reader.value->uses().empty() || !solve(&reader, true)) continue;
+      captures_.roots_.push_back(reader.value);
+      is_first = watcher || comes_before(goal.value, reader.value);
     }
-    Values present;
-    for (Value value : found) {
-      if (value) present.push_back(value);
+    watcher_ = watcher;
+    return go_on_if(is_first && std::cmp_greater_equal(captures_.roots_.size(), goal.term->low), goal);
+  }
+
+  /// False unless `first` is the first output that its node has.
+  bool add_other_outputs(Value first) {
+    for (Value output : first->producer() ? first->producer()->outputs() : Values{}) {
+      if (output && output->output_index() < first->output_index()) return false;
+      if (output && output != first) captures_.roots_.push_back(output);
     }
-    return present;
+    return true;
+  }
+
+  /// The first deferred condition from `first` on that fails. A goal without a term stands for an open size.
+  std::optional<Goal> unmet_condition(size_t first) {
+    SizeSolver solver(captures_);
+    if (solver.solve(equations_) != SizeSolver::Verdict::True) return Goal{};
+    for (size_t index = first; index < deferred_.size(); ++index) {
+      const auto& [goal, runs] = deferred_[index];
+      captures_.scope_ = goal.scope;
+      if (goal.term->kind == Kind::View ? solver.runs_of(*goal.term->shapes) != runs : !satisfies(*goal.term, nullptr))
+        return Goal{.term = goal.term, .value = goal.value, .stage = Goal::at_end, .scope = goal.scope};
+    }
+    return std::nullopt;
   }
 
   bool finish() {
-    SizeSolver solver(captures_);
-    if (solver.solve(equations_) != SizeSolver::Verdict::True) return dead_end({});
-    for (const Deferred& condition : deferred_) {
-      const bool view = condition.term->kind == Kind::View;
-      if (view ? solver.runs_of(*condition.term->shapes) != condition.runs : !satisfies(*condition.term, nullptr))
-        return dead_end({.term = condition.term, .value = condition.value, .stage = Goal::at_end});
-    }
+    if (const auto unmet = unmet_condition(0)) return dead_end(*unmet);
+    captures_.scope_ = 0;
     return (*accept_)(captures_);
   }
 
   const Graph* graph_;
   const Accept* accept_;
   Watcher* watcher_;
+  Value whole_node_ = nullptr;  // the root of an Outputs, which need not be output 0
   Captures captures_;
   List<SizeEquation> equations_;
   List<Deferred> deferred_;
+  SmallList<ChoicePoint, 16> choices_;
+  Pool<Goal, 64> goals_;
+  Pool<Loop, 16> loops_;
   size_t steps_ = 0;
-  size_t depth_ = 0;
 };
 
 }  // namespace detail

@@ -37,19 +37,9 @@ struct Mismatch {
 
 namespace detail {
 
-inline std::string list_text(const List<std::string>& entries) {
-  return entries.size() == 1 ? entries[0] : '[' + comma_separated(entries) + ']';
-}
-
-inline std::string attribute_text(const Attribute& attribute) {
-  if (attribute.kind == Attribute::Kind::Opaque) return "only known at run time";
-  List<std::string> entries;
-  for (const int64_t number : attribute.ints) entries.push_back(std::to_string(number));
-  for (const float number : attribute.floats) entries.push_back(fmt::format("{}", number));
-  for (const std::string& text : attribute.strings) entries.push_back(fmt::format("{:?}", text));
-  entries.append(List<std::string>(attribute.tensors.size(), "a tensor"));
-  entries.append(List<std::string>(attribute.graphs.size(), "a graph"));
-  return list_text(entries);
+inline std::string attribute_text(Node node, std::string_view name) {
+  const auto found = effective_attribute(node, name);
+  return found ? attribute_text(*found) : "not set";
 }
 
 /// Prints the number with the precision of its type.
@@ -81,7 +71,7 @@ inline std::string wanted_attribute(const Term& attr, Node node) {
 /// Whether the goal's value comes from the operator that its term asks for.
 inline bool has_operator(const Goal& goal, const Captures& captures) {
   Node node = goal.term && goal.term->is_node() && goal.value ? goal.value->producer() : nullptr;
-  return node && node->is(goal.term->name) && node->graph() == captures.root()->graph();
+  return node && has_operator(node, *goal.term) && node->graph() == captures.root()->graph();
 }
 
 /// Turns one dead end into a Mismatch.
@@ -105,14 +95,20 @@ class DeadEnd {
       case Absent: return at_reader("none");
       case Const: return at_reader("a constant");
       case Scalar:
-        return at_reader(term.literals.empty() ? "a constant of one element" : literal_text(term.literals[0]));
-      case Factor: return at_reader("a finite, non-zero float constant");
+      case Factor: return wrong_scalar();
+      case Inner: return at_reader(value_text(captures_->value("")) + " (the same as elsewhere)");
+      case Readers:
+        return {place(), "the number of readers like it", "too low", {fmt::format("{} or more", term.low)}};
+      case Outputs: return {place(), "the output that is read", std::to_string(value->output_index()), {"the first"}};
       case Shaped:
       case View: return wrong_shape();
       case Where: return false_condition();
       case Roots: return {place(), "a further root", "missing", {pattern_text(*term.parts[goal_->stage])}};
-      default: return at_reader(std::string(term.name));
+      default: break;
     }
+    Mismatch mismatch = at_reader({});
+    mismatch.expected = operator_texts(term);
+    return mismatch;
   }
 
   /// The use through which the search reached the value. Its node is null at a root.
@@ -142,6 +138,18 @@ class DeadEnd {
             fmt::format("input {}", use.index),
             value_text(value) + (outer ? " in an outer graph" : ""),
             {expected}};
+  }
+
+  Mismatch wrong_scalar() const {
+    const Term& term = *goal_->term;
+    Value value = goal_->value;
+    if (scalar_matches(term, value) && !keeps_rank(value, goal_->reader)) {
+      Mismatch mismatch = at_reader("one that keeps the rank");
+      mismatch.found += fmt::format(" of shape {}", value->shape());
+      return mismatch;
+    }
+    if (term.kind == Term::Kind::Factor) return at_reader("a finite, non-zero float constant");
+    return at_reader(term.literals.empty() ? "a constant of one element" : literal_text(term.literals[0]));
   }
 
   Mismatch false_condition() const {
@@ -199,12 +207,18 @@ class DeadEnd {
     for (const Term* part : goal_->term->parts) {
       if (part->kind == Term::Kind::Output) output = part->low;
       if (part->kind == Term::Kind::Attr && !attribute_matches(*part, node)) {
-        const auto found = attribute(node, part->name);
         return {node,
                 std::string(part->name),
-                found ? attribute_text(*found) : "not set",
+                attribute_text(node, part->name),
                 {wanted_attribute(*part, node)},
                 std::string(part->why)};
+      }
+      const Binding* bound = part->kind == Term::Kind::AttrVar ? captures_->find(Sort::Attribute, part->variable) : nullptr;
+      if (bound && !have_same_attribute(bound->node, bound->attribute, node, part->name)) {
+        return {node,
+                std::string(part->name),
+                attribute_text(node, part->name),
+                {fmt::format("{} (as for {})", attribute_text(bound->node, bound->attribute), bound->node->describe())}};
       }
       const int64_t version = node->graph()->opset(node->domain());
       if (part->kind == Term::Kind::Opset && (version < part->low || version > part->high)) {

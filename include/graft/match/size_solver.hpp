@@ -9,6 +9,7 @@ namespace graft::detail {
 struct SizeEquation {
   const AxisSpec* axis = nullptr;
   Dim size;
+  size_t scope = 0;
 };
 
 /// Binds the letters of shape strings.
@@ -17,12 +18,12 @@ class SizeSolver {
   explicit SizeSolver(Captures& captures) : captures_(&captures) {}
 
   /// False when the rank does not fit.
-  static bool add_equations(const AxisSpecs& axes, const Shape& shape, List<SizeEquation>& equations) {
+  static bool add_equations(const AxisSpecs& axes, const Shape& shape, size_t scope, List<SizeEquation>& equations) {
     size_t fixed = 0;
     for (const AxisSpec& axis : axes) fixed += axis.ellipsis ? 0 : 1;
     if (fixed == axes.count ? shape.size() != fixed : shape.size() < fixed) return false;
     for (size_t next = 0; const AxisSpec& axis : axes) {
-      if (axis.terms.count > 0) equations.push_back({&axis, shape[next]});
+      if (axis.terms.count > 0) equations.push_back({&axis, shape[next], scope});
       next += axis.ellipsis ? shape.size() - fixed : 1;
     }
     return true;
@@ -32,15 +33,16 @@ class SizeSolver {
 
   /// Solves each equation that has one unbound letter, to a fixed point. `Open` means that some still have more.
   Verdict solve(const List<SizeEquation>& equations) {
-    Verdict all = Verdict::True;
-    for (size_t bound = SIZE_MAX; bound != captures_->bindings_.size();) {
+    const size_t scope = captures_->scope_;
+    Verdict all = Verdict::Open;
+    for (size_t bound = SIZE_MAX; all == Verdict::Open && bound != captures_->bindings_.size();) {
       bound = captures_->bindings_.size();
       all = Verdict::True;
       for (const SizeEquation& equation : equations) {
-        all = std::min(all, solve(equation));
-        if (all == Verdict::False) return all;
+        if (all != Verdict::False) all = std::min(all, solve(equation));
       }
     }
+    captures_->scope_ = scope;
     return all;
   }
 
@@ -65,6 +67,7 @@ class SizeSolver {
   }
 
   Verdict solve(const SizeEquation& equation) {
+    captures_->scope_ = equation.scope;
     std::string_view free;
     Dim slope = 0;
     Dim rest = equation.size;
@@ -91,7 +94,7 @@ class SizeSolver {
     if (slope == 0) return Verdict::Open;
     const auto size = divide_exactly(rest, slope);
     if (!size || size->constant().value_or(0) < 0) return Verdict::False;
-    captures_->bindings_.push_back({.sort = Sort::Size, .name = free, .size = *size});
+    captures_->add({.sort = Sort::Size, .name = free, .size = *size});
     return Verdict::True;
   }
 

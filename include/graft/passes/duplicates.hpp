@@ -21,27 +21,11 @@ inline std::string type_and_shape(const Tensor& tensor) {
   return key;
 }
 
-inline Bytes piece_at(const Tensor& tensor, size_t offset, size_t size) {
-  return tensor.read(offset, std::min(size, tensor.byte_size() - offset));
-}
-
 /// A hash of the first `hashed` bytes, which is enough to keep full comparisons rare.
 inline std::string key_of_constant(Value value) {
   constexpr size_t hashed = size_t{1} << 20U;
   const Tensor& tensor = *value->constant();
   return tensor.byte_size() <= fingerprinted_bytes ? "" : std::to_string(hash_of(piece_at(tensor, 0, hashed).text()));
-}
-
-inline bool have_equal_bytes(const Tensor& a, const Tensor& b) {
-  const size_t piece = std::max(a.piece_size(), b.piece_size());
-  bool equal = a.byte_size() == b.byte_size();
-  for (size_t offset = 0; equal && offset < a.byte_size(); offset += piece)
-    equal = piece_at(a, offset, piece).text() == piece_at(b, offset, piece).text();
-  return equal;
-}
-
-inline bool are_equal(const Tensor& a, const Tensor& b) {
-  return a.type() == b.type() && a.shape() == b.shape() && have_equal_bytes(a, b);
 }
 
 /// Finds duplicates in two levels: an expensive key is computed only for items that share a cheap hash.

@@ -25,7 +25,7 @@ class Simplifier {
     for (Graph* graph : model.graphs()) {
       size_t allowed = 1000 + 16 * graph->position_limit();
       worklist_.drain(*graph, [&](const AnyRule& rule, Value root) {
-        List<Node> touched = try_rule(rule, *graph, root);
+        List<Node> touched = try_rule(rule, model, *graph, root);
         if (!touched.empty() && --allowed == 0) throw Bug("the clean-up does not end: {} still fires", rule.name);
         return touched;
       });
@@ -49,10 +49,10 @@ class Simplifier {
     return all;
   }
 
-  List<Node> try_rule(const AnyRule& rule, Graph& graph, Value root) {
+  List<Node> try_rule(const AnyRule& rule, Model& model, Graph& graph, Value root) {
     List<Node> touched;
     Matcher::run(*rule.pattern, root, [&](const Captures& found) {
-      Staging staging(graph, found, 0);
+      Staging staging(model, graph, found, 0);
       Builder builder(staging, any_target_, no_assumptions_);
       try {
         run_body(rule, found, builder, staging);

@@ -1,5 +1,5 @@
 #pragma once
-// Alternatives, repetition and several roots.
+// Alternatives and repetition.
 
 #include <graft/pattern/checks.hpp>
 
@@ -13,7 +13,7 @@ struct Either {
                                      .parts = detail::value_parts<Alternatives...>()};
 };
 
-/// In the step of a Repeat or Maybe: the placeholder for the rest of the chain.
+/// In the step of a Repeat, Maybe or Readers: the placeholder for the value that the step reads.
 struct Inner {
   static constexpr detail::Term term{.kind = detail::Term::Kind::Inner};
 };
@@ -30,25 +30,5 @@ struct Repeat {
 /// `Pattern`, with or without `Step` around it.
 template <class Step, class Pattern>
 struct Maybe : Repeat<Step, Pattern, 0, 1> {};
-
-namespace detail {
-
-constexpr bool roots_are_connected(std::span<const Term* const> roots) {
-  for (size_t index = 1; index < roots.size(); ++index) {
-    if (!shares_capture(*roots[index], *roots[index], roots.first(index))) return false;
-  }
-  return true;
-}
-
-}  // namespace detail
-
-/// Several patterns that match at distinct values of one graph. A rule returns one replacement for each.
-template <class... Patterns>
-struct Roots {
-  static_assert(sizeof...(Patterns) >= 2, "graft: Roots needs two or more patterns");
-  static_assert(detail::roots_are_connected(detail::parts_of<Patterns...>),
-                "graft: each root must share a capture with an earlier one");
-  static constexpr detail::Term term{.kind = detail::Term::Kind::Roots, .parts = detail::value_parts<Patterns...>()};
-};
 
 }  // namespace graft

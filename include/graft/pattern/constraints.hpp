@@ -3,8 +3,7 @@
 
 #include <type_traits>
 
-#include <graft/pattern/shape_spec.hpp>
-#include <graft/pattern/term.hpp>
+#include <graft/pattern/checks.hpp>
 
 namespace graft {
 
@@ -55,6 +54,20 @@ struct Where {
       where.on_captures = predicate;
     }
     return where;
+  }();
+};
+
+/// Matches as `Pattern` does. `check_rule` mostly builds one of the samples in its place: they spell out what a
+/// predicate or the rule's body looks for, and chance would not make.
+template <class Pattern, class... Samples>
+struct SuchAs {
+  static_assert(sizeof...(Samples) > 0, "graft: SuchAs needs a sample");
+  static_assert(((detail::has_inner(Samples::term, false) == detail::has_inner(Pattern::term, false)) && ...),
+                "graft: a sample has an Inner if its pattern does");
+  static constexpr detail::Term term = [] {
+    detail::Term sampled = *detail::value_parts<Pattern>()[0];
+    sampled.samples = detail::value_parts<Samples...>();
+    return sampled;
   }();
 };
 

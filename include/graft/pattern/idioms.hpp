@@ -4,6 +4,7 @@
 #include <graft/pattern/choice.hpp>
 #include <graft/pattern/constraints.hpp>
 #include <graft/pattern/op.hpp>
+#include <graft/pattern/roots.hpp>
 
 namespace graft {
 
@@ -13,11 +14,6 @@ template <Name name, int64_t exponent>
 struct Factor {
   static constexpr Term term{.kind = Term::Kind::Factor, .name = name.view(), .low = exponent};
 };
-
-inline bool keeps_rank(Value result) {
-  Node node = result->producer();
-  return is_scalar_for(node->input(0), node->input(1)) || is_scalar_for(node->input(1), node->input(0));
-}
 
 inline bool casts_floats(Value result) {
   return is_float(result->type()) && is_float(result->producer()->input(0)->type());
@@ -30,15 +26,14 @@ inline bool is_upcast(Value cast) { return can_represent(cast->type(), cast->pro
 
 /// A step: Mul or Div by a finite, non-zero float constant. `Match::factor<name>()` is the product of all such steps.
 template <Name name>
-struct ScaleStep : Where<Either<Op<"Mul", detail::Factor<name, 1>, Inner>, Op<"Div", Inner, detail::Factor<name, -1>>>,
-                         detail::keeps_rank, "a factor that keeps the rank"> {};
+struct ScaleStep : Either<Op<"Mul", detail::Factor<name, 1>, Inner>, Op<"Div", Inner, detail::Factor<name, -1>>> {};
 
 /// A step: a Cast from one float type to another.
-struct FloatCastStep : Where<Op<"Cast", Inner>, detail::casts_floats, "a Cast between float types"> {};
+struct FloatCastStep : Where<Op<"Cast", Inner, Ignore<>>, detail::casts_floats, "a Cast between float types"> {};
 
 /// A step that keeps the elements in their order and changes the shape.
 struct ReshapeStep : Either<Op<"Reshape", Inner, Rest<>>, Op<"Squeeze", Inner, Rest<>>, Op<"Unsqueeze", Inner, Rest<>>,
-                            Op<"Flatten", Inner>> {};
+                            Op<"Flatten", Inner, Ignore<"axis">>> {};
 
 /// `Pattern` under any run of constant factors.
 template <Name name, class Pattern>

@@ -1,7 +1,7 @@
 #pragma once
 // Leaf patterns and captures.
 
-#include <graft/pattern/term.hpp>
+#include <graft/pattern/checks.hpp>
 
 namespace graft {
 
@@ -26,13 +26,24 @@ struct Each {
       .kind = detail::Term::Kind::Each, .name = name.view(), .parts = detail::value_parts<Pattern>()};
 };
 
+/// `Pattern`, in which these names, between spaces, are new each time that it matches, as in each step of a Repeat.
+/// They may be captures, letters of shapes and attribute variables. `Match::each` reads them.
+template <Name names, class Pattern>
+struct Local {
+  using Body = Pattern;
+  static constexpr detail::Term term{
+      .kind = detail::Term::Kind::Local, .name = names.view(), .parts = detail::value_parts<Pattern>()};
+  static_assert(detail::binds_each(Pattern::term, names.view()), "graft: a name of this Local is not in its pattern");
+};
+
 /// A constant, captured if a name is given. An initializer that is also an input is overridable, and does not match.
 template <Name name = "">
 struct Const {
   static constexpr detail::Term term{.kind = detail::Term::Kind::Const, .name = name.view()};
 };
 
-/// A constant with one element: any, or exactly `value` rounded to the constant's type.
+/// A constant with one element: any, or exactly `value` rounded to the constant's type. As an operand that is
+/// broadcast, it must not raise the rank of the result.
 template <detail::Literal... value>
 struct Scalar {
   static_assert(sizeof...(value) <= 1 && ((value.kind != detail::Literal::Kind::Text) && ...),

@@ -15,6 +15,8 @@ struct Name {
   constexpr Name(const char (&text)[Size]) {
     for (size_t i = 0; i < Size; ++i) letters[i] = text[i];
   }
+  /// Longer text is cut off.
+  constexpr explicit Name(std::string_view text) { text.copy(letters.data(), Size - 1); }
   constexpr std::string_view view() const { return {letters.data(), Size - 1}; }
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <graft/pattern/leaves.hpp>
+#include <graft/pattern/operators.hpp>
 
 namespace graft {
 
@@ -18,16 +19,26 @@ constexpr bool rest_is_last(std::span<const Term* const> parts) {
 }  // namespace detail
 
 /// The first output of a node with this operator (`"Relu"`, `"com.microsoft::Gelu"`) and exactly these inputs.
-/// Two inputs of a commutative operator match in either order. Attr, Opset, As and Output may stand anywhere among
+/// `"Add|Mul"` is either, `"*"` is any, and `"@elementwise"`, `"@view"` and `"@reshape"` are classes. Two inputs of a
+/// commutative operator match in either order. Attr, AttrVar, Ignore, Opset, As and Output may stand anywhere among
 /// them.
 template <Name op, class... Parts>
 struct Op {
   static_assert(!op.view().empty(), "graft: an Op needs an operator");
   static_assert((detail::HasTerm<Parts> && ...), "graft: this is not a pattern");
-  static_assert(((Parts::term.kind != detail::Term::Kind::Roots) && ...), "graft: Roots must be outermost");
+  static_assert((!Parts::term.has_several_roots() && ...), "graft: Roots, Readers and Outputs must be outermost");
   static_assert(detail::rest_is_last(detail::parts_of<Parts...>), "graft: Rest must be the last input");
+  static constexpr detail::Term term = detail::node_term(detail::Term::Kind::Op, op.view(), detail::parts_of<Parts...>);
+  static_assert(detail::has_known_names<term>());
+};
+
+/// In a replacement: a node with the operator and attributes of a captured one, and these inputs. An Attr or AttrVar
+/// among them changes that attribute. Without inputs, it has those of the captured node.
+template <Name node, class... Parts>
+struct Like {
+  static_assert((detail::HasTerm<Parts> && ...), "graft: this is not a pattern");
   static constexpr detail::Term term{
-      .kind = detail::Term::Kind::Op, .name = op.view(), .parts = detail::parts_of<Parts...>};
+      .kind = detail::Term::Kind::Like, .name = node.view(), .parts = detail::parts_of<Parts...>};
 };
 
 /// An omitted input.
@@ -54,6 +65,22 @@ struct Attr {
   static_assert(sizeof...(values) > 0, "graft: an Attr needs a value");
   static constexpr detail::Term term{
       .kind = detail::Term::Kind::Attr, .name = name.view(), .literals = detail::literals_of<values...>};
+};
+
+/// Captures the attribute, whatever it is, as the variable `variable`. A variable used twice is the same value. In a
+/// replacement, it sets the attribute to that value.
+template <Name name, Name variable = name>
+struct AttrVar {
+  static_assert(!variable.view().empty(), "graft: a capture needs a name");
+  static constexpr detail::Term term{
+      .kind = detail::Term::Kind::AttrVar, .name = name.view(), .variable = variable.view()};
+};
+
+/// The rule is right whatever these attributes are, which stand between spaces; `Ignore<>` says so of all. Otherwise
+/// it refuses a node with an attribute that is not at its default, and that it neither tests, reads nor carries over.
+template <Name names = "">
+struct Ignore {
+  static constexpr detail::Term term{.kind = detail::Term::Kind::Ignore, .name = names.view()};
 };
 
 /// An Attr, with an explanation that a near miss shows when the attribute has another value.

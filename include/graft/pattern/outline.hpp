@@ -32,6 +32,7 @@ class Outline {
   static const Term* bare(const Term* term) {
     const Kind inner = term->kind == Kind::Var ? bare(term->parts[0])->kind : Kind::Any;
     const bool wraps = term->kind == Kind::Where || term->kind == Kind::Shaped || term->kind == Kind::Each ||
+ term->kind == Kind::Local ||
                        (inner != Kind::Any && inner != Kind::Scalar);
     return wraps ? bare(term->parts[0]) : term;
   }
@@ -93,6 +94,10 @@ class Outline {
       case Kind::Parent: return fmt::format("{}({})", term.name, comma_separated(parts));
       case Kind::Either: return parts.size() == 1 ? parts[0] : '(' + joined(parts, " | ") + ')';
       case Kind::Roots: return joined(parts, " and ");
+      case Kind::Readers: return fmt::format("each {} of {}", parts[0], parts[1]);
+      case Kind::Outputs: return "each output of " + parts[0];
+      case Kind::Inner: return "it";
+      case Kind::AttrVar: return fmt::format("{}={}", term.name, term.variable);
       case Kind::View: return fmt::format("view({}, {:?})", parts[0], term.name);
       case Kind::Var: return std::string(term.name);
       case Kind::Const: return "constant";

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <graft/pattern/leaves.hpp>
+#include <graft/pattern/operators.hpp>
 
 namespace graft {
 
@@ -14,8 +15,12 @@ struct Parent {
 
   template <class Next>
   struct Step {
-    static constexpr detail::Term term{
-        .kind = detail::Term::Kind::Parent, .name = op.view(), .parts = detail::value_parts<Next>(), .low = input};
+    static constexpr detail::Term term = [] {
+      detail::Term step = detail::node_term(detail::Term::Kind::Parent, op.view(), detail::value_parts<Next>());
+      step.low = input;
+      return step;
+    }();
+    static_assert(detail::has_known_names<term>());
   };
   template <class Next>
   static consteval const detail::Term& then() {

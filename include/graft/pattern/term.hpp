@@ -51,20 +51,30 @@ struct Term {
     Shaped,
     View,
     Where,
+    Local,
+    Like,
+    // So do these, and further values, which become roots too.
     Roots,
+    Readers,
+    Outputs,
     // These stand for inputs of an Op.
     Absent,
     Optional,
     Rest,
     // These constrain the node of an Op.
     Attr,
+    AttrVar,
+    Ignore,
     Opset,
     As,
     Output,
   };
 
+  /// How the name of an Op or Parent is read.
+  enum class Naming : uint8_t { One, Set, Verbatim };
+
   Kind kind = Kind::Any;
-  /// The name of the operator, capture or attribute. For a Where, the description of what it expects.
+  /// The name of the operator, capture or attribute; several for a Local or Ignore. For a Where, what it expects.
   std::string_view name{};
   std::span<const Term* const> parts{};
   /// An index, or the bounds of a range.
@@ -76,8 +86,17 @@ struct Term {
   bool (*on_captures)(const Captures&) = nullptr;
   /// Why it matters, for explanations.
   std::string_view why{};
+  /// The name that an AttrVar binds.
+  std::string_view variable{};
+  Naming naming = Naming::One;
+  /// What the generator may build in its place.
+  std::span<const Term* const> samples{};
 
-  constexpr bool matches_value() const { return kind <= Kind::Roots; }
+  constexpr bool matches_value() const { return kind <= Kind::Outputs; }
+  constexpr bool has_several_roots() const { return kind >= Kind::Roots && kind <= Kind::Outputs; }
+  /// Whether its first part is a step, in which Inner stands for its second.
+  constexpr bool binds_inner() const { return kind == Kind::Repeat || kind == Kind::Readers; }
+  constexpr bool names_attribute() const { return kind == Kind::Attr || kind == Kind::AttrVar; }
   constexpr bool is_node() const { return kind == Kind::Op || kind == Kind::Parent; }
   /// A Where on Any, whose predicate therefore assumes nothing about the value.
   constexpr bool tests_a_leaf() const { return on_value && parts[0]->kind == Kind::Any; }
@@ -98,8 +117,9 @@ template <class... Parts>
 consteval std::span<const Term* const> value_parts() {
   static_assert((HasTerm<Parts> && ...), "graft: this is not a pattern");
   static_assert(
-      ((Parts::term.matches_value() && Parts::term.kind != Term::Kind::Roots) && ...),
-      "graft: Attr, Opset, As, Output, Absent, Optional and Rest belong directly in an Op, and Roots outermost");
+      (Parts::term.matches_value() && ...),
+      "graft: Attr, Opset, As, Output, Absent, Optional and Rest belong directly in an Op");
+  static_assert((!Parts::term.has_several_roots() && ...), "graft: Roots, Readers and Outputs must be outermost");
   return parts_of<Parts...>;
 }
 

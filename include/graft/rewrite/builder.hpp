@@ -6,13 +6,6 @@
 
 namespace graft {
 
-namespace detail {
-struct Declined {
-  /// Set by `keep`: why the site is left unchanged.
-  std::string reason{};
-};
-}  // namespace detail
-
 /// How a rule makes its replacement. Nothing reaches the graph unless the rule returns and the driver accepts the
 /// result. New values have facts at once, and can be matched.
 class Builder {
@@ -76,7 +69,7 @@ class Builder {
   /// Refuses if something outside the match reads the contents of `value`. The driver would keep it for that user, so
   /// this is for rules that do not pay if it is computed twice.
   void require_unshared(Value value, std::string_view what) const {
-    const List<Node> matched = staging_->match().nodes();
+    const List<Node>& matched = staging_->matched();
     for (const Use& use : value->uses()) {
       if (use.node->is_exit()) refuse(value->producer(), "{} ({:?}) must be kept as a graph output", what, value->name);
       if (matched.contains(use.node) || use.node->is("Shape") || use.node->is("Size")) continue;
@@ -86,7 +79,10 @@ class Builder {
 
   /// Whether every path from `value` reaches the match within a few nodes. `value`, or its Cast, may also be a graph
   /// output.
-  bool ends_in_match(Value value) const { return !value || ends_in(staging_->match().nodes(), value, 0); }
+  bool ends_in_match(Value value) const { return !value || ends_in(staging_->matched(), value, 0); }
+
+  /// The rule is right whatever attributes this matched node has. In an Op, `Ignore` says the same.
+  void ignore_attributes(Node node) { staging_->ignore_attributes(node); }
 
   /// Whether the user allows this assumption about the inputs.
   bool may_assume(std::string_view name) const { return allowed_->contains(std::string(name)); }
@@ -114,6 +110,7 @@ class Builder {
   }
 
   /// An attribute that the model's opset takes as an input becomes one. A new domain is imported at version 1.
+  /// An unknown name, an attribute of the wrong kind and inputs of mixed types are a Bug.
   Value op(std::string name, Values inputs, const Attributes& attributes = {}) {
     return staging_->stage(std::move(name), std::move(inputs), attributes, 1).output();
   }
@@ -135,22 +132,62 @@ class Builder {
     return node.outputs();
   }
 
-  /// A copy of `original`, with its name and provenance, that has `new_input` as input `index`.
-  Value copy(Node original, size_t index, Value new_input) {
-    Values inputs = original->inputs();
-    Value old_input = std::exchange(inputs.at(index), new_input);
-    NodeData& node = staging_->stage(original->op, std::move(inputs), original->attributes, original->outputs().size());
+  /// A copy of `original`, with its name and provenance, that has these inputs, or its own if there are none. The
+  /// `changed` attributes replace or join its own. Returns its first output; `producer()` has the others.
+  Value copy(Node original, const Values& inputs, const Attributes& changed = {}) {
+    Attributes attributes = changed;
+    for (const Attribute& own : original->attributes) {
+      if (std::none_of(changed.begin(), changed.end(), [&](const Attribute& other) { return other.name == own.name; }))
+        attributes.push_back(own);
+    }
+    staging_->ignore_attributes(original);
+    const std::string op = original->callee ? original->op : detail::verbatim_mark + original->op;
+    NodeData& node =
+        staging_->stage(op, inputs.empty() ? original->inputs() : inputs, attributes, original->outputs().size());
     node.name = original->name;
     node.callee = original->callee;
     node.provenance = original->provenance;
     node.written_as = original->describe();
     node.passthrough = original->passthrough;
-    if (is_view(original) && index == 0 && original->output()->has_shape() &&
-        old_input->facts.shape == new_input->facts.shape) {
-      staging_->set_shape(node.output(), original->output()->shape());
+    for (size_t index = 0; index < original->outputs().size(); ++index) {
+      if (!original->output(index)) node.omit_output(index);
     }
-    return node.output();
+    return *std::find_if(node.outputs().begin(), node.outputs().end() - 1, std::identity());
   }
+  /// The same, with only these inputs changed.
+  template <class = void>
+  Value copy(Node original, const NamedInputs& inputs, const Attributes& changed = {}) {
+    return copy(original, inputs.positional(original->op, opset(), original->inputs()), changed);
+  }
+  /// The same, with `new_input` as input `index`.
+  Value copy(Node original, size_t index, Value new_input) {
+    Values inputs = original->inputs();
+    Value old_input = std::exchange(inputs.at(index), new_input);
+    Value result = copy(original, inputs);
+    const bool keeps_shape = is_view(original) && index == 0 && old_input->facts.shape == new_input->facts.shape;
+    return keeps_shape && original->output()->has_shape() ? shaped(result, original->output()->shape()) : result;
+  }
+
+  /// Gives a new value the type and shape that inference cannot find, as after an operator without a record. They are
+  /// saved with the model. A value that replaces another gets that one's by itself.
+  Value declare(Value value, ElementType type, const Shape& shape) {
+    staging_->declare(value, {type, shape});
+    return value;
+  }
+
+  /// A graph for an attribute of If, Loop or Scan. `fill` gets its inputs, and returns its outputs. The nodes that this
+  /// builder makes meanwhile go into it, and may read outer values.
+  std::shared_ptr<Graph> graph(const List<Facts>& inputs, const std::function<Values(const Values&)>& fill) {
+    return staging_->stage_graph(inputs, fill);
+  }
+  std::shared_ptr<Graph> graph(const std::function<Values()>& fill) {
+    return graph({}, [&](const Values& /*inputs*/) { return fill(); });
+  }
+
+  /// Moves the matched nodes into the model-local function `domain::Name`, and returns the results of its call, one for
+  /// each root. Its arguments are `first`, and then the other values that the nodes read, except scalars and sizes.
+  /// Equal matches share a function, and others get `Name_2` and so on. Within those functions, it declines.
+  Values outline(const std::string& name, const Values& first = {}) { return staging_->stage_call(name, first).outputs(); }
 
   /// Rebuilds the root's node with other inputs. Its other outputs are replaced too.
   Value redo_root(Values inputs) {
@@ -174,7 +211,12 @@ class Builder {
   }
 
   Value constant(Tensor tensor) { return staging_->make_constant(std::move(tensor)); }
-  Value scalar(ElementType type, double value) { return constant(Tensor::scalar(type, value)); }
+  /// Refuses a number that an integer type would change.
+  Value scalar(ElementType type, double value) {
+    Tensor tensor = Tensor::scalar(type, value);
+    require(!is_integer(type) || tensor.only_value() == value, "{} cannot hold {}", type, value);
+    return constant(std::move(tensor));
+  }
   /// A weight derived from `sources`. It takes the name of the first, and records all in its provenance.
   Value weight(Tensor tensor, const Values& sources, const List<PackedSlice>& slices = {}) {
     ValueData& value = staging_->stage(std::move(tensor));
@@ -264,7 +306,7 @@ class Builder {
     for (const Graph* graph = &staging_->graph(); graph; graph = graph->parent()) {
       for (Value input : detail::inputs_by_trust(*graph)) writer.offer(input);
     }
-    const List<Node> matched = staging_->match().nodes();
+    const List<Node>& matched = staging_->matched();
     Values leaves;
     for (size_t index = matched.size(); index-- > 0;) {
       for (Value input : matched[index]->inputs()) {

@@ -45,6 +45,7 @@ class Driver {
 
   Report run(const RuleSet& rules) {
     require_facts(model_->graph());
+    for (const AnyRule& rule : rules) check_registered_names(*rule.pattern);
     const List<RuleGroup> groups = groups_of(rules);
     report_.nodes_before = model_->count_nodes();
     clean_up();
@@ -116,7 +117,7 @@ class Driver {
   bool try_match(const AnyRule& rule, Graph& graph, const Captures& captures, Attempt& attempt) {
     constexpr int most_refusals = 256;
     const int64_t highest_opset = options_->raise_opset ? options_->target.highest_opset : 0;
-    Staging staging(graph, captures, highest_opset);
+    Staging staging(*model_, graph, captures, highest_opset);
     try {
       Builder builder(staging, options_->target, options_->assumptions);
       run_body(rule, captures, builder, staging);
@@ -163,7 +164,8 @@ class Driver {
     try {
       Matcher::run(*rule.pattern, root, [&](const Captures& found) { return try_match(rule, graph, found, attempt); });
     } catch (const SearchLimit& limit) {
-      if (attempt.refusals == 0) attempt.event = event_for(rule.name, root, {root->producer()});
+      attempt.event = event_for(rule.name, root, {root->producer()});
+      attempt.refusals = 0;  // the limit, and no earlier reason, is why the search ended
       attempt.refuse(Refusal("{}", limit.what()));
     }
     if (attempt.needed_opset > graph.opset()) {

@@ -25,8 +25,8 @@ enum class Stage : uint8_t {
   Lower,
 };
 
-/// The base of a rule, which adds `static Value rewrite(const Match<Pattern>&, Builder&)`; with Roots it returns
-/// Values. It may redefine any member below.
+/// The base of a rule, which adds `static Value rewrite(const Match<Pattern>&, Builder&)`; with several roots it
+/// returns Values. It may redefine any member below.
 template <Name rule_name, class RulePattern>
 struct Rule {
   static_assert(!rule_name.view().empty(), "graft: a rule needs a name");
@@ -39,6 +39,8 @@ struct Rule {
   static constexpr std::string_view follows{};
   /// Whether it also runs before a conversion to float16 rounds the constants.
   static constexpr bool precedes_float16 = false;
+  /// Whether it fires where a matched product has another reader, and is then computed twice. The report notes that.
+  static constexpr bool may_recompute = false;
 
   /// It is tried only for a target that runs this form, or one of `A or B`, or has a Lowering for this description.
   static constexpr std::string_view needs{};
@@ -72,6 +74,7 @@ struct AnyRule {
   Stage stage = Stage::AsListed;
   std::string_view follows{};
   std::string_view description{};
+  bool may_recompute = false;
 
   bool is_for(const Target& target) const {
     if (!description.empty() && target.lowerings.contains(description)) return true;
@@ -95,9 +98,9 @@ Values apply_rule(const Captures& captures, Builder& builder) {
   static_assert(
       requires(const Matched& m) { Values{R::rewrite(m, builder)}; },
       "graft: a rule needs `static Value rewrite(const Match<Pattern>&, Builder&)`");
-  static_assert(R::Pattern::term.kind != Term::Kind::Roots ||
+  static_assert(!R::Pattern::term.has_several_roots() ||
                     std::is_same_v<decltype(R::rewrite(std::declval<const Matched&>(), builder)), Values>,
-                "graft: a rule with Roots returns Values, one for each root");
+                "graft: a rule with Roots, Readers or Outputs returns Values, one for each root");
   return Values{R::rewrite(Matched(captures), builder)};
 }
 
@@ -108,7 +111,7 @@ RuleSet rule_set() {
   return {AnyRule{Rules::name, Rules::summary, Rules::needs, Rules::assumption,
                   &detail::checked_pattern<typename Rules::Pattern>(), detail::apply_rule<Rules>, Rules::is_essential,
                   Rules::precedes_float16, Rules::promise, Rules::promised_sizes, Rules::fused_ops, Rules::stage,
-                  Rules::follows, Rules::description}...};
+                  Rules::follows, Rules::description, Rules::may_recompute}...};
 }
 
 }  // namespace graft

@@ -16,7 +16,12 @@ class RuleBug : public Bug {
 
 /// Stages the rule's replacement. Throws Declined, an Error for a refusal, or a RuleBug.
 inline void run_body(const AnyRule& rule, const Captures& match, Builder& builder, Staging& staging) try {
-  staging.finish(rule.rewrite(match, builder));
+  Values results;
+  {
+    const AttributeReads reads(staging.attribute_reads);
+    results = rule.rewrite(match, builder);
+  }
+  staging.finish(std::move(results), rule.may_recompute);
 } catch (const OutOfRange& error) {
   throw RuleBug(rule, match.root(), error);
 } catch (const Error&) {

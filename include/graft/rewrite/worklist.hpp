@@ -35,7 +35,7 @@ class Worklist {
       const RuleGroup* rules = by_operator_.find(node->op);
       for (const AnyRule* rule : rules ? *rules : for_any_operator_) {
         for (Value root : node->outputs()) {
-          if (root && !node->is_erased() && !root->uses().empty()) pending.append(try_rule(*rule, root));
+          if (root && !node->is_erased() && !is_unread(node)) pending.append(try_rule(*rule, root));
         }
       }
     }

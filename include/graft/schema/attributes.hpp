@@ -20,6 +20,12 @@ inline std::optional<size_t> input_for_attribute(std::string_view op, std::strin
   return attribute ? attribute->input : std::nullopt;
 }
 
+/// Null if the attribute is not an input in the node's opset, or is left out.
+inline Value input_in_place_of(Node node, std::string_view attribute) {
+  const auto index = input_for_attribute(node->op, attribute, node->graph()->opset());
+  return index ? node->input(*index) : nullptr;
+}
+
 inline Attribute attribute_from_input(std::string_view name, Value input) {
   const Tensor* tensor = input->constant();
   if (tensor && tensor->is_readable()) {
@@ -36,10 +42,12 @@ inline Attribute attribute_from_input(std::string_view name, Value input) {
 
 /// The input that stands for an attribute of `op` in later opsets.
 inline Tensor attribute_as_input(std::string_view op, const Attribute& attribute, Value first_input) {
+  const bool is_data = first_input && (op == "Clip" || (op == "Pad" && attribute.name == "value"));
+  if (is_data && attribute.ints.size() == 1) return Tensor::of(first_input->type(), {}, attribute.ints);
   if (attribute.floats.empty())
     return attribute.kind == Attribute::Kind::Int && op == "DFT" ? Tensor::of(attribute.ints).reshaped({})
                                                                  : Tensor::of(attribute.ints);
-  if (attribute.kind == Attribute::Kind::FloatList || !first_input) {
+  if ((attribute.kind == Attribute::Kind::FloatList && !is_data) || !first_input) {
     return Tensor::of(ElementType::Float32, {std::ssize(attribute.floats)}, attribute.floats);
   }
   return Tensor::scalar(first_input->type(), attribute.floats[0]);
@@ -133,5 +141,63 @@ inline Ints permutation_of(Node transpose) {
   if (!valid) throw Error("{} does not permute {} axes", transpose->describe(), rank);
   return permutation;
 }
+
+namespace detail {
+
+/// The default that the standard gives in words, since it depends on the node's ranks or weight.
+inline std::optional<Attribute> implied_default(Node node, std::string_view name) {
+  const OperatorSchema* schema = schema_of(node);
+  if (!schema || !schema->attribute(name) || !node->input(0) || !node->input(0)->has_shape()) return std::nullopt;
+  const size_t rank = node->input(0)->rank();
+  const std::string key(name);
+  if (node->is("Transpose")) {
+    Ints reversed = all_axes(rank);
+    std::reverse(reversed.begin(), reversed.end());
+    return Attribute(key, reversed);
+  }
+  if (!schema->attribute("kernel_shape") || rank < 2) return std::nullopt;
+  if (name == "strides" || name == "dilations") return Attribute(key, Ints(rank - 2, 1));
+  if (name == "output_padding") return Attribute(key, Ints(rank - 2));
+  if (name == "pads") {
+    bool is_automatic = false;  // not through find_attribute: the rule has not read these
+    for (const Attribute& other : node->attributes) {
+      is_automatic = is_automatic || other.name == "output_shape" ||
+                     (other.name == "auto_pad" && other.strings != List<std::string>{"NOTSET"});
+    }
+    return is_automatic ? std::nullopt : std::optional(Attribute(key, Ints(2 * (rank - 2))));
+  }
+  Value weight = node->is("Conv") || node->is("ConvTranspose") ? node->input(1) : nullptr;
+  const auto kernel = weight && weight->has_shape() ? to_ints(sub_shape(weight->shape(), 2)) : std::nullopt;
+  return name == "kernel_shape" && kernel ? std::optional(Attribute(key, *kernel)) : std::nullopt;
+}
+
+/// What patterns see of an attribute.
+inline std::optional<Attribute> effective_attribute(Node node, std::string_view name) {
+  auto found = attribute(node, name);
+  return found ? found : implied_default(node, name);
+}
+
+/// The rank that an `axis` or `axes` attribute is relative to; 0 for another attribute, or if it is unknown.
+inline int64_t rank_for_axes(Node node, std::string_view name) {
+  if (name != "axis" && name != "axes") return 0;
+  Value value = node->is("Unsqueeze") || node->is("OneHot") ? node->output() : node->input(0);
+  return value && value->has_shape() ? std::ssize(value->shape()) : 0;
+}
+
+/// An attribute of `node`, with its axes counted from the front where the rank is known.
+inline Attribute with_normal_axes(Attribute attribute, Node node) {
+  const int64_t rank = rank_for_axes(node, attribute.name);
+  for (int64_t& axis : attribute.ints) axis += axis < 0 ? rank : 0;
+  return attribute;
+}
+
+/// Whether the node would mean the same without this attribute.
+inline bool is_default(const Attribute& written, Node node) {
+  const AttributeSchema* known = find_attribute_schema(node->op, written.name, node->graph()->opset());
+  const auto usual = known && known->default_value ? known->default_value : implied_default(node, written.name);
+  return usual && have_same_value(with_normal_axes(written, node), with_normal_axes(*usual, node));
+}
+
+}  // namespace detail
 
 }  // namespace graft

@@ -33,6 +33,8 @@ struct Parameter {
   ElementType type = ElementType::Unknown;
   /// Parameters with the same type variable have the same type. Empty for none.
   std::string type_variable;
+  /// Bit `n` is set if it takes the ElementType `n`. The standard's operators have this; for others, all are set.
+  uint32_t allowed_types = ~0U;
   bool is_optional = false;
   bool is_variadic = false;
 
@@ -48,6 +50,12 @@ struct Parameter {
   /// Data in a second float type.
   Parameter(const char* spelled, const char* variable) : Parameter(spelled) { type_variable = variable; }
 
+  /// An unknown type may be any.
+  bool takes(ElementType given) const {
+    const auto bit = static_cast<uint32_t>(given);
+    if (given == ElementType::Unknown || bit >= 32) return true;
+    return type == ElementType::Unknown ? (allowed_types >> bit & 1U) != 0 : given == type;
+  }
   bool has_data_type() const { return role <= Role::AttentionBias; }
 };
 
@@ -58,6 +66,7 @@ struct AttributeSchema {
   std::optional<Attribute> default_value;
   /// The input that has replaced it in this opset.
   std::optional<size_t> input;
+  bool is_required = false;
 
   AttributeSchema(const char* key, Attribute::Kind its_kind) : name(key), kind(its_kind) {}
   template <class T>

@@ -13,10 +13,12 @@ struct SignatureRow {
   const char* op;
   int since;
   /// `name:type`. The type is a number from ElementType, or a variable. That starts with `T` if it admits float32 and
-  /// float16, and is empty where the entries of a variadic parameter differ in type.
+  /// float16, and is empty where the entries of a variadic parameter differ in type. After a variable of an input comes
+  /// `/` and Parameter::allowed_types in hexadecimal.
   const char* inputs;
   const char* outputs;
-  /// `name:kind`, `name:kind=default` with commas in a list, or `name@input` for one that has become that input.
+  /// `name:kind`, `name:kind!` if it is required, `name:kind=default` with commas in a list, or `name@input` for one
+  /// that has become that input.
   const char* attributes;
 };
 
@@ -33,11 +35,13 @@ inline List<Parameter> parse_parameters(std::string_view text) {
   List<Parameter> parameters;
   for (const std::string_view entry : words_of(text)) {
     const std::string name(entry.substr(0, entry.find(':')));
-    const std::string_view type = entry.substr(name.size() + 1);
+    std::string_view allowed = entry.substr(name.size() + 1);
+    const std::string_view type = take_word(allowed, '/');
     Parameter& parameter =
         parameters.push_back({name.c_str(), type.starts_with('T') ? Parameter::Role::Data : Parameter::Role::Other});
     parameter.type = static_cast<ElementType>(number_in<int32_t>(type));
     if (parameter.type == ElementType::Unknown) parameter.type_variable = type;
+    if (!allowed.empty()) std::from_chars(allowed.data(), allowed.data() + allowed.size(), parameter.allowed_types, 16);
   }
   return parameters;
 }
@@ -50,12 +54,12 @@ inline AttributeSchema parse_attribute(std::string_view entry) {
     schema.input = number_in<size_t>(entry.substr(sign + 1));
     return schema;
   }
-  static constexpr auto kinds = std::to_array<std::string_view>(
-      {"opaque", "int", "ints", "float", "floats", "string", "strings", "tensor", "tensors", "graph", "graphs"});
-  const size_t equals = std::min(entry.find('='), entry.size());
+  const auto& kinds = attribute_kind_names;
+  const size_t equals = std::min(entry.find_first_of("=!"), entry.size());
   const std::string_view kind = entry.substr(sign + 1, equals - sign - 1);
   schema.kind = static_cast<Attribute::Kind>(std::find(kinds.begin(), kinds.end(), kind) - kinds.begin());
-  if (equals == entry.size()) return schema;
+  schema.is_required = entry.ends_with('!');
+  if (equals == entry.size() || schema.is_required) return schema;
   Attribute& value = schema.default_value.emplace(Attribute{});
   value.name = schema.name;
   value.kind = schema.kind;

@@ -12,11 +12,19 @@ namespace graft {
 namespace detail {
 template <class T, size_t inside>
 class SmallList;
+
+/// A standard container of T, such as std::vector or std::set. The test needs none of their headers.
+template <class Container, class T>
+concept ContainerOf = std::same_as<typename Container::value_type, T> && requires(const Container& container) {
+  container.begin();
+  container.size();
+};
 }  // namespace detail
 
 /// The part of std::vector that the library needs. At -O0 a std::vector costs about a hundred functions for each
 /// element type, which adds half to the time that a file with rules takes to compile (see docs/figures.md).
-/// It is a contiguous range, so spans, algorithms and range views take it as it is.
+/// It is a contiguous range, so spans, algorithms and range views take it as it is, and it converts to and from the
+/// standard's containers of the same element type.
 template <class T>
 class List {
  public:
@@ -44,6 +52,14 @@ class List {
       ::new (static_cast<void*>(data_ + size_)) T(*first);
     }
   }
+  // NOLINTBEGIN(google-explicit-constructor): it converts to and from the standard's containers
+  template <detail::ContainerOf<T> Container>
+  List(const Container& container) : List(container.begin(), container.end()) {}
+  template <detail::ContainerOf<T> Container, class = typename Container::allocator_type>
+  operator Container() const {
+    return Container(begin(), end());
+  }
+  // NOLINTEND(google-explicit-constructor)
   List(const List& other) : List(other.begin(), other.end()) {}
   List(List&& other) noexcept { swap(other); }
   List& operator=(const List& other) {
@@ -70,6 +86,8 @@ class List {
   const T& operator[](size_t index) const { return data_[asserted(index)]; }
   T& at(size_t index) { return data_[checked(index)]; }
   const T& at(size_t index) const { return data_[checked(index)]; }
+  T& front() { return (*this)[0]; }
+  const T& front() const { return (*this)[0]; }
   T& back() { return data_[asserted(size_ - 1)]; }
   const T& back() const { return data_[asserted(size_ - 1)]; }
 
@@ -110,6 +128,7 @@ class List {
   void truncate(size_t count) {
     while (size_ > count) data_[--size_].~T();
   }
+  void clear() { truncate(0); }
   void resize(size_t count) {
     truncate(count);
     make_room(count);

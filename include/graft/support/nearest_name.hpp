@@ -2,7 +2,7 @@
 // "Did you mean" suggestions for misspelt names.
 
 #include <algorithm>
-#include <cctype>
+#include <array>
 
 #include <graft/support/error.hpp>
 
@@ -10,11 +10,16 @@ namespace graft {
 
 namespace detail {
 
-/// The case-insensitive edit distance: insertions, deletions, substitutions and adjacent swaps.
-inline size_t typing_distance(std::string_view a, std::string_view b) {
-  const auto same = [&](size_t i, size_t j) { return std::tolower(a[i - 1] & 0xff) == std::tolower(b[j - 1] & 0xff); };
-  List<size_t> table((a.size() + 1) * (b.size() + 1));
-  const auto at = [&](size_t i, size_t j) -> size_t& { return table[i * (b.size() + 1) + j]; };
+/// The case-insensitive edit distance: insertions, deletions, substitutions and adjacent swaps. Past its first 63
+/// letters, only the length of `b` counts.
+constexpr size_t typing_distance(std::string_view a, std::string_view b) {
+  constexpr size_t longest = 63;
+  const size_t surplus = b.size() - std::min(b.size(), longest);
+  b.remove_suffix(surplus);
+  const auto lower = [](char letter) { return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter; };
+  const auto same = [&](size_t i, size_t j) { return lower(a[i - 1]) == lower(b[j - 1]); };
+  std::array<std::array<size_t, longest + 1>, 3> rows{};
+  const auto at = [&](size_t i, size_t j) -> size_t& { return rows[i % rows.size()][j]; };
   for (size_t i = 0; i <= a.size(); ++i) {
     for (size_t j = 0; j <= b.size(); ++j) {
       size_t least = std::max(i, j);
@@ -24,7 +29,7 @@ inline size_t typing_distance(std::string_view a, std::string_view b) {
       at(i, j) = least;
     }
   }
-  return at(a.size(), b.size());
+  return at(a.size(), b.size()) + surplus;
 }
 
 /// ` (did you mean NAME?)` for the nearest name that is within a typo of `typed` or contains it; else empty.

@@ -51,6 +51,9 @@ constexpr const ElementTraits& traits_of(ElementType type) {
 
 constexpr std::string_view name_of(ElementType type) { return detail::traits_of(type).name; }
 
+/// For fmt.
+constexpr std::string_view format_as(ElementType type) { return name_of(type); }
+
 /// 0 for strings and for types that this release does not know.
 constexpr size_t bits_of(ElementType type) { return detail::traits_of(type).bits; }
 

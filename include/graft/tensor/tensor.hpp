@@ -91,7 +91,9 @@ class Tensor {
                          const List<Tensor>& small_inputs = {});
 
   ElementType type() const { return type_; }
-  const Ints& shape() const { return shape_; }
+  const Ints& shape() const& { return shape_; }
+  /// A copy, so that a loop over the shape of a temporary does not dangle.
+  Ints shape() && { return shape_; }
   size_t rank() const { return shape_.size(); }
   size_t count() const { return count_elements(shape_).value_or(0); }
   size_t byte_size() const { return storage_ ? storage_->size : 0; }
@@ -211,5 +213,25 @@ inline Tensor Tensor::computed(ElementType type, Ints shape, const List<Tensor>&
   const Tensor lazy(type, shape, {.size = total, .read = std::move(reader), .granule = best, .steps = steps});
   return total <= eager_bytes || steps > most_steps ? from_bytes(type, std::move(shape), lazy.read()) : lazy;
 }
+
+namespace detail {
+
+inline Bytes piece_at(const Tensor& tensor, size_t offset, size_t size) {
+  return tensor.read(offset, std::min(size, tensor.byte_size() - offset));
+}
+
+inline bool have_equal_bytes(const Tensor& a, const Tensor& b) {
+  const size_t piece = std::max(a.piece_size(), b.piece_size());
+  bool equal = a.byte_size() == b.byte_size() && (a.has_bytes() || a.passthrough == b.passthrough);
+  for (size_t offset = 0; equal && offset < a.byte_size(); offset += piece)
+    equal = piece_at(a, offset, piece).text() == piece_at(b, offset, piece).text();
+  return equal;
+}
+
+inline bool are_equal(const Tensor& a, const Tensor& b) {
+  return a.type() == b.type() && a.shape() == b.shape() && have_equal_bytes(a, b);
+}
+
+}  // namespace detail
 
 }  // namespace graft

@@ -1,6 +1,7 @@
 #pragma once
 // Checks a rule on graphs that are generated from its own pattern.
 
+#include <range/v3/algorithm/any_of.hpp>
 #include <range/v3/algorithm/count_if.hpp>
 #include <range/v3/algorithm/min.hpp>
 #include <range/v3/algorithm/min_element.hpp>
@@ -23,9 +24,13 @@ class RuleChecker {
   RuleChecker(const AnyRule& rule, const testing::CheckOptions& options)
       : rule_(&rule), options_(&options), choices_(choices_of(*rule.pattern)), aims_(choices_.size()) {
     result_.rule = rule.name;
+    check_registered_names(*rule.pattern);
     for (const Target& target : options.targets) {
       if (!rule.is_for(target)) continue;
       settings_.push_back({.target = target, .raise_opset = raise_opset});
+      for (const Target::Form& form : target.forms) {
+        if (form.name == rule.needs && !form.sizes.empty()) widths_ = {form.sizes.front()};
+      }
       if (!rule.assumption.empty()) settings_.push_back(settings_.back()).assumptions = {std::string(rule.assumption)};
     }
   }
@@ -33,13 +38,15 @@ class RuleChecker {
   testing::RuleCheck run() {
     if (settings_.empty()) note(fmt::format("no target has {}, which the rule needs", rule_->needs));
     for (size_t index = 0; !stopped() && index < options_->examples.size(); ++index) check_example(index);
-    for (size_t index = 0; !stopped(); ++index) {
+    size_t index = 0;
+    for (; !stopped(); ++index) {
       const Choice aim = next_aim(index);
       if (!aim.term &&
           (result_.generated.compared >= options_->graphs || index >= attempts_for_graph * options_->graphs))
         break;
       check_generated(index, aim);
     }
+    for (const ElementType type : options_->graphs > 0 ? generated_types() : List<ElementType>{}) check_type(type, index);
     for (const Choice& choice : choices_)
       (covered_.contains(choice) ? result_.covered : result_.not_reached).push_back(choice_text(choice));
     return std::move(result_);
@@ -49,12 +56,9 @@ class RuleChecker {
   using Counts = testing::RuleCheck::Counts;
   static constexpr size_t attempts_for_graph = 25;
   static constexpr size_t attempts_for_choice = 100;
-
-  struct Subject {
-    Model model;
-    std::string origin;
-    const VerifyOptions* inputs = nullptr;
-  };
+  static constexpr size_t attempts_for_operator = 6;
+  static constexpr size_t attempts_for_type = 8;
+  static constexpr size_t graphs_for_type = 3;
 
   bool stopped() const { return settings_.empty() || !result_.failures.empty(); }
 
@@ -66,7 +70,10 @@ class RuleChecker {
     const bool needs_graphs =
         result_.generated.compared < options_->graphs && index < attempts_for_graph * options_->graphs;
     if (options_->graphs == 0 || (needs_graphs && index % 2 == 0)) return {};
-    const auto is_open = [&](size_t i) { return !covered_.contains(choices_[i]) && aims_[i] < attempts_for_choice; };
+    const auto is_open = [&](size_t i) {
+      const size_t allowed = choices_[i].term->is_node() ? attempts_for_operator : attempts_for_choice;
+      return aims_[i] < allowed && !covered_.contains(choices_[i]);
+    };
     auto open = ranges::views::indices(choices_.size()) | ranges::views::filter(is_open);
     if (open.empty()) return {};
     const size_t best = ranges::min(open, {}, [&](size_t i) { return aims_[i]; });
@@ -74,23 +81,54 @@ class RuleChecker {
     return choices_[best];
   }
 
-  void check_generated(size_t index, const Choice& aim) {
+  /// Returns whether the graph was compared. Without a type it is mostly float32, in which the smallest errors show.
+  bool check_generated(size_t index, const Choice& aim, ElementType type = ElementType::Unknown) {
+    using enum ElementType;
     Random random = random_for(index);
+    if (type == Unknown) type = random.pick<ElementType>({Float32, Float32, Float32, Float32, Float16});
     Subject subject{{}, fmt::format("graph {} of seed {}", index, options_->seed)};
     try {
-      subject.model = generate(*rule_->pattern, aim, random);
+      Generated generated = generate(*rule_->pattern, aim, {type, widths_}, random);
+      subject.model = std::move(generated.model);
+      subject.usual_sizes = std::move(generated.usual_sizes);
     } catch (const Error& error) {
-      return note(fmt::format("not made: {}", error.what()));
+      note(fmt::format("not made: {}", error.what()));
+      return false;
     }
-    if (check(subject, result_.generated, random)) check_mutants(subject, options_->mutants, random);
+    subject.palettes = next_palettes(type, 5);
+    if (!check(subject, result_.generated, random)) return false;
+    if (!result_.types.contains(type) && has_type(subject.model, type)) result_.types.push_back(type);
+    if (options_->mutants > 0 && !stopped()) check_mutant(subject, {Mutation::Kind::Sizes}, random);
+    check_mutants(subject, options_->mutants, random);
+    return true;
+  }
+
+  void check_type(ElementType type, size_t& index) {
+    for (size_t tried = 0, compared = 0; !stopped() && tried < attempts_for_type && compared < graphs_for_type; ++tried)
+      compared += check_generated(index++, {}, type) ? 1U : 0U;
+  }
+
+  static bool has_type(const Model& model, ElementType type) {
+    const auto is_of_type = [&](Value value) { return value->type() == type; };
+    return ranges::any_of(model.graph().inputs(), is_of_type) || ranges::any_of(model.graph().outputs(), is_of_type);
+  }
+
+  /// The graphs of one type take turns, so that a few of them meet all palettes.
+  List<Palette> next_palettes(ElementType type, size_t count) {
+    List<Palette> palettes;
+    for (size_t& turn = turns_[type]; count > 0; --count) {
+      const Palette& palette = hostile_palettes[turn++ % hostile_palettes.size()];
+      if (options_->non_finite || palette.is_finite()) palettes.push_back(palette);
+    }
+    return palettes;
   }
 
   /// An example on which no rewrite is compared is a mistake in the test, and fails it.
   void check_example(size_t index) {
     Random random = random_for(~index);
     const testing::Example& example = options_->examples[index];
-    Subject subject{copy_of(*example.model), fmt::format("example {} with seed {}", index, options_->seed),
-                    &example.inputs};
+    Subject subject{copy_of(*example.model), fmt::format("example {} with seed {}", index, options_->seed), {},
+                    &example.inputs, next_palettes(ElementType::Unknown, hostile_palettes.size())};
     assume_equal_names(subject.model);  // generated inputs give equally named axes equal sizes
     RuleSet others;                     // the rule may be one of the clean-up's, and must still find its place
     for (const AnyRule& other : cleanup::all()) {
@@ -117,16 +155,21 @@ class RuleChecker {
     for (; count > 0 && !mutations.empty() && !stopped(); --count) {
       const Mutation* best = ranges::min_element(mutations, {}, [&](const Mutation& one) { return changes_[one.key]; });
       ++changes_[best->key];
-      Mutant mutant = mutated(subject.model, *best, random);
-      const std::string origin = fmt::format("a mutant of {}, in which {}", subject.origin, mutant.change);
-      check({std::move(mutant.model), origin, subject.inputs}, result_.mutants, random);
+      check_mutant(subject, *best, random);
       mutations.erase(best);
     }
   }
 
+  void check_mutant(const Subject& subject, const Mutation& mutation, Random& random) {
+    Mutant mutant = mutated(subject.model, subject.usual_sizes, mutation, random);
+    const std::string origin = fmt::format("a mutant of {}, in which {}", subject.origin, mutant.change);
+    check({std::move(mutant.model), origin, mutant.usual_sizes, subject.inputs, next_palettes(ElementType::Unknown, 2)},
+          result_.mutants, random);
+  }
+
   /// Returns whether a rewrite of the subject was compared with it.
   bool check(const Subject& subject, Counts& counts, Random& random) {
-    const Trial trial(*rule_, subject.model, settings_, device_, subject.inputs, random.next());
+    const Trial trial(*rule_, subject, settings_, device_, options_->shrinks, random.next());
     ++counts.made;
     counts.matched += trial.matched ? 1 : 0;
     counts.fired += trial.fired ? 1 : 0;
@@ -157,13 +200,15 @@ class RuleChecker {
 
   const AnyRule* rule_;
   const testing::CheckOptions* options_;
-  Device device_ = open_device();
+  Device device_ = options_->device ? *options_->device : open_device();
   List<RewriteOptions> settings_;
 
   List<Choice> choices_;
   List<size_t> aims_;  // how many graphs have targeted each choice
   List<Choice> covered_;
+  Ints widths_;
   Map<std::string, size_t> changes_;
+  Map<ElementType, size_t> turns_;
   testing::RuleCheck result_;
 };
 

@@ -1,19 +1,26 @@
 #pragma once
-// The inputs on which a generated graph is run.
+// The sizes and the ordinary numbers on which a generated graph is run.
 
-#include <graft/ir/dim_math.hpp>
-#include <graft/ir/model.hpp>
-#include <graft/support/map.hpp>
+#include <range/v3/algorithm/count.hpp>
+
 #include <graft/tensor/named_tensors.hpp>
-#include <graft/testing/random.hpp>
+#include <graft/testing/generator/draft.hpp>
 
 namespace graft::detail {
 
 /// Sizes for the symbols of a generated graph, keyed by their text.
 class SymbolSizes {
  public:
-  /// Sizes are distinct; with `degenerate` they are often 1, which broadcasts.
-  SymbolSizes(const Model& rewritten, bool degenerate, Random& random) : random_(&random), degenerate_(degenerate) {
+  enum class Kind : uint8_t {
+    Distinct,
+    /// Often 1, which broadcasts.
+    Degenerate,
+    /// The first that is asked for is 0, and so are those that usually equal it.
+    Empty,
+  };
+
+  SymbolSizes(const Model& rewritten, const UsualSizes& usual, Kind kind, Random& random)
+      : usual_(&usual), random_(&random), kind_(kind) {
     // GroupQueryAttention needs a batch of one, one new token or no past, and `right-padding` may make that the
     // caller's duty.
     for (Node node : rewritten.graph().nodes()) {
@@ -29,15 +36,43 @@ class SymbolSizes {
   }
 
   int64_t of(const Dim& size) {
-    if (const auto number = size.constant()) return *number;
-    if (pool_.empty()) pool_ = random_->shuffled(Ints{2, 3, 4, 5, 7});
-    if (!sizes_.find(size.text())) sizes_.add(size.text(), degenerate_ && random_->chance(0.5) ? 1 : pool_.pop_back());
-    return sizes_[size.text()];
+    int64_t sum = 0;
+    for (const Monomial& term : size.terms()) {
+      int64_t product = term.coefficient;
+      for (const AtomPtr& atom : term.atoms) product *= of(*atom);
+      sum += product;
+    }
+    return sum;
   }
 
  private:
+  int64_t of(const Atom& atom) {
+    if (!atom.operands.empty()) {
+      Shape operands;
+      for (const Dim& operand : atom.operands) operands.push_back(of(operand));
+      return evaluate_term(atom.kind, operands).constant().value_or(0);
+    }
+    if (!sizes_.contains(atom.key)) {
+      const int64_t size = choose(usual_->find(atom.key));
+      sizes_.add(atom.key, size);
+    }
+    return sizes_[atom.key];
+  }
+
+  int64_t choose(const Dim* usual) {
+    if (kind_ == Kind::Empty && !emptied_) emptied_ = usual ? *usual : Dim::unknown();
+    if (kind_ == Kind::Empty && (usual ? *usual == emptied_ : sizes_.empty())) return 0;
+    const bool is_formula = usual && !usual->is_constant() && !only_atom(*usual);
+    if (kind_ == Kind::Degenerate && !is_formula && random_->chance(usual ? 0.3 : 0.5)) return 1;
+    if (usual) return of(*usual);
+    if (pool_.empty()) pool_ = random_->shuffled(Ints{2, 3, 4, 5, 7});
+    return pool_.pop_back();
+  }
+
+  const UsualSizes* usual_;
   Random* random_;
-  bool degenerate_;
+  Kind kind_;
+  std::optional<Dim> emptied_;
   Map<std::string, int64_t> sizes_;
   Ints pool_;
 };
@@ -46,28 +81,49 @@ class SymbolSizes {
 inline double random_element(ElementType type, Random& random) {
   if (is_float(type)) return random.real(-2, 2);
   if (type == ElementType::Bool) return random.chance(0.5) ? 1 : 0;
-  const int64_t number = random.between(-9, 8);
+  const int64_t number = random.between(rounded_to(type, -1) < 0 ? -9 : 0, 8);
   return static_cast<double>(number < 0 ? number : number + 1);
 }
 
-/// The inputs of a generated graph have no roles: any numbers will do. Small sizes keep it fast.
-inline List<NamedTensors> random_feeds(const Model& original, const Model& rewritten, Random& random) {
-  bool symbolic = false;
-  for (Value input : original.graph().inputs()) symbolic = symbolic || !to_ints(input->shape());
-  List<NamedTensors> feeds(symbolic ? 2 : 1);
-  for (NamedTensors& feed : feeds) {
-    SymbolSizes sizes(rewritten, &feed != feeds.begin(), random);
-    for (Value input : original.graph().inputs()) {
-      Ints shape;
-      for (const Dim& size : input->shape()) shape.push_back(sizes.of(size));
-      List<double> numbers(count_elements(shape).value_or(0));
-      for (double& number : numbers) {
-        number = random_element(input->type(), random);
-      }
-      feed.push_back({input->name, Tensor::of(input->type(), shape, numbers)});
+/// The symbols in the shapes of the inputs.
+inline Shape open_sizes(const Model& model) {
+  Shape sizes;
+  for (Value input : model.graph().inputs()) {
+    for (const Dim& size : input->shape()) {
+      if (!size.is_constant() && !sizes.contains(size)) sizes.push_back(size);
     }
   }
-  return feeds;
+  return sizes;
+}
+
+/// The inputs of a generated graph have no roles: any numbers will do. Small sizes keep it fast.
+inline NamedTensors random_feed(const Model& model, SymbolSizes& sizes, Random& random) {
+  NamedTensors feed;
+  for (Value input : model.graph().inputs()) {
+    Ints shape;
+    for (const Dim& size : input->shape()) shape.push_back(std::max<int64_t>(sizes.of(size), 0));
+    List<double> numbers(count_elements(shape).value_or(0));
+    for (double& number : numbers) number = random_element(input->type(), random);
+    feed.push_back({input->name, Tensor::of(input->type(), shape, numbers)});
+  }
+  return feed;
+}
+
+/// A feed that is empty along one open axis; nullopt if there is none, or docs/limits.md would exclude it.
+inline std::optional<NamedTensors> empty_feed(const Model& original, const Model& rewritten, const UsualSizes& usual,
+                                              Random& random) {
+  const Shape open = open_sizes(original);
+  if (open.empty()) return std::nullopt;
+  SymbolSizes sizes(rewritten, usual, SymbolSizes::Kind::Empty, random);
+  sizes.of(random.pick(open));
+  for (const Dim& size : open) {
+    if (sizes.of(size) == 0 && relations_of(original.graph()).nonzero(size) != NonZero::Unproven) return std::nullopt;
+  }
+  NamedTensors feed = random_feed(original, sizes, random);
+  for (const auto& [name, tensor] : feed) {
+    if (ranges::count(tensor.shape(), 0) > 1) return std::nullopt;
+  }
+  return feed;
 }
 
 }  // namespace graft::detail

@@ -4,6 +4,7 @@
 #include <graft/ir/model.hpp>
 #include <graft/match/mismatch.hpp>
 #include <graft/support/map.hpp>
+#include <graft/tensor/named_tensors.hpp>
 
 namespace graft::detail {
 
@@ -74,6 +75,26 @@ class GraphPrinter {
 
 inline std::string graph_text(const Model& model, size_t most_nodes = 80) {
   return GraphPrinter().print(model.graph(), most_nodes);
+}
+
+/// A line for each input, and for each constant that `graph_text` shows by its name.
+inline std::string numbers_text(const Model& model, NamedTensors tensors) {
+  constexpr size_t most_shown = 24;
+  for (Value value : model.graph().initializers()) {
+    if (value->constant() && is_float(value->type()) && value->tensor->count() > 1) tensors.push_back({value->name, *value->tensor});
+  }
+  std::string text;
+  for (const auto& [name, tensor] : tensors) {
+    List<std::string> entries;
+    const size_t shown = tensor.is_readable() ? std::min(tensor.count(), most_shown) : 0;
+    for (size_t index = 0; index < shown; ++index) {
+      entries.push_back(is_float(tensor.type()) ? number_text(tensor.values<double>(index, 1)[0], tensor.type())
+                                                : std::to_string(tensor.values<int64_t>(index, 1)[0]));
+    }
+    if (shown < tensor.count()) entries.push_back("...");
+    text += fmt::format("{}: {}{} = {{{}}}\n", escaped(name), tensor.type(), tensor.shape(), comma_separated(entries));
+  }
+  return text;
 }
 
 }  // namespace graft::detail

@@ -4,20 +4,21 @@
 #include <graft/analysis/shape_inference.hpp>
 #include <graft/ir/copy.hpp>
 #include <graft/match/mismatch.hpp>
-#include <graft/testing/random.hpp>
+#include <graft/ir/recipes.hpp>
+#include <graft/testing/generator/generator.hpp>
 
 namespace graft::detail {
 
 struct Mutation {
-  enum class Kind : uint8_t { Attribute, Constant, Reader };
+  enum class Kind : uint8_t { Attribute, Constant, Reader, Operand, Sizes };
 
   Kind kind = Kind::Attribute;
   /// The node's index in the main graph.
   size_t node = 0;
-  std::string attribute;
+  std::string attribute{};
   size_t input = 0;
   /// Equal for mutations of the same part of the same operator.
-  std::string key;
+  std::string key{};
 };
 
 /// The possible values of a string attribute; none if they are not known.
@@ -60,6 +61,9 @@ inline List<Mutation> mutations_of(const Model& model) {
       const bool is_mask = node->is("Attention") && index == 3;
       if (tensor && tensor->is_readable() && tensor->count() > 0 && !is_mask)
         all.push_back({Constant, place, {}, index, fmt::format("{} {}", node->op, index)});
+      const bool is_leaf = node->input(index) && (node->input(index)->is_input() || (tensor && is_float(tensor->type())));
+      if (is_leaf && node->input(index)->has_shape() && !is_mask)
+        all.push_back({Operand, place, {}, index, fmt::format("the shape of {} {}", node->op, index)});
     }
     if (node->output() && !node->output()->is_output() && !node->output()->constant())
       all.push_back({Reader, place, {}, 0, node->op});
@@ -71,7 +75,7 @@ inline List<Mutation> mutations_of(const Model& model) {
 /// An epsilon or a zero becomes large enough to change the result.
 inline double other_number(double number, Random& random) {
   if (std::abs(number) < 1e-3 || !std::isfinite(number)) return random.real(0.2, 0.8);
-  return number * random.pick<double>({0.5, 0.7, 1.5, 2, -1});
+  return number * random.pick<double>({0.5, 0.7, 1.5, 2, -1, -1, 0});
 }
 
 inline void change_integers(Ints& numbers, bool reorder, Random& random) {
@@ -135,20 +139,60 @@ inline std::string change_constant(Graph& graph, Node node, size_t input, Random
   return fmt::format("input {} of {} is changed", input, node->describe());
 }
 
-struct Mutant {
-  Model model;
+/// Gives an input or a weight another shape that may still broadcast: an axis of 1, one in place of a 1, or a new one.
+inline std::string change_shape(Graph& graph, Node node, size_t input, Random& random) {
+  Value old = node->input(input);
+  Shape shape = old->is_input() ? old->declared.shape.value_or(Shape{}) : old->shape();
+  const size_t axis = random.below(shape.size() + 1);
+  if (axis == shape.size()) {
+    shape.insert(shape.begin(), random.between(1, 2));
+  } else {
+    shape[axis] = shape[axis] == 1 ? random.between(2, 4) : 1;
+  }
+  if (old->is_input()) {
+    graph.edit(old).declared.shape = shape;
+  } else {
+    const Ints sizes = to_ints(shape).value_or(Ints{});
+    List<double> numbers(count_elements(sizes).value_or(0));
+    const List<double> former = old->constant()->values<double>();
+    for (size_t index = 0; index < numbers.size(); ++index)
+      numbers[index] = index < former.size() ? former[index] : random.real(0.25, 1.5);
+    graph.set_input(node, input, graph.add_constant(Tensor::of(old->type(), sizes, numbers)));
+    graph.edit(node->input(input)).name = old->name + "_reshaped";
+  }
+  return fmt::format("input {} of {} has the shape {}", input, node->describe(), shape);
+}
+
+/// Most axes of the inputs get a name of their own, so that each may be 1 where another is not.
+inline std::string open_each_size(Graph& graph, UsualSizes& usual, Random& random) {
+  for (Value input : graph.inputs()) {
+    std::optional<Shape>& shape = graph.edit(input).declared.shape;
+    for (size_t axis = 0; shape && axis < shape->size(); ++axis) {
+      if (random.chance(0.25) || usual.contains((*shape)[axis].text())) continue;
+      const Dim own = Dim::named(std::string(1 + usual.size() / 26, static_cast<char>('a' + usual.size() % 26)));
+      usual.add(own.text(), std::exchange((*shape)[axis], own));
+    }
+  }
+  return "the axes have names of their own";
+}
+
+struct Mutant : Generated {
   std::string change;
 };
 
 /// The result need not be a model that runs.
-inline Mutant mutated(const Model& original, const Mutation& mutation, Random& random) {
-  Mutant mutant{copy_of(original), {}};
+inline Mutant mutated(const Model& original, const UsualSizes& usual, const Mutation& mutation, Random& random) {
+  Mutant mutant{{copy_of(original), usual}, {}};
   Graph& graph = mutant.model.graph();
   Node node = graph.nodes().at(mutation.node);
   if (mutation.kind == Mutation::Kind::Attribute) {
     mutant.change = change_attribute(graph, node, mutation.attribute, random);
   } else if (mutation.kind == Mutation::Kind::Constant) {
     mutant.change = change_constant(graph, node, mutation.input, random);
+  } else if (mutation.kind == Mutation::Kind::Operand) {
+    mutant.change = change_shape(graph, node, mutation.input, random);
+  } else if (mutation.kind == Mutation::Kind::Sizes) {
+    mutant.change = open_each_size(graph, mutant.usual_sizes, random);
   } else {
     graph.add_output(node->output(), {node->output()->name.empty() ? "exposed" : node->output()->name, {}});
     mutant.change = fmt::format("the result of {} is an output too", node->describe());

@@ -31,6 +31,12 @@ struct CheckOptions {
   size_t mutants_of_example = 16;
   /// The rule is applied for each of these targets that it supports.
   List<Target> targets = builtin_targets();
+  /// Whether the rule must also keep what the original makes of NaN and infinities among its inputs.
+  bool non_finite = true;
+  /// Whether a generated graph that fails is made as small as possible.
+  bool shrinks = true;
+  /// Where the graphs run, as for kernels that `Device::define` adds. By default it is the CPU.
+  std::optional<Device> device{};
 };
 
 struct RuleCheck {
@@ -51,9 +57,13 @@ struct RuleCheck {
     std::string problem;
     std::string original;
     std::string rewritten;
+    /// The inputs and weights on which it fails, where they are known.
+    std::string numbers{};
   };
 
   std::string rule;
+  /// The types of the generated graphs that were compared.
+  List<ElementType> types;
   Counts generated;
   Counts examples;
   Counts mutants;
@@ -79,6 +89,7 @@ inline std::string summarize(const RuleCheck& check) {
     text += fmt::format("on {}, target {}:\n{}\noriginal:\n{}", failure.origin, failure.target, failure.problem,
                         failure.original);
     if (!failure.rewritten.empty()) text += "rewritten:\n" + failure.rewritten;
+    if (!failure.numbers.empty()) text += "with:\n" + failure.numbers;
   }
   const auto add_counts = [&](const char* name, const RuleCheck::Counts& counts) {
     if (counts.made == 0) return;
@@ -91,6 +102,9 @@ inline std::string summarize(const RuleCheck& check) {
   if (!check.failures.empty()) return text;
   if (const size_t all = check.covered.size() + check.not_reached.size(); all > 0)
     text += fmt::format("alternatives: {} of {} covered\n", check.covered.size(), all);
+  List<std::string> types;
+  for (const ElementType type : check.types) types.push_back(std::string(name_of(type)));
+  if (!types.empty()) text += fmt::format("types: {}\n", detail::comma_separated(types));
   for (const std::string& line : check.passed() ? check.not_reached : check.obstacles)
     text += fmt::format("{}{}\n", check.passed() ? "not reached: " : "", line);
   return text;

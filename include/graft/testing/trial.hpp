@@ -5,15 +5,15 @@
 #include <graft/passes/raise_opset.hpp>
 #include <graft/rewrite/driver.hpp>
 #include <graft/testing/choices.hpp>
-#include <graft/testing/feeds.hpp>
+#include <graft/testing/edge_judge.hpp>
 #include <graft/testing/graph_text.hpp>
-#include <graft/testing/judge.hpp>
 #include <graft/testing/rule_check.hpp>
+#include <graft/testing/shrink.hpp>
 
 namespace graft::detail {
 
 /// The choices of the match at `root` that the rule fires on, which is the first that it does not refuse.
-inline List<Choice> choices_fired(const AnyRule& rule, Graph& graph, Value root, const RewriteOptions& options) {
+inline List<Choice> choices_fired(const AnyRule& rule, Model& model, Graph& graph, Value root, const RewriteOptions& options) {
   Watcher watcher;
   List<Choice> taken;
   // Where there is just one match, the rule need not run again.
@@ -24,7 +24,7 @@ inline List<Choice> choices_fired(const AnyRule& rule, Graph& graph, Value root,
   };
   if (!Matcher::run(*rule.pattern, root, count, &watcher)) return taken;
   const auto accept = [&](const Captures& found) {
-    Staging staging(graph, found, options.target.highest_opset);
+    Staging staging(model, graph, found, options.target.highest_opset);
     try {
       Builder builder(staging, options.target, options.assumptions);
       run_body(rule, found, builder, staging);
@@ -40,6 +40,17 @@ inline List<Choice> choices_fired(const AnyRule& rule, Graph& graph, Value root,
   return taken;
 }
 
+/// A graph to check a rule on.
+struct Subject {
+  Model model;
+  std::string origin;
+  UsualSizes usual_sizes{};
+  /// Those of an example; null for a generated graph.
+  const VerifyOptions* inputs = nullptr;
+  /// The hostile numbers that it gets.
+  List<Palette> palettes{};
+};
+
 class Trial {
  public:
   bool matched = false;
@@ -53,16 +64,15 @@ class Trial {
   /// The caller fills in their origin.
   List<testing::RuleCheck::Failure> failures;
 
-  /// `inputs` are those of an example; null for a generated graph.
-  Trial(const AnyRule& rule, const Model& original, const List<RewriteOptions>& settings, const Device& device,
-        const VerifyOptions* inputs, uint64_t seed)
-      : rule_(&rule), original_(&original), device_(&device), inputs_(inputs), seed_(seed) {
+  Trial(const AnyRule& rule, const Subject& subject, const List<RewriteOptions>& settings, const Device& device,
+        bool shrinks, uint64_t seed)
+      : rule_(&rule), subject_(&subject), original_(&subject.model), device_(&device), shrinks_(shrinks), seed_(seed) {
     for (size_t index = 0; (index == 0 || matched) && failures.empty() && index < settings.size(); ++index) {
       try {
         matched = matched || has_match();
         if (matched) apply(settings[index]);
       } catch (const std::exception& error) {  // a bug, or a rule that never stops firing
-        fail(settings[index], fmt::format("rewriting threw {:?}", error.what()));
+        fail(settings[index], fmt::format("rewriting threw {:?}", error.what()), *original_);
       }
     }
     if (matched && !fired && obstacle.empty()) obstacle = "declined";
@@ -87,9 +97,9 @@ class Trial {
     return !matches.empty();
   }
 
-  void fail(const RewriteOptions& setting, const std::string& problem, const std::string& rewritten = {}) {
+  testing::RuleCheck::Failure& fail(const RewriteOptions& setting, const std::string& problem, const Model& original) {
     const std::string assumed = setting.assumptions.empty() ? "" : " assuming " + setting.assumptions[0];
-    failures.push_back({{}, setting.target.name + assumed, problem, graph_text(*original_), rewritten});
+    return failures.push_back({{}, setting.target.name + assumed, problem, graph_text(original), {}});
   }
 
   void apply(RewriteOptions setting) {
@@ -99,7 +109,7 @@ class Trial {
       for (Graph* graph : model.graphs()) {
         for (Value old : proposal.old_values) {
           const bool is_root = old->graph() == graph && old->producer()->describe() == proposal.event.node;
-          if (is_root && !compared) taken.append(choices_fired(*rule_, *graph, old, setting));
+          if (is_root && !compared) taken.append(choices_fired(*rule_, model, *graph, old, setting));
         }
       }
     };
@@ -111,25 +121,105 @@ class Trial {
     if (report.fired.empty()) return;
     fired = true;
     if (!seen_.add(fingerprint(model))) return;
+    setting.check = {};
+    if (compare(model, setting)) choices.append(taken);
+  }
+
+  /// From the original alone, so that a rule cannot earn a wider tolerance by rounding more.
+  double tolerance_of(const Model& original) const {
+    const std::optional<double> given = subject_->inputs ? subject_->inputs->tolerance : std::nullopt;
+    return given.value_or(tolerance_for(reachable_nodes(original)));
+  }
+
+  NamedTensors feed_of(SymbolSizes::Kind kind, const Model& rewritten, Random& random) const {
+    SymbolSizes sizes(rewritten, subject_->usual_sizes, kind, random);
+    return random_feed(*original_, sizes, random);
+  }
+
+  /// Returns whether the ordinary inputs gave a verdict.
+  bool compare(const Model& rewritten, const RewriteOptions& setting) {
     Random random(seed_);
-    VerifyOptions options = inputs_ ? *inputs_ : VerifyOptions{.inputs = random_feeds(*original_, model, random)};
+    VerifyOptions options = subject_->inputs ? *subject_->inputs : VerifyOptions{};
+    if (!subject_->inputs) options.inputs = {feed_of(SymbolSizes::Kind::Distinct, rewritten, random)};
     options.seed += seed_;
-    // From the original alone, so that a rule cannot earn a wider tolerance by rounding more.
-    options.tolerance = options.tolerance.value_or(tolerance_for(reachable_nodes(*original_)));
-    const Judgement judgement = judge(*original_, model, *device_, options);
-    if (judgement.verdict == Judgement::Verdict::Differ) fail(setting, judgement.text, graph_text(model));
+    options.tolerance = tolerance_of(*original_);
+    const Judgement judgement = judge(*original_, rewritten, *device_, options);
     if (judgement.verdict == Judgement::Verdict::Open) {
       obstacle = "not compared: " + judgement.text;
-      return;
+      return false;
     }
     compared = true;
-    choices.append(taken);
+    const bool differs = judgement.verdict == Judgement::Verdict::Differ;
+    std::optional<EdgeJudge> edges;  // none if the runner lacks an operator, which the judgement says
+    failure_of([&] { edges.emplace(*original_, rewritten, *device_, tolerance_of(*original_)); });
+    const auto fails_on = [&](const NamedTensors& feed, const Palette& palette) {
+      const std::string problem = edges ? edges->problem_on(feed, palette) : "";
+      if (!problem.empty()) report(feed, palette, problem, setting);
+      return !problem.empty();
+    };
+    if (!subject_->inputs && (differs || (edges && edges->is_exact())) && fails_on(options.inputs[0], {"ordinary numbers"})) return true;
+    if (differs) {
+      fail(setting, judgement.text, *original_).rewritten = graph_text(rewritten);
+    } else if (!rewritten.padding_unspecified && rewritten.assumptions == original_->assumptions) {
+      try_edges(rewritten, options, random, fails_on);
+    }
+    return true;
+  }
+
+  /// Up to the first that fails. An assumption may exclude any of these, so the caller leaves them out then.
+  void try_edges(const Model& rewritten, const VerifyOptions& options, Random& random,
+                 const std::function<bool(const NamedTensors&, const Palette&)>& fails_on) const {
+    if (subject_->inputs && !options.inputs.empty()) return;  // the example needs its own
+    const NamedTensors ordinary = subject_->inputs ? first_sample(rewritten, options) : options.inputs[0];
+    const size_t rounds = subject_->inputs || open_sizes(*original_).empty() ? 0 : subject_->usual_sizes.empty() ? 1 : 4;
+    for (size_t round = 0; round < rounds; ++round) {
+      if (fails_on(feed_of(SymbolSizes::Kind::Degenerate, rewritten, random), {"sizes of 1"})) return;
+    }
+    const auto empty = rounds > 0 ? empty_feed(*original_, rewritten, subject_->usual_sizes, random) : std::nullopt;
+    if (empty && fails_on(*empty, {"a size of 0"})) return;
+    HostileNumbers numbers(*original_, rewritten, random);
+    for (const Palette& palette : subject_->palettes) {
+      // The integers of an example may be indices.
+      if (fails_on(numbers.applied(palette, ordinary, !subject_->inputs), palette)) return;
+    }
+  }
+
+  NamedTensors first_sample(const Model& rewritten, const VerifyOptions& options) const {
+    NamedTensors feed;
+    Reference(original_->graph(), open_original(*original_, *device_, options), options,
+              exclusions_for(*original_, rewritten), [&](const Sample& sample) { feed = feed.empty() ? sample.feed : feed; })
+        .visit_ordinary();
+    return feed;
+  }
+
+  void report(const NamedTensors& feed, const Palette& palette, std::string problem, const RewriteOptions& setting) {
+    const auto rewritten = [&](const Model& original) {
+      Model model = copy_of(original);
+      RewriteOptions lenient = setting;
+      lenient.continues_after_bugs = true;
+      require(!rewrite(model, {*rule_}, lenient).fired.empty(), "the rule does not fire");
+      return model;
+    };
+    // A smaller graph must fail in the same way: by its answers, or by not running.
+    const auto fails_alike = [&](const Counterexample& smaller) {
+      const Model model = rewritten(smaller.model);
+      const std::string other = EdgeJudge(smaller.model, model, *device_, tolerance_of(smaller.model)).problem_on(smaller.feed, palette);
+      if (other.empty() || other.starts_with("mismatch") != problem.starts_with("mismatch")) return false;
+      problem = other;
+      return true;
+    };
+    Counterexample found{copy_of(*original_), feed};
+    if (shrinks_ && !subject_->inputs) found = Shrinker::run(std::move(found), *device_, fails_alike);
+    testing::RuleCheck::Failure& failure = fail(setting, problem, found.model);
+    failure.rewritten = graph_text(rewritten(found.model));
+    failure.numbers = numbers_text(found.model, found.feed);
   }
 
   const AnyRule* rule_;
+  const Subject* subject_;
   const Model* original_;
   const Device* device_;
-  const VerifyOptions* inputs_;
+  bool shrinks_;
   uint64_t seed_;
   Set<std::string> seen_;
 };

@@ -26,11 +26,12 @@ class RewriteChecks {
     recording.check = [&](const Proposal& proposal) {
       const Report::Event& event = proposal.event;
       const bool skips_padding = model.padding_unspecified || proposal.padding_unspecified;
-      if (!histories_.back()->record(proposal, rewrites_.size(), skips_padding))
-        start_history(model).record(proposal, rewrites_.size(), skips_padding);
+      // New nested graphs, functions and random nodes are left to the comparison of the whole model.
+      const bool is_recorded = histories_.back()->record(proposal, rewrites_.size(), skips_padding) ||
+                               start_history(model).record(proposal, rewrites_.size(), skips_padding);
       rewrites_.push_back({fmt::format("rule {} at {}{}", event.rule, event.node,
                                        event.scope.empty() ? "" : fmt::format(" in {:?}", event.scope)),
-                           is_called(model, proposal.old_values[0]->graph()->root())});
+                           is_recorded && is_called(model, proposal.old_values[0]->graph()->root())});
     };
     Report report = graft::optimize(model, *rules_, recording);
     exclusions_ = exclusions_for(*original_, model);

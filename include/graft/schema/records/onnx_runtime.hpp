@@ -136,8 +136,7 @@ inline void add_fused_normalizations() {
              .outputs = {"Y"},
              .attributes = groups,
              .shape = infer_like_input,
-             .float16 = Half::Normalizes,
-             .gaps = {.generator = needs_example}});
+             .float16 = Half::Normalizes});
   microsoft({.name = "SkipGroupNorm",
              .inputs = {"X", gamma, beta, "skip", "bias?"},
              .outputs = {"Y", "S?"},

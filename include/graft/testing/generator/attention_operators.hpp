@@ -102,6 +102,11 @@ inline void make_group_query_attention(NodeSite& s) {
   s.outputs = 3;
   Dim total = a.make_keys(s, false);
   if (cached) total = total + a.make_past(s, 3);
+  if (cached && s.random.chance(0.5)) {  // as a decoder does, it reads the total length from its mask
+    const Dim columns = s.draft.symbol();
+    s.draft.usual_sizes.add(columns.text(), std::exchange(total, columns));
+    s.draft.random_input({.shape = {a.batch, columns}, .type = s.type});
+  }
   const auto length = [&](const Dim& size) {
     return s.draft.add("Cast", {s.draft.sizes({size})}, {{"to", ElementType::Int32}});
   };

@@ -24,6 +24,7 @@ class Chooser {
       return focus_.option;
     }
     const auto leads_there = [&](size_t part) { return steering && on_the_way_.contains(term.parts[part]); };
+    if (term.is_node()) return static_cast<int64_t>(random.below(std::max<size_t>(operator_choices(term).size(), 1)));
     if (term.kind == Term::Kind::Optional) return leads_there(0) || random.chance(0.5) ? 1 : 0;
     if (term.kind == Term::Kind::Repeat) {
       // If both the repeated step and the innermost pattern contain the focus, either will do.
@@ -34,6 +35,11 @@ class Chooser {
     const auto ways =
         ranges::views::indices(term.parts.size()) | ranges::views::filter(leads_there) | ranges::to<List>();
     return static_cast<int64_t>(ways.empty() ? random.below(term.parts.size()) : random.pick(ways));
+  }
+
+  /// Whether to build one of a term's samples in its place.
+  bool takes_sample(const Term& term, bool steering, Random& random) const {
+    return !term.samples.empty() && random.chance(steering && on_the_way_.contains(&term) ? 0.3 : 0.7);
   }
 
  private:

@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include <graft/passes/graph_sink.hpp>
+#include <graft/schema/valid_nodes.hpp>
+#include <graft/testing/operator_choices.hpp>
 #include <graft/testing/random.hpp>
 
 namespace graft::detail {
@@ -55,19 +57,41 @@ struct NeedsOpset {
   int64_t version;
 };
 
+/// The types that the runner computes in.
+inline List<ElementType> generated_types() {
+  using enum ElementType;
+  return {Float32, Float16, BFloat16, Float64, Int8, UInt8, Int16, UInt16, Int32, UInt32, Int64, Bool};
+}
+
+/// What is asked of one generated graph.
+struct GraphSpec {
+  ElementType type = ElementType::Float32;
+  /// The sizes that a target's kernel is built for, if it takes no others.
+  Ints widths{};
+};
+
+/// For an axis with a name of its own, the size that it has unless it is broadcast.
+using UsualSizes = Map<std::string, Dim>;
+
 class Draft {
  public:
+  const GraphSpec spec;
+  UsualSizes usual_sizes;
+
   /// Distinct sizes expose a rule that uses the wrong one; equal sizes let a wrong axis get past the shape checks.
-  Draft(Random& random, int64_t opset)
-      : random_(&random), square_(random.chance(0.25) ? random.between(3, 4) : 0), dynamic_(random.chance(0.3)) {
+  Draft(GraphSpec wanted, Random& random, int64_t opset)
+      : spec(std::move(wanted)), random_(&random), square_(random.chance(0.25) ? random.between(3, 4) : 0), dynamic_(random.chance(0.3)) {
     graph_.opsets = {{"", opset}};
   }
 
   Random& random() { return *random_; }
   int64_t opset() const { return graph_.opset(); }
+  /// For the operands of a node whose result is of another type, such as a comparison.
+  ElementType number_type() const { return spec.type == ElementType::Bool ? ElementType::Float32 : spec.type; }
   Graph& graph() { return graph_; }
 
   int64_t size() {
+    if (!spec.widths.empty()) return random_->between(1, 2);  // the width alone makes the tensors large
     if (square_ > 0) return square_;
     if (random_->chance(0.06)) return 1;
     if (sizes_.empty()) sizes_ = random_->shuffled(Ints{2, 3, 4, 5, 6});
@@ -76,6 +100,9 @@ class Draft {
   /// A size that may be dynamic, such as a batch or a length.
   Dim length() {
     if (!dynamic_ || random_->chance(0.25)) return size();
+    return symbol();
+  }
+  Dim symbol() {
     const size_t index = symbols_++;
     return Dim::named(std::string(1 + index / 26, static_cast<char>('A' + index % 26)));
   }
@@ -100,8 +127,11 @@ class Draft {
     for (size_t axis = 0; const Dim& size : wish.shape)
       shape.push_back(axis++ < wish.stretch ? size.constant().value_or(1) : number_of(size));
     List<double> numbers(count_elements(shape).value_or(0));
+    const bool counts = wish.type == ElementType::Int64 && random_->chance(0.5);  // as positions do
     for (double& number : numbers) {
-      if (!is_float(wish.type)) {
+      if (counts) {
+        number = static_cast<double>(&number - numbers.data());
+      } else if (!is_float(wish.type)) {
         number = wish.type == ElementType::Bool ? static_cast<double>(random_->below(2))
                                                 : static_cast<double>(random_->between(1, 4));
       } else if (numbers.size() == 1) {
@@ -149,6 +179,7 @@ class Draft {
     if (first_opset(op) > opset()) throw NeedsOpset{first_opset(op)};
     Node node = graph_.add_node(std::move(op), inputs, std::move(attributes), outputs);
     check_arity(node);
+    check_types(node);
     const ShapeContext context = apply_shape_rule(node);
     if (!context.equalities.empty() || (has_shape_rule(node) && !context.outputs[0].shape))
       throw Error("the inputs of {} do not fit", node->op);
@@ -180,6 +211,14 @@ class Draft {
   }
 
  private:
+  static void check_types(Node node) try {
+    if (const std::string fault = mixed_types(node); !fault.empty()) throw Error("{}", fault);
+    check_allowed_types(node);
+  } catch (const OpsetTooOld& old) {
+    if (old.version <= newest_generated_opset) throw NeedsOpset{old.version};
+    throw;
+  }
+
   Random* random_;
   Graph graph_;
   int64_t square_;

@@ -5,8 +5,15 @@
 
 namespace graft::detail {
 
-inline void make_unary(NodeSite& s) {
-  if (s.has(0, 1)) s.lead(s.wish.shape);
+/// All inputs have the shape of the result.
+inline void make_alike(NodeSite& s) {
+  constexpr size_t most_inputs = 8;
+  const OperatorSchema* schema = find_schema(s.op, s.draft.opset());
+  const bool has_own_type = schema && schema->input(0) && schema->input(0)->type != ElementType::Unknown;
+  if (s.has(0, 1) && !has_own_type) s.lead(s.wish.shape);
+  for (size_t index = has_own_type ? 0 : 1; schema && schema->input(index) && index < most_inputs; ++index) {
+    if (s.has(index, index < schema->least_inputs() ? 1 : 0.3)) s.like_first(index);
+  }
 }
 
 /// The input is usually positive, so that the outputs are comparable; the other cases catch a rule that is wrong
@@ -15,13 +22,12 @@ inline void make_positive_unary(NodeSite& s) {
   s.lead(0, {.shape = s.wish.shape, .type = s.type, .positive = s.random.chance(0.9)});
 }
 
-inline void make_float_test(NodeSite& s) { s.lead(0, {s.wish.shape}); }
+inline void make_float_test(NodeSite& s) { s.lead(0, {s.wish.shape, s.draft.number_type()}); }
 
 inline void make_cast(NodeSite& s) {
   using enum ElementType;
   ElementType from = s.wish.type == Float32 ? Float16 : Float32;
-  if (s.freedom(0) == Grower::Freedom::Free && s.random.chance(0.2))
-    from = s.random.pick<ElementType>({Float32, Float16, Int32, Bool});
+  if (s.random.chance(0.35)) from = s.random.pick(generated_types());
   s.input(0, {s.wish.shape, from}, [](Value) { return true; });
   if (s.op == "Cast") s.set({"to", s.wish.type});
   if (s.op == "CastLike") s.input(1, {{}, s.wish.type}, [](Value) { return true; });
@@ -72,12 +78,12 @@ inline void make_logical(NodeSite& s) {
 }
 
 inline void make_bitwise(NodeSite& s) {
-  s.type = ElementType::Int32;
+  if (!is_integer(s.type)) s.type = ElementType::Int32;
   make_operands(s, 0, s.op == "BitwiseNot" ? 1 : 2);
 }
 
 inline void make_comparison(NodeSite& s) {
-  s.type = ElementType::Float32;
+  s.type = s.draft.number_type();
   make_operands(s, 0, 2);
 }
 
@@ -93,8 +99,25 @@ inline void make_prelu(NodeSite& s) {
 
 inline void make_clip(NodeSite& s) {
   s.lead(s.wish.shape);
-  if (!s.fixed("min") && s.has(1)) s.given(1, s.draft.scalar(s.type, -s.random.real(0.2, 1)));
-  if (!s.fixed("max") && s.has(2)) s.given(2, s.draft.scalar(s.type, s.random.real(0.2, 1)));
+  const double low = is_float(s.type) ? s.random.real(-1, 0.3) : s.random.real(0, 3);
+  const double high = is_float(s.type) ? s.random.real(0.2, 1) : s.random.real(2, 6);
+  if (!s.fixed("min") && s.has(1)) s.given(1, s.draft.scalar(s.type, low));
+  if (!s.fixed("max") && s.has(2)) s.given(2, s.draft.scalar(s.type, high));
+}
+
+/// Per tensor, or sometimes per entry of an axis.
+inline void make_quantization(NodeSite& s) {
+  using enum ElementType;
+  const bool quantizes = s.op == "QuantizeLinear";
+  const ElementType real = is_float(s.draft.spec.type) ? s.draft.spec.type : Float32;
+  const ElementType stored = s.type == Int8 || s.type == UInt8 ? s.type : s.random.pick<ElementType>({Int8, UInt8});
+  Value x = s.input(0, {s.wish.shape, quantizes ? real : stored}, [&](Value value) { return is_float(value->type()) == quantizes; });
+  Shape shape;
+  if (x->rank() > 0 && s.draft.opset() >= 13 && s.random.chance(0.2))
+    shape = {x->dim(s.set({"axis", s.random.below(x->rank())}).as_int())};
+  const auto is_shaped = [&](Value value) { return value->shape() == shape; };
+  s.input(1, {.shape = shape, .type = quantizes ? x->type() : real, .constant = 1, .positive = true}, is_shaped);
+  if (s.has(2, 0.8)) s.input(2, {.shape = shape, .type = quantizes ? stored : x->type(), .constant = 1}, is_shaped);
 }
 
 inline void make_biased_activation(NodeSite& s) {

@@ -13,22 +13,22 @@
 
 namespace graft::detail {
 
+struct Generated {
+  Model model;
+  UsualSizes usual_sizes{};
+};
+
 class Generator final : Grower {
  public:
   /// The first outputs of the model are the roots. Throws if this attempt fails.
-  static Model run(const Term& pattern, const Chooser& chooser, int64_t opset, ElementType type, Random& random) {
-    Generator generator(chooser, opset, random);
-    const Wish wish{generator.draft_.with_rank({}, random.pick<size_t>({2, 2, 2, 3, 3, 3, 4, 4, 4, 1})), type};
-    const bool several = pattern.kind == Kind::Roots;
+  static Generated run(const Term& pattern, const Chooser& chooser, int64_t opset, const GraphSpec& spec, Random& random) {
+    Generator generator(chooser, opset, spec, random);
     generator.note_definitions(pattern, nullptr);
-    Values roots;
-    for (const Term* root :
-         several ? List<const Term*>(pattern.parts.begin(), pattern.parts.end()) : List<const Term*>{&pattern})
-      roots.push_back(generator.grow_fitting(*root, wish, nullptr, [](Value x) { return x->producer() != nullptr; }));
+    const Values roots = generator.grow_roots(pattern);
     for (const Binding& capture : generator.state_.captures) {
       if (capture.value) generator.draft_.graph().edit(capture.value).name = capture.name;
     }
-    return Extractor::run(roots);
+    return {Extractor::run(roots), generator.draft_.usual_sizes};
   }
 
  private:
@@ -42,14 +42,40 @@ class Generator final : Grower {
 
   /// The state that is rolled back after a failed attempt.
   struct State {
-    List<Binding> captures;
-    List<std::pair<const Term*, Value>> grown;
-    Letters letters;
+    List<Binding> captures{};
+    List<std::pair<std::string_view, Attribute>> variables{};
+    List<std::pair<const Term*, Value>> grown{};
+    Letters letters{};
     bool steering = true;
   };
 
-  Generator(const Chooser& chooser, int64_t opset, Random& random)
-      : chooser_(&chooser), random_(&random), draft_(random, opset), richness_(random.pick<double>({0.1, 0.3, 0.5})) {}
+  Generator(const Chooser& chooser, int64_t opset, const GraphSpec& spec, Random& random)
+      : chooser_(&chooser), random_(&random), draft_(spec, random, opset), richness_(random.pick<double>({0.1, 0.3, 0.5})) {}
+
+  /// Roots come in any order, since each may be the one that decides the shape of what they share.
+  Values grow_roots(const Term& pattern) {
+    Wish wish{draft_.with_rank({}, random_->pick<size_t>({2, 2, 2, 3, 3, 3, 4, 4, 4, 1})), draft_.spec.type};
+    const Loop readers{&pattern, 0, nullptr};
+    List<const Term*> terms{&pattern};
+    if (pattern.kind == Kind::Roots) terms = random_->shuffled(List<const Term*>(pattern.parts));
+    if (pattern.kind == Kind::Readers)
+      terms = List(static_cast<size_t>(pattern.low + random_->pick<int64_t>({0, 0, 1, 2})), pattern.parts[0]);
+    Values roots;
+    for (const Term* term : terms) {
+      roots.push_back(grow_fitting(*term, wish, pattern.kind == Kind::Readers ? &readers : nullptr,
+                                   [](Value x) { return x->producer() != nullptr; }));
+      if (pattern.kind == Kind::Readers && random_->chance(0.5)) wish.shape.back() = draft_.size();
+    }
+    return roots;
+  }
+
+  const Attribute* variable(std::string_view name) const override {
+    for (const auto& [bound, value] : state_.variables) {
+      if (bound == name) return &value;
+    }
+    return nullptr;
+  }
+  void bind_variable(std::string_view name, Attribute value) override { state_.variables.push_back({name, std::move(value)}); }
 
   Value grow_fitting(const Term& term, const Wish& wish, const Loop* loop, const Fits& fits) override {
     constexpr int last_attempt = 3;
@@ -82,6 +108,7 @@ class Generator final : Grower {
       case Kind::Var:
       case Kind::Each:
       case Kind::Where:
+      case Kind::Local:
       case Kind::Shaped: return freedom_of(*term.parts[0]);
       default: return Freedom::Computed;
     }
@@ -100,6 +127,8 @@ class Generator final : Grower {
   }
 
   Value grow_new(const Term& term, const Wish& wish, const Loop* loop) {
+    if (chooser_->takes_sample(term, state_.steering, *random_))
+      return grow(*term.samples[random_->below(term.samples.size())], wish, loop);
     switch (term.kind) {
       case Kind::Var:
       case Kind::Const: return grow_capture(term, wish, loop);
@@ -107,11 +136,15 @@ class Generator final : Grower {
       case Kind::Factor: return grow_scalar(term, wish);
       case Kind::Op:
       case Kind::Parent: return grow_node(term, wish, loop);
+      case Kind::Local: return grow_local(term, wish, loop);
+      case Kind::Outputs:
       case Kind::Each: return grow(*term.parts[0], wish, loop);
       case Kind::Where: return grow_where(term, wish, loop);
       case Kind::Either: return grow(*term.parts[static_cast<size_t>(choose_option(term))], wish, loop);
       case Kind::Repeat: return grow_steps({&term, choose_option(term), loop}, wish);
-      case Kind::Inner: return grow_steps({loop->repeat, loop->done - 1, loop->outer}, wish);
+      case Kind::Inner:
+        if (loop->repeat->kind == Kind::Readers) return grow_shared(*loop->repeat->parts[1], wish);
+        return grow_steps({loop->repeat, loop->done - 1, loop->outer}, wish);
       case Kind::Shaped:
       case Kind::View: return grow_shaped(term, wish, loop);
       default: return grow_leaf(wish, false);
@@ -123,11 +156,39 @@ class Generator final : Grower {
     return loop.done > 0 ? grow(*loop.repeat->parts[0], wish, &loop) : grow(*loop.repeat->parts[1], wish, loop.outer);
   }
 
+  /// The value that Readers share.
+  Value grow_shared(const Term& term, const Wish& wish) {
+    if (const Binding* bound = captured(Sort::List, "shared")) return bound->value;
+    Value value = grow(term, wish, nullptr);
+    state_.captures.push_back({Sort::List, "shared", value});
+    return value;
+  }
+
+  /// The names are put aside while the part is generated, and its own are forgotten after that.
+  Value grow_local(const Term& term, const Wish& wish, const Loop* loop) {
+    const auto take_names = [&] {
+      State taken{.grown = std::exchange(state_.grown, {}), .letters = state_.letters.take(term.name)};
+      for (const Binding& capture : std::exchange(state_.captures, {}))
+        (has_word(term.name, capture.name) ? taken : state_).captures.push_back(capture);
+      for (const auto& variable : std::exchange(state_.variables, {}))
+        (has_word(term.name, variable.first) ? taken : state_).variables.push_back(variable);
+      return taken;
+    };
+    const State outer = take_names();
+    Value value = grow(*term.parts[0], wish, loop);
+    take_names();
+    state_.captures.append(outer.captures);
+    state_.variables.append(outer.variables);
+    state_.grown = outer.grown;
+    state_.letters.add(outer.letters);
+    return value;
+  }
+
   /// Only a value predicate on Any is tested here. Others may assume that their pattern has matched, so they are left
   /// to the matcher.
   Value grow_where(const Term& term, const Wish& wish, const Loop* loop) {
     Value value = grow(*term.parts[0], wish, loop);
-    if (term.on_value && term.parts[0]->kind == Kind::Any && !term.on_value(value))
+    if (term.tests_a_leaf() && !term.on_value(value))
       throw Error("a value does not meet the condition of {}", pattern_text(term));
     return value;
   }
@@ -144,7 +205,7 @@ class Generator final : Grower {
     if (term.literals.empty() && wish.ready && wish.ready->scalar()) return wish.ready;
     const double any = is_float(wish.type) ? draft_.factor(wish.positive) : static_cast<double>(random_->between(2, 4));
     const double number = term.literals.empty() ? any : term.literals[0].real;
-    // A one-element tensor may have a rank above 0, and so raise the result's rank by broadcasting.
+    // A one-element tensor may have a rank above 0. Where that raises the result's rank, it must not match.
     const size_t rank = wish.stretch > 0 && random_->chance(0.15) ? 1 + random_->below(wish.stretch + 1) : 0;
     return draft_.constant(
         Tensor::scalar(wish.type, number).reshaped(wish.ready ? Ints(wish.shape.size(), 1) : Ints(rank, 1)));
@@ -178,8 +239,10 @@ class Generator final : Grower {
   Node make_node(const Term& term, const Wish& wish, const Loop* loop) {
     const size_t definitions = definitions_.size();
     note_definitions(term, loop);
-    NodeSite site(term, wish, loop, *this, draft_);
-    find_generator(term.name)(site);
+    const List<std::string> ops = operator_choices(term);
+    if (ops.empty()) throw Error("no operator can be generated for {}", pattern_text(term));
+    NodeSite site(term, ops[term.naming == Term::Naming::Set ? static_cast<size_t>(choose_option(term)) : 0], wish, loop, *this, draft_);
+    find_generator(site.op)(site);
     Node node = site.finish();
     definitions_.truncate(definitions);
     if (Value first = node->input(0); is_commutative(node) && random_->chance(0.4)) {
@@ -221,14 +284,15 @@ class Generator final : Grower {
 
   /// Records the definitions that are certain to be generated with `term`.
   void note_definitions(const Term& term, const Loop* loop) {
+    if (!term.samples.empty()) return;
     if (defines(term) && !term.name.empty()) definitions_.push_back({&term, loop});
-    if (term.kind == Kind::Either || !term.matches_value()) return;
-    for (const Term* part : term.parts.subspan(term.kind == Kind::Repeat ? 1 : 0)) note_definitions(*part, loop);
+    if (term.kind == Kind::Either || term.kind == Kind::Local || !term.matches_value()) return;
+    for (const Term* part : term.parts.subspan(term.binds_inner() ? 1 : 0)) note_definitions(*part, loop);
   }
 
   static bool has_named_leaves(const Term& term) {
     if (term.kind == Kind::Var) return true;
-    if (term.kind == Kind::Any || term.kind == Kind::Factor || (term.kind == Kind::Const && term.name.empty()))
+    if (term.kind == Kind::Any || term.kind == Kind::Local || term.kind == Kind::Factor || (term.kind == Kind::Const && term.name.empty()))
       return false;
     return ranges::all_of(term.parts, [](const Term* part) { return has_named_leaves(*part); });
   }

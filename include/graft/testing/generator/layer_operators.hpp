@@ -77,6 +77,7 @@ inline Ints set_window(NodeSite& s, size_t spatial) {
   kernel = s.set({"kernel_shape", kernel}).ints;
   const int64_t dilation = s.op == "Conv" && s.random.chance(0.2) ? 2 : 1;
   if (dilation > 1) s.set({"dilations", Ints(spatial, dilation)});
+  if (s.op == "AveragePool") s.set_flag("count_include_pad", 0.3);
   Ints pads;
   for (const int64_t size : kernel) pads.push_back((size - 1) * dilation / 2);
   for (const int64_t size : kernel) pads.push_back(((size - 1) * dilation + 1) / 2);
@@ -122,19 +123,30 @@ inline void make_reduce(NodeSite& s) {
   if (s.set_flag("keepdims", 0.7) == 0) shape.push_back(s.draft.size());
   const int64_t axis = s.fixed(name) ? s.fixed(name)->ints.at(0) : some_axis(s, shape.size());
   if (Dim& size = shape[normal_axis(axis, shape.size())]; size == 1) size = s.draft.size();
-  s.lead(0, {shape, index ? ElementType::Float32 : s.type}, 1);
+  s.lead(0, {shape, index ? s.draft.number_type() : s.type}, 1);
   s.set(index ? Attribute(name, axis) : Attribute(name, Ints{axis}));
 }
 
 inline void make_channel_norm(NodeSite& s) {
   const size_t least_rank = s.op == "BatchNormalization" ? 2 : 3;
-  Value x = s.lead(s.draft.with_rank(s.wish.shape, std::max(s.wish.shape.size(), least_rank)), least_rank);
+  Shape shape = s.draft.with_rank(s.wish.shape, std::max(s.wish.shape.size(), least_rank));
+  if (s.op == "GroupNormalization" && s.random.chance(0.7)) shape[1] = 4 * s.random.between(1, 2);
+  Value x = s.lead(shape, least_rank);
   const int64_t channels = number_of(x->dim(1));
   const size_t inputs = s.op == "BatchNormalization" ? 5 : 3;
   for (size_t index = 1; index < inputs; ++index) s.weight(index, {channels}, index == 4);
   if (s.op != "GroupNormalization") return;
   if (s.draft.opset() < 21) throw NeedsOpset{21};  // the earlier one is deprecated
   s.set({"num_groups", channels % 2 == 0 ? 2 : 1});
+}
+
+inline void make_channels_last_norm(NodeSite& s) {
+  Shape shape = s.draft.with_rank(s.wish.shape, 4);
+  shape[3] = 4 * s.random.between(1, 2);
+  const Dim channels = s.lead(shape, 4, 4)->dim(3);
+  for (size_t index = 1; index < 3; ++index) s.exact(index, {.shape = {channels}, .constant = 0.9});
+  s.set({"groups", number_of(channels) % 4 == 0 ? 2 : 1});
+  s.set_flag("activation", 0.5);
 }
 
 inline void make_layer_norm(NodeSite& s) {

@@ -24,7 +24,8 @@ class Letters {
         const AxisSpec* spec = spelled[axis];
         if (alone != (!spec || (spec->terms.count == 1 && spec->terms.items[0].names.count <= 1))) continue;
         const size_t from_end = spelled.size() - axis;
-        const Dim size = from_end <= wanted.size()            ? wanted[wanted.size() - from_end]
+        const Dim size = from_end == 1 && spec && !draft.spec.widths.empty() ? draft.random().pick(draft.spec.widths)
+                         : from_end <= wanted.size()            ? wanted[wanted.size() - from_end]
                          : axis == 0 && from_end > 1 && alone ? draft.length()
                                                               : draft.size();
         shape[axis] = spec ? solve(*spec, size, draft) : size;
@@ -56,6 +57,14 @@ class Letters {
     for (const AxisSpec& axis : movement.result) result.push_back(evaluate(axis));
     return draft.reshape(value, result);
   }
+
+  /// Forgets these letters, which stand between spaces, and returns the sizes that they had.
+  Letters take(std::string_view names) {
+    Letters taken;
+    for (const auto& entry : std::exchange(sizes_, {})) (has_word(names, entry.first) ? taken : *this).sizes_.push_back(entry);
+    return taken;
+  }
+  void add(const Letters& other) { sizes_.append(other.sizes_); }
 
  private:
   const Dim* find(std::string_view letter) const {

@@ -156,26 +156,42 @@ inline void make_split(NodeSite& s) {
   }
 }
 
+/// Where an earlier Slice of `x` along this axis has ended; 0 for none.
+inline int64_t end_of_slices(Value x, int64_t axis) {
+  int64_t end = 0;
+  for (const Use& use : x->uses()) {
+    if (!use.node->is("Slice") || !use.node->output()->has_shape()) continue;
+    const SliceRange range = slice_ranges(use.node)[normal_axis(axis, x->rank())];
+    if (range.count != x->dim(axis)) end = (range.start + range.count).constant().value_or(0);
+  }
+  return end;
+}
+
+/// A second Slice of a value often goes on where the first has ended.
 inline void make_slice(NodeSite& s) {
   const auto [x, axis] = lead_longer(s, 2, "axes");
-  const int64_t half = (number_of(x->dim(axis)) + 1) / 2;
-  const bool strided = s.has(4, 0.3);
-  const int64_t start =
-      strided ? std::min(s.random.between(0, 1), half - 1) : s.random.between(0, number_of(x->dim(axis)) - half);
+  const int64_t size = number_of(x->dim(axis));
+  const int64_t half = (size + 1) / 2;
+  const bool has_step = s.has(4, 0.3);
+  const int64_t step = has_step && s.random.chance(0.7) ? 2 : 1;
+  const int64_t anywhere = step > 1 ? std::min(s.random.between(0, 1), half - 1) : s.random.between(0, size - half);
+  const int64_t start = step == 1 && s.random.chance(0.7) ? end_of_slices(x, axis) % size : anywhere;
   s.set({"starts", Ints{start}});
-  s.set({"ends", Ints{strided ? INT64_MAX : start + half}});
+  s.set({"ends", Ints{step > 1 ? INT64_MAX : start + half}});
   s.set({"axes", Ints{axis}});
-  if (strided) s.given(4, s.draft.constant(Tensor::of(Ints{2})));
+  if (has_step) s.given(4, s.draft.constant(Tensor::of(Ints{step})));
 }
 
 inline void make_gather(NodeSite& s) {
-  const auto [x, axis] = lead_longer(s, 1, "axis");
+  const int64_t times = s.random.between(1, 2);  // of the entries to the indices
+  const auto [x, axis] = lead_longer(s, times, "axis");
   s.set({"axis", axis});
   const int64_t size = number_of(x->dim(axis));
   const bool single = s.random.chance(0.25);
-  Ints indices(single ? 1 : static_cast<size_t>(size));
+  Ints indices(single ? 1 : static_cast<size_t>((size + times - 1) / times));
   for (int64_t& index : indices) index = s.random.between(-1, size - 1);
-  s.given(1, s.draft.constant(single ? Tensor::of(indices).reshaped({}) : Tensor::of(indices)));
+  Value given = s.draft.constant(single ? Tensor::of(indices).reshaped({}) : Tensor::of(indices));
+  s.input(1, Wish::like(given), [](Value index) { return index->type() == ElementType::Int64; });
 }
 
 inline void make_pad(NodeSite& s) {
@@ -190,6 +206,6 @@ inline void make_pad(NodeSite& s) {
     s.given(2, s.draft.scalar(s.type, s.random.chance(0.5) ? 0 : s.draft.factor(false)));
 }
 
-inline void make_shape(NodeSite& s) { s.lead(0, {s.draft.with_rank({}, static_cast<size_t>(s.random.between(2, 4)))}); }
+inline void make_shape(NodeSite& s) { s.lead(0, {s.draft.with_rank({}, static_cast<size_t>(s.random.between(2, 4))), s.draft.number_type()}); }
 
 }  // namespace graft::detail

@@ -24,6 +24,7 @@ inline constexpr auto generator_rows = std::to_array<GeneratorRow>({
     {make_where, "Where"},
     {make_prelu, "PRelu"},
     {make_clip, "Clip"},
+    {make_quantization, "DequantizeLinear QuantizeLinear"},
     {make_biased_activation, "com.microsoft::BiasGelu com.microsoft::FastGelu"},
     {make_reshape, "Reshape"},
     {make_flatten, "Flatten"},
@@ -48,6 +49,7 @@ inline constexpr auto generator_rows = std::to_array<GeneratorRow>({
      "ArgMax ArgMin ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
      "ReduceSum ReduceSumSquare"},
     {make_channel_norm, "BatchNormalization GroupNormalization InstanceNormalization"},
+    {make_channels_last_norm, "com.microsoft::GroupNorm"},
     {make_layer_norm, "LayerNormalization RMSNormalization SimplifiedLayerNormalization"},
     {make_skip_norm, "com.microsoft::SkipLayerNormalization com.microsoft::SkipSimplifiedLayerNormalization"},
     {make_attention, "Attention"},
@@ -59,9 +61,9 @@ inline constexpr auto generator_rows = std::to_array<GeneratorRow>({
 /// An operator without its own gets inputs of the shape of its result, which suits an elementwise operator.
 inline NodeGenerator find_generator(std::string_view op) {
   for (const GeneratorRow& row : generator_rows) {
-    if (words_of(row.ops).contains(op)) return row.generator;
+    if (has_word(row.ops, op)) return row.generator;
   }
-  return make_unary;
+  return make_alike;
 }
 
 }  // namespace graft::detail

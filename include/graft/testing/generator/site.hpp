@@ -21,6 +21,9 @@ class Grower {
   virtual Value grow_fitting(const Term& term, const Wish& wish, const Loop* loop, const Fits& fits) = 0;
   virtual int64_t choose_option(const Term& term) = 0;
   virtual Freedom freedom_of(const Term& term) const = 0;
+  /// The value of an attribute variable; null if it has none yet. One without a name stands for a missing attribute.
+  virtual const Attribute* variable(std::string_view name) const = 0;
+  virtual void bind_variable(std::string_view name, Attribute value) = 0;
 };
 
 class NodeSite {
@@ -28,16 +31,16 @@ class NodeSite {
   Draft& draft;
   Random& random;
   const Wish& wish;
-  const std::string_view op;
+  const std::string op;
   /// The element type of the node's data. The first input to be generated fixes it.
   ElementType type;
   size_t outputs = 1;
 
-  NodeSite(const Term& term, const Wish& node_wish, const Loop* loop, Grower& grower, Draft& graph)
+  NodeSite(const Term& term, std::string its_op, const Wish& node_wish, const Loop* loop, Grower& grower, Draft& graph)
       : draft(graph),
         random(graph.random()),
         wish(node_wish),
-        op(term.name),
+        op(std::move(its_op)),
         type(node_wish.type),
         loop_(loop),
         grower_(&grower) {
@@ -51,10 +54,10 @@ class NodeSite {
     }
     terms_ = input_terms(term);
     for (const Term* part : term.parts) {
-      if (part->kind == Term::Kind::Attr) attributes_.push_back(written(*part));
+      if (part->kind == Term::Kind::Attr) fixed_.push_back(build_attribute(*part, op));
+      if (part->kind == Term::Kind::AttrVar) variables_.push_back(part);
       if (part->kind == Term::Kind::Output) outputs = static_cast<size_t>(part->low) + 1;
     }
-    fixed_ = attributes_.size();
   }
 
   /// Whether the node gets this input. The pattern decides, or leaves it to `chance`. Call it only once.
@@ -105,22 +108,36 @@ class NodeSite {
   /// An input whose contents matter. Where the pattern has a leaf, it is `value`.
   Value given(size_t index, Value value) { return exact(index, Wish::like(value)); }
 
-  /// The attribute, if the pattern says what it is.
+  /// An input in the shape of the first, and the type that the record gives it.
+  Value like_first(size_t index) {
+    const OperatorSchema* schema = find_schema(op, draft.opset());
+    const ElementType own = schema && schema->input(index) ? schema->input(index)->type : ElementType::Unknown;
+    return input(index, {inputs_.empty() || !inputs_[0] ? wish.shape : inputs_[0]->shape(), own == ElementType::Unknown ? type : own},
+                 [](Value) { return true; });
+  }
+
+  /// The attribute, if the pattern says what it is, or its variable has a value by now.
   const Attribute* fixed(std::string_view name) const {
-    for (size_t index = 0; index < fixed_; ++index) {
-      if (attributes_[index].name == name) return &attributes_[index];
+    for (const Attribute& attribute : fixed_) {
+      if (attribute.name == name) return &attribute;
     }
-    return nullptr;
+    const Term* variable = variable_for(name);
+    const Attribute* bound = variable ? grower_->variable(variable->variable) : nullptr;
+    return bound && !bound->name.empty() ? bound : nullptr;
   }
   /// Sets the attribute, unless the pattern does. Returns its final value.
   Attribute set(Attribute proposal) {
     if (const Attribute* own = fixed(proposal.name)) return *own;
-    return attributes_.push_back(std::move(proposal));
+    const Term* variable = variable_for(proposal.name);
+    if (!variable) return attributes_.push_back(std::move(proposal));
+    if (!grower_->variable(variable->variable)) grower_->bind_variable(variable->variable, proposal);
+    return proposal;
   }
   int64_t set_flag(const char* name, double chance) { return set({name, random.chance(chance)}).as_int(); }
 
   /// Generates the inputs that the operator's generator left unset, shaped like the first, and then adds the node.
   Node finish() {
+    settle_attributes();
     place_attributes();
     const OperatorSchema* schema = find_schema(op, draft.opset());
     const size_t needed = schema ? schema->least_inputs() : 1;
@@ -128,8 +145,7 @@ class NodeSite {
       const bool listed = term_at(index) && term_at(index)->matches_value();
       const bool is_required = index < needed && !(schema && schema->inputs[index].is_optional);
       if ((index < inputs_.size() && inputs_[index]) || (!listed && !is_required)) continue;
-      input(index, {inputs_.empty() || !inputs_[0] ? wish.shape : inputs_[0]->shape(), type},
-            [](Value) { return true; });
+      like_first(index);
     }
     if (schema) outputs = std::max(outputs, schema->least_outputs());
     return draft.add_node(std::string(op), inputs_, attributes_, outputs, {wish.type, wish.shape});
@@ -150,20 +166,36 @@ class NodeSite {
     return term->matches_value() ? *term : *term->parts[0];
   }
 
-  /// Converts an integer literal for a float attribute, since `Attr<"alpha", 1>` matches a float.
-  Attribute written(const Term& attr) const {
-    const Attribute attribute = build_attribute(attr);
-    const AttributeSchema* known = find_attribute_schema(op, attr.name, draft.opset());
-    const bool real = known && (known->kind == Attribute::Kind::Float || (op == "Clip" && known->input));
-    return real && attribute.ints.size() == 1 ? Attribute(attribute.name, static_cast<double>(attribute.ints[0]))
-                                              : attribute;
+  const Term* variable_for(std::string_view attribute) const {
+    for (const Term* variable : variables_) {
+      if (variable->name == attribute) return variable;
+    }
+    return nullptr;
+  }
+
+  /// Makes up a float that a variable stands for and a number that has no default, and gathers all attributes.
+  void settle_attributes() {
+    const OperatorSchema* schema = find_schema(op, draft.opset());
+    for (size_t index = 0; schema && index < schema->attributes.size(); ++index) {
+      const AttributeSchema& known = schema->attributes[index];
+      const auto is_it = [&](const Attribute& other) { return other.name == known.name; };
+      const bool is_needed = known.is_required || (schema->kernel && !known.default_value);
+      if (std::any_of(attributes_.begin(), attributes_.end(), is_it)) continue;
+      if (known.kind == Attribute::Kind::Float && (is_needed || (variable_for(known.name) && random.chance(0.6))))
+        set({known.name, draft.factor(true)});
+      if (known.kind == Attribute::Kind::Int && is_needed) set({known.name, random.between(1, 3)});
+    }
+    attributes_.append(fixed_);
+    for (const Term* variable : variables_) {
+      if (const Attribute* bound = fixed(variable->name)) attributes_.push_back(*bound).name = variable->name;
+      if (!grower_->variable(variable->variable)) grower_->bind_variable(variable->variable, {});
+    }
   }
 
   /// Spells each attribute in a way that the opset allows: as an input, by its default, or as a negative axis.
   void place_attributes() {
     Attributes kept;
-    for (size_t index = 0; index < attributes_.size(); ++index) {
-      Attribute attribute = attributes_[index];
+    for (Attribute attribute : attributes_) {
       Value first = inputs_.empty() ? nullptr : inputs_[0];
       const bool axes = (attribute.name == "axis" || attribute.name == "axes") && op != "Unsqueeze" && op != "Flatten";
       if (axes && first && random.chance(0.3)) {
@@ -172,7 +204,7 @@ class NodeSite {
       }
       const AttributeSchema* known = find_attribute_schema(op, attribute.name, draft.opset());
       if (!known || !known->input) {
-        const bool is_default = known && known->default_value && attribute_is(attribute, *known->default_value);
+        const bool is_default = known && known->default_value && have_same_value(attribute, *known->default_value);
         if (!is_default || random.chance(0.5)) kept.push_back(attribute);
         continue;
       }
@@ -181,15 +213,11 @@ class NodeSite {
       inputs_.resize(std::max(inputs_.size(), slot + 1));
       if (has(slot, 1)) {
         given(slot, value);
-      } else if (index < fixed_) {
+      } else if (fixed(attribute.name)) {
         inputs_[slot] = value;
       }
     }
     attributes_ = std::move(kept);
-  }
-
-  static bool attribute_is(const Attribute& a, const Attribute& b) {
-    return a.ints == b.ints && a.floats == b.floats && a.strings == b.strings;
   }
 
   const Loop* loop_;
@@ -197,7 +225,8 @@ class NodeSite {
   List<const Term*> terms_;
   Values inputs_;
   Attributes attributes_;
-  size_t fixed_ = 0;  // how many leading attributes come from the pattern
+  Attributes fixed_;  // by the pattern
+  List<const Term*> variables_;
 };
 
 /// Makes the inputs and attributes that one kind of operator needs.

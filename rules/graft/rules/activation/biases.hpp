@@ -11,7 +11,8 @@ namespace detail::biases {
 struct Biased : Var<"sum", Op<"Add", Shaped<Var<"x">, "B S C">, Shaped<Const<"bias">, "C">>> {};
 
 template <Name name, size_t output>
-struct Half : Var<name, Either<Op<"Slice", Biased, Rest<>>, Op<"Split", Biased, Rest<>, Output<output>>>> {};
+struct Half : SuchAs<Var<name, Either<Op<"Slice", Biased, Rest<>>, Op<"Split", Biased, Rest<>, Output<output>>>>,
+                     Op<"Split", Biased, Rest<>, Attr<"axis", -1>, As<"split">, Output<output>>> {};
 
 struct Gated : Op<"Mul", Half<"value", 0>, Var<"activated", Op<"com.microsoft::Gelu", Half<"gate", 1>>>> {};
 

@@ -9,6 +9,10 @@ namespace graft::rules {
 
 namespace detail::gelu {
 
+/// The argument of the tanh form is `slope · (x + cubic · x³)`.
+inline constexpr double slope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+inline constexpr double cubic = 0.044715;
+
 /// Coefficients, the constant term first.
 using Polynomial = List<double>;
 
@@ -58,10 +62,9 @@ inline std::string to_text(const Polynomial& polynomial) {
 inline bool has_gelu_argument(const Captures& found) {
   Value x = found.value("x");
   const double tolerance = bits_of(x->type()) > 16 ? 1e-6 : x->type() == ElementType::Float16 ? 0x1p-10 : 0x1p-7;
-  const double slope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   Node gate = found.node("gate");
   const Polynomial wanted =
-      gate->is("Erf") ? Polynomial{0, 1 / std::numbers::sqrt2} : Polynomial{0, slope, 0, slope * 0.044715};
+      gate->is("Erf") ? Polynomial{0, 1 / std::numbers::sqrt2} : Polynomial{0, slope, 0, slope * cubic};
   const Polynomial actual = polynomial(gate->input(0), x, gate);
   bool equal = actual.size() == wanted.size();
   for (size_t i = 0; equal && i < wanted.size(); ++i) equal = std::abs(actual[i] - wanted[i]) <= tolerance * wanted[i];
@@ -71,8 +74,13 @@ inline bool has_gelu_argument(const Captures& found) {
   return found.root()->shape() == x->shape();
 }
 
-struct Gate : Op<"Add", Scaled<"gate", Var<"gate", Either<Op<"Erf", Any>, Op<"Tanh", Any>>>>, Var<"offset", Scalar<>>,
-                 As<"sum">> {};
+using X = Var<"x">;
+struct ErfArgument : SuchAs<Any, Op<"Div", X, Scalar<std::numbers::sqrt2>>, Op<"Mul", X, Scalar<std::numbers::sqrt2 / 2>>> {};
+struct Cube : Either<Op<"Pow", X, Scalar<3>>, Op<"Mul", X, Op<"Mul", X, X>>> {};
+struct TanhArgument : SuchAs<Any, Op<"Mul", Op<"Add", X, Op<"Mul", Cube, Scalar<cubic>>>, Scalar<slope>>> {};
+
+struct Gate : Op<"Add", Scaled<"gate", Var<"gate", Either<Op<"Erf", ErfArgument>, Op<"Tanh", TanhArgument>>>>,
+                 Var<"offset", SuchAs<Scalar<>, Scalar<1>>>, As<"sum">> {};
 /// The gate is matched first, so that a chain of factors without one fails at once.
 struct Spelled : Where<Scaled<"factor", Op<"Mul", Scaled<"factor", Gate>, Scaled<"factor", Var<"x">>>>,
                        has_gelu_argument, "the shape of its input"> {};

@@ -7,9 +7,11 @@ namespace graft::rules {
 
 namespace detail::biases {
 
-struct Tokens : Shaped<Any, "_ _ _"> {};
+inline bool has_one_reader(Value value) { return value->uses().size() == 1; }
+
+struct AddedBias : Where<Op<"Add", Inner, Shaped<Const<"bias">, "C">>, has_one_reader, "a sum with no other reader"> {};
+struct Tokens : Local<"x bias C", Maybe<AddedBias, Shaped<Var<"x">, "_ _ C">>> {};
 struct Attention : Op<"com.microsoft::MultiHeadAttention", Tokens, Tokens, Tokens, Absent, Rest<>> {};
-struct Projection : Op<"Add", Shaped<Var<"x">, "_ _ C">, Shaped<Const<"bias">, "C">> {};
 
 }  // namespace detail::biases
 
@@ -23,24 +25,18 @@ struct AttentionBias : Rule<"attention-bias", detail::biases::Attention> {
   static constexpr std::string_view needs = "MultiHeadAttention/bias";
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
-    Values inputs = m.root()->producer()->inputs();
     List<Tensor> parts;
     Values sources;
     List<PackedSlice> slices;
     int64_t offset = 0;
-    for (size_t index = 0; index < 3; ++index) {
-      const int64_t width = inputs[index]->dim(2).constant().value_or(0);
+    for (const auto& tokens : m.each<detail::biases::Tokens>()) {
+      const int64_t width = tokens.dim<"C">().constant().value_or(0);
       if (width == 0) Builder::decline();
-      Tensor& part = parts.push_back(strided(Tensor::scalar(m.root()->type(), 0), {width}, {0}));
-      const auto biased =
-          inputs[index]->uses().size() == 1 ? match<detail::biases::Projection>(inputs[index]) : std::nullopt;
-      if (biased) {
-        Value bias = sources.push_back(biased->value<"bias">());
-        const List<std::string>& names = bias->provenance.sources;
-        slices.push_back(
-            {names.empty() ? bias->name : names[0], inputs[index]->producer()->provenance.scope, offset, width});
-        part = *bias->constant();
-        inputs[index] = biased->value<"x">();
+      Value bias = tokens.maybe<"bias">();
+      parts.push_back(bias ? *bias->constant() : strided(Tensor::scalar(m.root()->type(), 0), {width}, {0}));
+      if (bias) {
+        const List<std::string>& names = sources.push_back(bias)->provenance.sources;
+        slices.push_back({names.empty() ? bias->name : names[0], tokens.root()->producer()->provenance.scope, offset, width});
       }
       offset += width;
     }
@@ -48,6 +44,7 @@ struct AttentionBias : Rule<"attention-bias", detail::biases::Attention> {
     b.require_target(needs, m.root()->type());
     for (PackedSlice& slice : slices) slice.period = offset;
     Value biases = b.weight(concatenated(parts, 0), sources, slices);
+    const Values inputs = m.values<"x">();
     return b.redo_root({{"query", inputs[0]}, {"key", inputs[1]}, {"value", inputs[2]}, {"bias", biases}});
   }
 };

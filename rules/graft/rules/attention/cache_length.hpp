@@ -6,7 +6,16 @@ namespace graft::rules {
 
 namespace detail::attention {
 
-struct PastLength : Op<"Gather", Op<"Shape", Var<"past">>, Const<>> {};
+struct SizeOfPast : Path<Parent<"Gather", 0>, Parent<"Shape", 0, "sizes">, Shaped<Var<"past">, "_ _ P _">> {};
+
+template <class PastKey, class PastValue>
+struct Extends : Op<"com.microsoft::GroupQueryAttention", Shaped<Any, "_ S _">, Optional<>, Optional<>, PastKey, PastValue,
+                    Any, Var<"total">, Rest<>> {};
+struct Past : Maybe<FloatCastStep, Var<"past">> {};
+
+/// The second root is the operator that extends the past, which stays as it is.
+struct PastLength : Roots<SuchAs<SizeOfPast, Op<"Gather", Op<"Shape", Var<"past">>, Scalar<2>>>,
+                          Either<Extends<Past, Any>, Extends<Any, Past>>> {};
 
 inline bool is_given(const Dim& size, const Graph& graph) {
   const auto has_it = [&](Value input) { return input->has_shape() && input->shape().contains(size); };
@@ -26,25 +35,15 @@ struct CacheLength : Rule<"cache-length", detail::attention::PastLength> {
   static constexpr std::string_view assumption = detail::attention::right_padding;
   static constexpr std::string_view promise = detail::attention::right_padding_promise;
 
-  static Value rewrite(const Match<Pattern>& m, Builder& b) {
-    Value past = m.value<"past">();
-    List<Use> uses = past->uses();
-    for (const Use& use : past->uses()) {
-      if (use.node->is("Cast")) uses.append(use.node->output()->uses());
-    }
-    for (const Use& use : uses) {
-      if (!use.node->is("com.microsoft::GroupQueryAttention") || role_of(use) != Parameter::Role::Past) continue;
-      Value total = input_named(use.node, "total_sequence_length");
-      if (past->rank() != 4 || use.node->input(0)->rank() != 3) continue;
-      if (!total || !total->facts.elements || m.root()->facts.elements != Shape{past->dim(2)}) continue;
-      const Dim tokens = use.node->input(0)->dim(1);
-      if (!detail::attention::is_given(tokens, past->graph()->root()))
-        continue;  // else it may be computed from the past's length
-      const Dim length = total->facts.elements->at(0) - tokens;
-      if (b.simplest(length) != b.simplest(past->dim(2)) && b.assume(assumption))
-        return b.reshape(b.sizes({length}), m.root()->shape());
-    }
-    Builder::decline();
+  static Values rewrite(const Match<Pattern>& m, Builder& b) {
+    const std::optional<Shape>& total = m.value<"total">()->facts.elements;
+    if (!total || total->size() != 1 || m.root()->facts.elements != Shape{m.dim<"P">()}) Builder::decline();
+    // Otherwise the count of new tokens may be computed from the past's length.
+    if (!detail::attention::is_given(m.dim<"S">(), m.root()->graph()->root())) Builder::decline();
+    const Dim length = total->at(0) - m.dim<"S">();
+    if (b.simplest(length) == b.simplest(m.dim<"P">()) || !b.assume(assumption)) Builder::decline();
+    b.ignore_attributes(m.node<"sizes">());  // the root's elements show which size it is
+    return {b.reshape(b.sizes({length}), m.root()->shape()), m.roots()[1]};
   }
 };
 

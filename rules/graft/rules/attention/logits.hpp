@@ -1,6 +1,7 @@
 #pragma once
 
 #include <graft/rules/attention/masks.hpp>
+#include <graft/rules/attention/spelled_pattern.hpp>
 
 namespace graft::rules::detail::attention {
 
@@ -11,67 +12,70 @@ struct Logits {
   List<Mask> masks;
   /// The leading axes that queries and keys broadcast over.
   Shape leading;
-  bool guarded = false;
   /// A scale factor that is not a finite, positive number, if there is one.
   Culprit negated_by;
 
-  /// `chain` runs from the left operand of the second MatMul back to the result of the first.
-  Logits(const Values& chain, Value result, const Builder& b) : leading(leading_axes(result)) {
-    bool below_softmax = false;
-    for (size_t i = 0; i < chain.size(); ++i) {
-      Node node = chain[i]->producer();
-      b.require_unshared(chain[i], below_softmax ? "the logits" : "the probabilities");
-      b.require(
-          can_represent(chain[i]->type(), result->type()) || can_represent(chain[i]->type(), chain.back()->type()),
-          node, "it rounds to {}", name_of(chain[i]->type()));
-      if (is_reshape(node)) {
-        regroup(chain[i], chain[i + 1], b);
-      } else if (node->is("Where") && !below_softmax) {
-        guarded = true;
-      } else if (node->is("Tanh")) {
-        b.require(softcap == 0 && scale > 0, scale > 0 ? Culprit(node) : negated_by, "{} is not a soft cap",
-                  node->describe());
-        softcap = scale;  // c · tanh(x) caps c · x, so the factor stays in the scale
-      } else if (!node->is("Cast") && !node->is("Softmax") && !node->is("MatMul")) {
-        size_t logits_read = 0;
-        for (Value input : node->inputs()) logits_read += chain.contains(input) ? 1U : 0U;
-        b.require(logits_read == 1, node, "it takes the logits for their own bias");
-        combine(node, chain[i + 1], b);
-      }
-      below_softmax = below_softmax || node->is("Softmax");
+  Logits(const Match<Spelled>& m, const Builder& b) : leading(leading_axes(m.root())) {
+    const Values chain = m.values<"chain">();
+    for (bool below_softmax = false; Value value : chain) {
+      b.require_unshared(value, below_softmax ? "the logits" : "the probabilities");
+      b.require(can_represent(value->type(), m.root()->type()) || can_represent(value->type(), chain.back()->type()),
+                value->producer(), "it rounds to {}", value->type());
+      below_softmax = below_softmax || value->producer() == m.node<"softmax">();
+    }
+    for (Value reshaped : m.values<"reshapes">()) regroup(reshaped, b);
+    for (const Step& step : m.each<LogitStep>()) {
+      const Values& inputs = step.root()->producer()->inputs();
+      b.require(std::count_if(inputs.begin(), inputs.end(), [&](Value x) { return chain.contains(x); }) == 1,
+                step.root()->producer(), "it takes the logits for their own bias");
+      take(step, b);
     }
   }
 
  private:
-  void regroup(Value outer, Value inner, const Builder& b) {
+  using Step = Match<LogitStep::Body>;
+
+  void take(const Step& step, const Builder& b) {
+    Node node = step.root()->producer();
+    if (Value reshaped = step.maybe<"regrouped">()) regroup(reshaped, b);
+    if (step.maybe<"capped">()) cap(node, b);
+    if (Value factor = step.maybe<"factor">()) scale *= factor_in(node, factor, b);
+    if (Value divisor = step.maybe<"divisor">()) scale /= factor_in(node, divisor, b);
+    if (Value addend = step.maybe<"addend">()) add({node, addend, leading, scale}, b);
+    if (Value subtrahend = step.maybe<"subtrahend">()) add({node, subtrahend, leading, -scale}, b);
+    if (Value fill = step.maybe<"fill">()) {
+      Value hidden = step.maybe<"hidden">();
+      add({node, hidden ? hidden : step.maybe<"shown">(), leading, 1, number_in(node, fill, b) * scale, hidden != nullptr}, b);
+    }
+  }
+
+  void regroup(Value outer, const Builder& b) {
+    Value inner = outer->producer()->input(0);
     b.require(inner->rank() >= 2 && outer->shape() == joined(leading, {inner->dim(-2), inner->dim(-1)}),
               outer->producer(), "it does more than regroup batch and heads");
     leading = leading_axes(inner);
   }
 
-  void combine(Node node, Value inner, const Builder& b) {
-    const size_t first = node->is("Where") ? 1 : 0;
-    const bool inner_first = node->input(first) == inner;
-    Value other = node->input(inner_first ? first + 1 : first);
-    // Subtracting the row maximum changes nothing. The ReduceMax reads the logits, so it passes `require_unshared` only
-    // as part of the pattern.
-    if (node->is("Sub") && other->producer() && other->producer()->is("ReduceMax") &&
-        other->producer()->input(0) == inner)
-      return;
-    b.require(softcap == 0 || node->is("Mul") || node->is("Div"), node, "it comes before the soft cap");
-    if (node->is("Add") || node->is("Sub")) {
-      masks.insert(masks.begin(), {node, other, leading, node->is("Sub") ? -scale : scale});
-      return;
-    }
-    const auto uniform = uniform_number(other);
-    if (!uniform) b.refuse(node, "it reads {:?}, which is not one constant number", other->name);
-    const double number = *uniform;
-    if (node->is("Where")) {
-      masks.insert(masks.begin(), {node, node->input(0), leading, 1, number * scale, !inner_first});
-    } else {
-      scale = node->is("Div") ? scale / number : scale * number;
-      if (number <= 0 || !std::isfinite(number)) negated_by = Use{node, inner_first ? 1U : 0U};
-    }
+  void cap(Node tanh, const Builder& b) {
+    b.require(softcap == 0 && scale > 0, scale > 0 ? Culprit(tanh) : negated_by, "{} is not a soft cap", tanh->describe());
+    softcap = scale;  // c · tanh(x) caps c · x, so the factor stays in the scale
+  }
+
+  void add(const Mask& mask, const Builder& b) {
+    b.require(softcap == 0, mask.node, "it comes before the soft cap");
+    masks.insert(masks.begin(), mask);
+  }
+
+  static double number_in(Node node, Value operand, const Builder& b) {
+    const auto number = uniform_number(operand);
+    if (!number) b.refuse(node, "it reads {:?}, which is not one constant number", operand->name);
+    return *number;
+  }
+
+  double factor_in(Node node, Value operand, const Builder& b) {
+    const double number = number_in(node, operand, b);
+    if (number <= 0 || !std::isfinite(number)) negated_by = Use{node, node->input(1) == operand ? 1U : 0U};
+    return number;
   }
 };
 

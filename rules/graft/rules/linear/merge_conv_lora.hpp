@@ -10,7 +10,15 @@ struct ConvDown : Var<"down", Op<"Conv", Var<"x">, Const<"down_weight">>> {};
 struct ConvUp : Var<"up", Op<"Conv", ConvDown, Const<"up_weight">>> {};
 struct ConvBase : Repeat<Each<"base", Op<"Add", Inner, Any>>,
                          Each<"base", Op<"Conv", Var<"x">, Const<"weight">, Optional<>>>, 0, 8> {};
-struct ConvSum : Op<"Add", Scaled<"scale", ConvUp>, ConvBase> {};
+
+/// What `read_conv_branch` accepts: the down projection has the window of the base layer, and the up projection has none.
+template <class... Bias>
+struct Windowed : Op<"Conv", Var<"x">, Const<>, Bias..., Attr<"group", 1>, AttrVar<"kernel_shape">, AttrVar<"strides">,
+                     AttrVar<"pads">, AttrVar<"dilations">> {};
+struct Pointwise : Op<"Conv", Windowed<>, Const<>, Attr<"group", 1>, Attr<"kernel_shape", 1, 1>, Attr<"strides", 1, 1>> {};
+
+struct ConvSum : SuchAs<Op<"Add", Scaled<"scale", ConvUp>, ConvBase>,
+                        Op<"Add", Scaled<"scale", Pointwise>, Maybe<Op<"Add", Inner, Any>, Windowed<Optional<>>>>> {};
 
 /// `scale · up × down`, with the factors in PyTorch's layout.
 struct Change {

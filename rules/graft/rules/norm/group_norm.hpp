@@ -9,9 +9,14 @@ namespace detail::images {
 /// PyTorch's exporters treat each group as one channel of an InstanceNormalization.
 struct Instances : Op<"InstanceNormalization", Maybe<FloatCastStep, Var<"groups", Op<"Reshape", Var<"x">, Any>>>,
                       Const<"scale">, Const<"bias">, As<"norm">> {};
-struct Grouped : Var<"image", Op<"Reshape", Maybe<FloatCastStep, Instances>, Any>> {};
+struct ByGroup : Op<"InstanceNormalization", View<Any, "B (G C) H W -> B G (C H W)">, Const<>, Const<>> {};
+struct Grouped : SuchAs<Var<"image", Op<"Reshape", Maybe<FloatCastStep, Instances>, Any>>,
+                        View<ByGroup, "B G (C H W) -> B (G C) H W">> {};
 
-struct Normalized : Either<Maybe<Op<"Add", Inner, Const<"beta">>, Maybe<Op<"Mul", Inner, Const<"gamma">>, Grouped>>,
+template <Name name>
+struct PerChannel : SuchAs<Const<name>, Shaped<Const<>, "(G C) 1 1">> {};
+
+struct Normalized : Either<Maybe<Op<"Add", Inner, PerChannel<"beta">>, Maybe<Op<"Mul", Inner, PerChannel<"gamma">>, Grouped>>,
                            Op<"GroupNormalization", Var<"x">, Const<"scale">, Const<"bias">, As<"norm">>> {};
 
 struct Activated : Either<Op<"Mul", Var<"plain", Normalized>, Op<"Sigmoid", Var<"plain">>>,

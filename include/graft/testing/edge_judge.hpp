@@ -1,0 +1,117 @@
+#pragma once
+// Compares a rewritten graph with its original on hostile numbers and sizes. The original may overflow or lose all
+// precision there, and what it then gives is no answer that a rewrite has to keep.
+
+#include <range/v3/algorithm/all_of.hpp>
+
+#include <graft/match/mismatch.hpp>
+#include <graft/testing/hostile_numbers.hpp>
+#include <graft/testing/judge.hpp>
+
+namespace graft::detail {
+
+class EdgeJudge {
+ public:
+  EdgeJudge(const Model& original, const Model& rewritten, const Device& device, double tolerance)
+      : original_(&original),
+        device_(&device),
+        expected_(interpreted(original, device, {})),
+        actual_(interpreted(rewritten, device, {0, shared_streams(original, rewritten)})),
+        is_exact_(all_nodes_are(original, moves_data) && all_nodes_are(rewritten, moves_data)),
+        keeps_nan_(all_nodes_are(original, [](Node node) { return moves_data(node) || has_trait(node, Trait::Elementwise); })),
+        tolerance_(is_exact_ ? 0 : tolerance) {}
+
+  /// Neither graph computes anything but Casts, so no rounding may differ.
+  bool is_exact() const { return is_exact_; }
+
+  /// Empty if they agree, or the original does not run.
+  std::string problem_on(const NamedTensors& feed, const Palette& palette) const {
+    List<Tensor> expected;
+    List<Tensor> actual;
+    if (failure_of([&] { expected = expected_(feed); })) return {};
+    if (const auto error = failure_of([&] { actual = actual_(feed); }))
+      return fmt::format("the second model fails on {}: {}", palette.name, *error);
+    for (size_t output = 0; output < expected.size(); ++output) {
+      if (const std::string text = difference(expected[output], actual.at(output), output, feed, palette); !text.empty())
+        return fmt::format("mismatch on {}: {:?} has {}", palette.name, original_->graph().output_slots[output].name, text);
+    }
+    return {};
+  }
+
+ private:
+  /// Rounding in intermediate values of about 1 is allowed for, however small the results are.
+  static constexpr double least_scale = 0.25;
+
+  static bool moves_data(Node node) { return schema_of(node) && schema_of(node)->float16 == Float16Use::MovesData; }
+  static bool all_nodes_are(const Model& model, bool (*test)(Node)) { return ranges::all_of(reachable_nodes(model), test); }
+
+  /// Infinite where just one is finite. NaN and an infinity count as the same failure, unless the graphs are exact.
+  double distance(double a, double b) const {
+    if (a == b || (std::isnan(a) && std::isnan(b))) return 0;
+    if (std::isfinite(a) && std::isfinite(b)) return std::abs(a - b);
+    return !is_exact_ && !std::isfinite(a) && !std::isfinite(b) && (std::isnan(a) || std::isnan(b)) ? 0 : HUGE_VAL;
+  }
+
+  std::string difference(const Tensor& expected, const Tensor& actual, size_t output, const NamedTensors& feed,
+                         const Palette& palette) const {
+    if (expected.type() != actual.type()) return fmt::format("the type {} instead of {}", actual.type(), expected.type());
+    if (expected.shape() != actual.shape()) return fmt::format("shape {} instead of {}", actual.shape(), expected.shape());
+    if (have_equal_bytes(expected, actual)) return {};
+    const bool is_real = is_float(expected.type());
+    const List<double> wanted = expected.values<double>();
+    const List<double> got = actual.values<double>();
+    double scale = least_scale;
+    for (const double number : wanted) scale = std::isfinite(number) ? std::max(scale, std::abs(number)) : scale;
+    double allowed = is_real ? tolerance_ * scale : 0;
+    std::optional<List<double>> noise;
+    for (size_t index = 0; index < wanted.size(); ++index) {
+      // How far a NaN spreads through a sum depends on the order of its terms.
+      const bool is_answer = std::isfinite(wanted[index]) || is_exact_ || (keeps_nan_ && palette.kind != Palette::Kind::Scaled);
+      if (is_real && (!is_answer || distance(wanted[index], got[index]) <= allowed)) continue;
+      if (!noise) {
+        noise = is_exact_ ? List<double>(wanted.size()) : noise_of(output, wanted, feed, palette);
+        double largest = 0;
+        for (const double moved : *noise) largest = std::isfinite(moved) ? std::max(largest, moved) : largest;
+        if (!is_real) return largest > 0 || noise->contains(HUGE_VAL) ? "" : compare(expected, actual).fault;
+        allowed += 4 * largest;
+      }
+      if (std::isfinite((*noise)[index]) && distance(wanted[index], got[index]) > allowed) {
+        return fmt::format("{} instead of {} at element {}", number_text(got[index], actual.type()),
+                           number_text(wanted[index], expected.type()), index);
+      }
+    }
+    return {};
+  }
+
+  /// How far each element of the original moves in float64, or with other rounding. Infinite if anything overflows.
+  List<double> noise_of(size_t output, const List<double>& wanted, const NamedTensors& feed, const Palette& palette) const {
+    List<double> noise(wanted.size());
+    const auto run = [&](const Model& model, const std::function<void(Value, Array&)>& observe) {
+      failure_of([&] {
+        const List<double> moved = interpreted(model, *device_, {}, observe)(in_precision_of(model.graph(), feed))[output].values<double>();
+        for (size_t index = 0; index < std::min(noise.size(), moved.size()); ++index)
+          noise[index] = std::max(noise[index], distance(wanted[index], moved[index]));
+      });
+    };
+    bool overflows = false;
+    run(*original_, [&](Value /*value*/, Array& result) {
+      if (palette.kind != Palette::Kind::Scaled || !is_float(result.type())) return;
+      overflows = overflows || !ranges::all_of(result.values<double>(), [](double number) { return std::isfinite(number); });
+    });
+    if (overflows) return List<double>(wanted.size(), HUGE_VAL);
+    run(widened(*original_), {});
+    for (uint64_t draw = 0; draw < rounding_draws; ++draw)
+      run(*original_, [&](Value value, Array& result) { result = rounded_otherwise(value->producer(), result, draw); });
+    return noise;
+  }
+
+  const Model* original_;
+  const Device* device_;
+  Session expected_;
+  Session actual_;
+  bool is_exact_;
+  bool keeps_nan_;
+  double tolerance_;
+};
+
+}  // namespace graft::detail
