@@ -117,6 +117,8 @@ add_test(NAME "the operator table is what the onnx package says"
                  "${PROJECT_SOURCE_DIR}/include/graft/schema/standard_signatures.inc")
 add_test(NAME "headers include what they construct"
          COMMAND Python::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/includes.py")
+add_test(NAME "the API reference has every public declaration"
+         COMMAND Python::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/reference.py")
 add_test(NAME "the Python module"
          COMMAND Python::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/python/module_test.py" $<TARGET_FILE:onnx-graft>)
 
