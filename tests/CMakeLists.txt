@@ -116,6 +116,8 @@ add_test(NAME "the operator tables are what the packages say"
                  "${CMAKE_CURRENT_SOURCE_DIR}/schema/generate_schema.py" --check)
 add_test(NAME "headers include what they construct"
          COMMAND Python::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/includes.py")
+add_test(NAME "the API reference has every public declaration"
+         COMMAND Python::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/reference.py")
 add_test(NAME "the Python module"
          COMMAND Python::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/python/module_test.py" $<TARGET_FILE:onnx-graft>)
 
