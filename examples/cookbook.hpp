@@ -11,7 +11,8 @@ using namespace graft;
 struct LogSoftmax : Rewrite<"log-softmax", Op<"Log", Op<"Softmax", Var<"x">, AttrVar<"axis">>>,
                             Op<"LogSoftmax", Var<"x">, AttrVar<"axis">>> {};
 
-struct TransposedGemm : Op<"Gemm", Any, Op<"Transpose", Var<"b">, Attr<"perm", 1, 0>>, Optional<>, AttrVar<"transB">> {};
+struct TransposedGemm : Op<"Gemm", Any, Op<"Transpose", Var<"b">, Attr<"perm", 1, 0>>, Optional<>, AttrVar<"transB">> {
+};
 
 struct TransposeIntoGemm : Rule<"transpose-into-gemm", TransposedGemm> {
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
@@ -45,7 +46,8 @@ struct SinkPastUnary : Rewrite<"sink-past-unary", Op<"@elementwise", Moved<"x">,
 struct SinkPastBinary : Rewrite<"sink-past-binary", Op<"Add|Sub|Mul|Div", Moved<"x">, Moved<"y">, As<"f">>,
                                 Op<"Transpose", Like<"f", Var<"x">, Var<"y">>, AttrVar<"perm">>> {};
 
-struct Piece : Local<"starts", Op<"Slice", Inner, Any, Any, Any, Optional<Scalar<1>>, AttrVar<"starts">, AttrVar<"axes">>> {};
+struct Piece
+    : Local<"starts", Op<"Slice", Inner, Any, Any, Any, Optional<Scalar<1>>, AttrVar<"starts">, AttrVar<"axes">>> {};
 
 struct SlicesAsSplit : Rule<"slices-as-split", Readers<Piece, Var<"x">>> {
   static Values rewrite(const Match<Pattern>& m, Builder& b) {
@@ -57,7 +59,8 @@ struct SlicesAsSplit : Rule<"slices-as-split", Readers<Piece, Var<"x">>> {
       end = end + sizes.push_back(piece.root()->dim(axis));
     }
     b.require(end == m.value<"x">()->dim(axis) && to_ints(sizes), "the Slices do not cover a fixed size");
-    return b.op_with_outputs("Split", {m.value<"x">()}, sizes.size(), {{"axis", axis}, {"split", to_ints(sizes).value_or(Ints{})}});
+    return b.op_with_outputs("Split", {m.value<"x">()}, sizes.size(),
+                             {{"axis", axis}, {"split", to_ints(sizes).value_or(Ints{})}});
   }
 };
 
@@ -77,7 +80,8 @@ struct SumOfProducts : Repeat<Op<"Add", Inner, Term>, Term, 1, 511> {};
 
 struct JoinTerms : Rule<"join-terms", SumOfProducts> {
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
-    return b.op("MatMul", {b.op("Concat", m.values<"x">(), {{"axis", 1}}), b.op("Concat", m.values<"w">(), {{"axis", 0}})});
+    return b.op("MatMul",
+                {b.op("Concat", m.values<"x">(), {{"axis", 1}}), b.op("Concat", m.values<"w">(), {{"axis", 0}})});
   }
 };
 
@@ -94,7 +98,8 @@ struct SplitAsSlices : Rule<"split-as-slices", Outputs<Op<"Split", Var<"x">, Opt
   }
 };
 
-struct Norm : Op<"LayerNormalization", Var<"x">, Var<"gamma">, Optional<Var<"beta">>, Attr<"axis", -1>, AttrVar<"epsilon">> {};
+struct Norm
+    : Op<"LayerNormalization", Var<"x">, Var<"gamma">, Optional<Var<"beta">>, Attr<"axis", -1>, AttrVar<"epsilon">> {};
 
 struct LowerLayerNorm : Rule<"lower-layer-norm", Norm> {
   static constexpr Stage stage = Stage::Lower;
@@ -111,7 +116,8 @@ struct LowerLayerNorm : Rule<"lower-layer-norm", Norm> {
 };
 
 struct Dequantized : Op<"DequantizeLinear", Any, Const<>, Optional<Const<>>> {};
-struct Quantized : Op<"QuantizeLinear", Var<"result", Op<"*", Dequantized, Rest<Either<Dequantized, Const<>>>>>, Const<>, Optional<Const<>>> {};
+struct Quantized : Op<"QuantizeLinear", Var<"result", Op<"*", Dequantized, Rest<Either<Dequantized, Const<>>>>>,
+                      Const<>, Optional<Const<>>> {};
 
 struct GroupQuantized : Rule<"group-quantized", Quantized> {
   static Values rewrite(const Match<Pattern>& m, Builder& b) {
@@ -123,7 +129,9 @@ struct GroupQuantized : Rule<"group-quantized", Quantized> {
 struct Swish : Op<"Mul", Var<"x">, Op<"Sigmoid", Op<"Mul", Var<"x">, Var<"beta", Scalar<>>>>> {};
 
 struct OutlineSwish : Rule<"outline-swish", Swish> {
-  static Values rewrite(const Match<Pattern>& m, Builder& b) { return b.outline("npu::Swish", {m.value<"x">(), m.value<"beta">()}); }
+  static Values rewrite(const Match<Pattern>& m, Builder& b) {
+    return b.outline("npu::Swish", {m.value<"x">(), m.value<"beta">()});
+  }
 };
 
 struct Dense : Op<"Relu", Op<"MatMul", Shaped<Var<"x">, "B S K">, Shaped<Const<"w">, "K N">>> {};

@@ -54,7 +54,8 @@ class KeptShapes {
                                                         {"or", Atom::Kind::Fallback}}};
 
   explicit KeptShapes(Node node) {
-    for (size_t index = 0; index < node->inputs().size(); ++index) add_axes(fmt::format("i{}", index), node->input(index));
+    for (size_t index = 0; index < node->inputs().size(); ++index)
+      add_axes(fmt::format("i{}", index), node->input(index));
     const Graph& root = node->graph()->root();
     for (Value input : root.is_function ? Values{} : root.inputs()) {
       std::string name = "@";
@@ -91,7 +92,8 @@ class KeptShapes {
     for (Value input : node->inputs()) {
       const std::string_view text = take_word(recorded, ';');
       if (text == "-") continue;
-      if (!text.starts_with('[') || !input || !input->has_shape() || sizes_in(text).size() != input->rank()) return false;
+      if (!text.starts_with('[') || !input || !input->has_shape() || sizes_in(text).size() != input->rank())
+        return false;
       for (size_t axis = 0; const std::string_view size : sizes_in(text)) {
         if (const Dim& actual = input->shape()[axis++]; size != "?" && size != actual.text()) return false;
       }

@@ -51,7 +51,8 @@ using OnePart = Op<"Concat", X, Ignore<"axis">>;
 using SameType = Where<Op<"Cast|CastLike", X, Optional<>, Ignore<>>, keeps_type, "the type of its input">;
 using WholeSlice = Where<Op<"Slice", X, Rest<>>, takes_everything, "all of its input">;
 using EmptyPad = Where<Op<"Pad", X, Rest<>, Ignore<"mode">>, pads_nothing, "pads of 0">;
-using Inference = Where<Op<"Dropout", X, Optional<>, Optional<Scalar<0>>, Opset<7>, Ignore<"seed">>, has_unread_mask, "an unread mask">;
+using Inference = Where<Op<"Dropout", X, Optional<>, Optional<Scalar<0>>, Opset<7>, Ignore<"seed">>, has_unread_mask,
+                        "an unread mask">;
 
 }  // namespace detail
 

@@ -99,7 +99,9 @@ namespace detail {
 inline constexpr auto attribute_kind_names = std::to_array<std::string_view>(
     {"opaque", "int", "ints", "float", "floats", "string", "strings", "tensor", "tensors", "graph", "graphs"});
 
-constexpr std::string_view name_of_kind(Attribute::Kind kind) { return attribute_kind_names[static_cast<size_t>(kind)]; }
+constexpr std::string_view name_of_kind(Attribute::Kind kind) {
+  return attribute_kind_names[static_cast<size_t>(kind)];
+}
 
 inline std::string list_text(const List<std::string>& entries) {
   return entries.size() == 1 ? entries[0] : '[' + comma_separated(entries) + ']';

@@ -94,7 +94,8 @@ class Captures {
     detail::Set<Node> seen;
     distinct.reserve(all().steps_.size());
     for (const Step& step : all().steps_) {
-      if (all().steps_.size() > few ? seen.add(step.node) : !distinct.contains(step.node)) distinct.push_back(step.node);
+      if (all().steps_.size() > few ? seen.add(step.node) : !distinct.contains(step.node))
+        distinct.push_back(step.node);
     }
     return distinct;
   }
@@ -165,8 +166,8 @@ class Captures {
   detail::SmallList<Step, 16> steps_;
   detail::SmallList<Value, 1> roots_;
   detail::SmallList<detail::Scope, 1> scopes_;
-  List<const Attribute*> reads_;  // by predicates, and by variables that were compared
-  size_t scope_ = 0;              // in which names are looked up
+  List<const Attribute*> reads_;           // by predicates, and by variables that were compared
+  size_t scope_ = 0;                       // in which names are looked up
   std::shared_ptr<const Captures> whole_;  // set in a view of one scope, which has no bindings of its own
 };
 

@@ -74,9 +74,16 @@ class Matcher {
       : graph_(graph), accept_(&accept), watcher_(watcher) {}
 
   Marks marks() const {
-    return {captures_.bindings_.size(), captures_.steps_.size(), captures_.reads_.size(), captures_.scopes_.size(),
-            captures_.roots_.size(),    equations_.size(),       deferred_.size(),        goals_.size(),
-            loops_.size(),              watcher_ ? watcher_->trail.size() : 0};
+    return {captures_.bindings_.size(),
+            captures_.steps_.size(),
+            captures_.reads_.size(),
+            captures_.scopes_.size(),
+            captures_.roots_.size(),
+            equations_.size(),
+            deferred_.size(),
+            goals_.size(),
+            loops_.size(),
+            watcher_ ? watcher_->trail.size() : 0};
   }
 
   void restore(const Marks& marks) {

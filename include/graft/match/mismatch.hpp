@@ -97,8 +97,7 @@ class DeadEnd {
       case Scalar:
       case Factor: return wrong_scalar();
       case Inner: return at_reader(value_text(captures_->value("")) + " (the same as elsewhere)");
-      case Readers:
-        return {place(), "the number of readers like it", "too low", {fmt::format("{} or more", term.low)}};
+      case Readers: return {place(), "the number of readers like it", "too low", {fmt::format("{} or more", term.low)}};
       case Outputs: return {place(), "the output that is read", std::to_string(value->output_index()), {"the first"}};
       case Shaped:
       case View: return wrong_shape();
@@ -213,12 +212,14 @@ class DeadEnd {
                 {wanted_attribute(*part, node)},
                 std::string(part->why)};
       }
-      const Binding* bound = part->kind == Term::Kind::AttrVar ? captures_->find(Sort::Attribute, part->variable) : nullptr;
+      const Binding* bound =
+          part->kind == Term::Kind::AttrVar ? captures_->find(Sort::Attribute, part->variable) : nullptr;
       if (bound && !have_same_attribute(bound->node, bound->attribute, node, part->name)) {
-        return {node,
-                std::string(part->name),
-                attribute_text(node, part->name),
-                {fmt::format("{} (as for {})", attribute_text(bound->node, bound->attribute), bound->node->describe())}};
+        return {
+            node,
+            std::string(part->name),
+            attribute_text(node, part->name),
+            {fmt::format("{} (as for {})", attribute_text(bound->node, bound->attribute), bound->node->describe())}};
       }
       const int64_t version = node->graph()->opset(node->domain());
       if (part->kind == Term::Kind::Opset && (version < part->low || version > part->high)) {

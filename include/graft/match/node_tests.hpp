@@ -25,7 +25,8 @@ inline bool keeps_rank(Value operand, Node reader) {
   if (operand->rank() == 0 || !reader || reader->inputs().size() < 2 || !has_trait(reader, Trait::Elementwise))
     return true;
   size_t as_high = 0;
-  for (Value input : reader->inputs()) as_high += input && input->has_shape() && input->rank() >= operand->rank() ? 1U : 0U;
+  for (Value input : reader->inputs())
+    as_high += input && input->has_shape() && input->rank() >= operand->rank() ? 1U : 0U;
   return as_high > 1;
 }
 
@@ -49,7 +50,8 @@ inline List<std::string> operator_texts(const Term& term) {
   List<std::string> texts;
   for (const std::string_view name : operators_of(term)) {
     const bool is_named = term.naming != Term::Naming::Set || !is_class(name);
-    texts.push_back(is_named ? std::string(name) : fmt::format("any {}{}operator", name.substr(1), name.size() > 1 ? " " : ""));
+    texts.push_back(is_named ? std::string(name)
+                             : fmt::format("any {}{}operator", name.substr(1), name.size() > 1 ? " " : ""));
   }
   return texts;
 }

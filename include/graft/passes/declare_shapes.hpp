@@ -51,7 +51,8 @@ inline void declare_shapes(Model& model, bool tells_namesakes_apart) {
   const List<std::string> taken = names_of_interface_sizes(graph);
   Values declared;
   for (Node node : Walk(graph)) {
-    const bool is_inferred = has_shape_rule(node) || !node->kept_shapes.empty() || node->callee || !node->subgraphs().empty();
+    const bool is_inferred =
+        has_shape_rule(node) || !node->kept_shapes.empty() || node->callee || !node->subgraphs().empty();
     for (Value output : is_inferred ? node->outputs() : Values{}) {
       if (!output || output->type() == ElementType::Unknown || output->is_output()) continue;
       const std::optional<Shape>& shape = output->facts.shape;

@@ -28,7 +28,8 @@ class WeightFolder {
     List<Tensor> inputs;
     for (Value input : node->inputs()) inputs.push_back(input ? tensor_of(input) : Tensor());
     const OperatorSchema* schema = schema_of(node);
-    if (!schema || schema->is(Trait::Random) || !node->subgraphs().empty() || (schema->can_fold && !schema->can_fold(node, inputs)))
+    if (!schema || schema->is(Trait::Random) || !node->subgraphs().empty() ||
+        (schema->can_fold && !schema->can_fold(node, inputs)))
       throw NodeError(node, "it cannot be computed before the model runs");
     List<Tensor> results = inferred.empty() ? List<Tensor>{} : as_recipes(node, inputs, inferred);
     if (results.empty()) results = schema->kernel ? schema->kernel(node, inputs) : DetachedNode(node).run(inputs);

@@ -55,7 +55,8 @@ constexpr bool binds_each(const Term& term, std::string_view names) {
   return true;
 }
 
-/// Whether `term` has a free Inner, which no Repeat or Readers within it binds; with `always`, in each of its alternatives.
+/// Whether `term` has a free Inner, which no Repeat or Readers within it binds; with `always`, in each of its
+/// alternatives.
 constexpr bool has_inner(const Term& term, bool always) {
   if (term.kind == Term::Kind::Inner) return true;
   if (term.binds_inner()) return has_inner(*term.parts[1], always);

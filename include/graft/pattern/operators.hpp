@@ -43,8 +43,9 @@ constexpr bool fits_kind(const Term& attr, std::string_view kind, bool is_exact)
   bool fits = attr.literals.size() == 1 || kind.ends_with('s');
   for (const Literal& literal : attr.literals) {
     const bool is_float = literal.kind == Real || (literal.kind == Integer && !is_exact);
-    fits = fits && (kind.starts_with("float") ? is_float : kind.starts_with(literal.kind == Text ? "string" : "int") &&
-                                                               literal.kind != Real);
+    fits = fits && (kind.starts_with("float")
+                        ? is_float
+                        : kind.starts_with(literal.kind == Text ? "string" : "int") && literal.kind != Real);
   }
   return fits;
 }
@@ -83,7 +84,8 @@ constexpr NameFaults name_faults(const Term& op, bool is_exact = false) {
       if (nearest.name != name) return {.op = nearest.name};
     }
     const NameRow* row = find_name_row(name);
-    if (const auto meant = row || is_class(name) ? "" : correction_of_operator(name); !meant.empty()) return {.op = meant};
+    if (const auto meant = row || is_class(name) ? "" : correction_of_operator(name); !meant.empty())
+      return {.op = meant};
     faults = {};
     if (row) check_attributes(op, *row, is_exact, faults);
     if (row && op.kind == Term::Kind::Op) faults.has_wrong_arity = !fits_arity(op, *row) && row->is_complete();

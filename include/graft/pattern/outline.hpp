@@ -32,8 +32,7 @@ class Outline {
   static const Term* bare(const Term* term) {
     const Kind inner = term->kind == Kind::Var ? bare(term->parts[0])->kind : Kind::Any;
     const bool wraps = term->kind == Kind::Where || term->kind == Kind::Shaped || term->kind == Kind::Each ||
- term->kind == Kind::Local ||
-                       (inner != Kind::Any && inner != Kind::Scalar);
+                       term->kind == Kind::Local || (inner != Kind::Any && inner != Kind::Scalar);
     return wraps ? bare(term->parts[0]) : term;
   }
 

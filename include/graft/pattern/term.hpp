@@ -116,9 +116,8 @@ inline constexpr std::array<Literal, sizeof...(values)> literals_of{values...};
 template <class... Parts>
 consteval std::span<const Term* const> value_parts() {
   static_assert((HasTerm<Parts> && ...), "graft: this is not a pattern");
-  static_assert(
-      (Parts::term.matches_value() && ...),
-      "graft: Attr, Opset, As, Output, Absent, Optional and Rest belong directly in an Op");
+  static_assert((Parts::term.matches_value() && ...),
+                "graft: Attr, Opset, As, Output, Absent, Optional and Rest belong directly in an Op");
   static_assert((!Parts::term.has_several_roots() && ...), "graft: Roots, Readers and Outputs must be outermost");
   return parts_of<Parts...>;
 }

@@ -43,8 +43,9 @@ inline List<const Term*> input_terms(const Term& op) {
 inline std::string pattern_text(const Term& term, size_t depth = 1) {
   using enum Term::Kind;
   constexpr auto kinds = std::to_array<std::string_view>(
-      {"Any",    "Const", "Scalar", "Factor", "Op",     "Parent",   "Var",  "Each", "Either", "Repeat", "Inner",
-       "Shaped", "View",  "Where", "Local", "Like", "Roots", "Readers", "Outputs", "Absent", "Optional", "Rest", "Attr", "AttrVar", "Ignore", "Opset",  "As",     "Output"});
+      {"Any",      "Const",  "Scalar", "Factor",  "Op",     "Parent", "Var",   "Each",    "Either",  "Repeat",
+       "Inner",    "Shaped", "View",   "Where",   "Local",  "Like",   "Roots", "Readers", "Outputs", "Absent",
+       "Optional", "Rest",   "Attr",   "AttrVar", "Ignore", "Opset",  "As",    "Output"});
   static_assert(kinds.size() == static_cast<size_t>(Output) + 1);
   const bool maybe = term.kind == Repeat && term.low == 0 && term.high == 1;
   const std::string_view kind = maybe ? "Maybe" : kinds[static_cast<size_t>(term.kind)];
@@ -56,8 +57,8 @@ inline std::string pattern_text(const Term& term, size_t depth = 1) {
   arguments.append(literal_texts(term));
   if (term.kind == Parent || term.kind == Output || term.kind == Opset) arguments.push_back(std::to_string(term.low));
   if (term.kind == Opset && term.high != INT64_MAX) arguments.push_back(std::to_string(term.high));
-  const bool implied =
-      term.kind != Op && term.kind != Like && term.kind != Where && !term.shapes && term.parts.size() == 1 && term.parts[0]->kind == Any;
+  const bool implied = term.kind != Op && term.kind != Like && term.kind != Where && !term.shapes &&
+                       term.parts.size() == 1 && term.parts[0]->kind == Any;
   if (!implied && !term.parts.empty() && depth == 0) arguments.push_back("...");
   for (const Term* part : term.parts) {
     if (!implied && depth > 0) arguments.push_back(pattern_text(*part, depth - 1));

@@ -187,7 +187,9 @@ class Builder {
   /// Moves the matched nodes into the model-local function `domain::Name`, and returns the results of its call, one for
   /// each root. Its arguments are `first`, and then the other values that the nodes read, except scalars and sizes.
   /// Equal matches share a function, and others get `Name_2` and so on. Within those functions, it declines.
-  Values outline(const std::string& name, const Values& first = {}) { return staging_->stage_call(name, first).outputs(); }
+  Values outline(const std::string& name, const Values& first = {}) {
+    return staging_->stage_call(name, first).outputs();
+  }
 
   /// Rebuilds the root's node with other inputs. Its other outputs are replaced too.
   Value redo_root(Values inputs) {

@@ -96,7 +96,8 @@ class Replacement {
       if (part->kind == Term::Kind::AttrVar) carry_over(*part, op, inputs, attributes);
     }
     if (model) return builder_->copy(model, inputs, attributes)->producer()->outputs();
-    return builder_->op_with_outputs(term.naming == Term::Naming::Verbatim ? verbatim_mark + op : op, inputs, outputs, attributes);
+    return builder_->op_with_outputs(term.naming == Term::Naming::Verbatim ? verbatim_mark + op : op, inputs, outputs,
+                                     attributes);
   }
 
  private:
@@ -175,7 +176,8 @@ struct Rewrite : Rule<rule_name, From> {
   static auto rewrite(const Match<From>& match, Builder& builder) {
     const detail::Replacement replacement(match.captures(), builder);
     if constexpr (From::term.kind == detail::Term::Kind::Outputs) {
-      static_assert(To::term.is_node() || To::term.kind == detail::Term::Kind::Like, "graft: a whole node is replaced by an Op or Like");
+      static_assert(To::term.is_node() || To::term.kind == detail::Term::Kind::Like,
+                    "graft: a whole node is replaced by an Op or Like");
       Node old = match.root()->producer();
       const Values outputs = replacement.node(To::term, match.root()->type(), old->outputs().size());
       Values results;

@@ -98,8 +98,10 @@ class Outliner {
     } else if (!matched_.contains(node)) {
       add_argument(value);
     } else {
+      if (node->is("SimplifiedLayerNormalization")) throw NodeError(node, "ONNX Runtime cannot load it in a function");
       for (Value output : node->outputs()) {
-        if (output && !seen_.add(output)) throw Bug("{:?} is an argument, and its node is in the function", output->name);
+        if (output && !seen_.add(output))
+          throw Bug("{:?} is an argument, and its node is in the function", output->name);
       }
       for (Value input : dependencies(node)) visit(input);
       nodes_.push_back(node);
@@ -137,12 +139,15 @@ class Outliner {
         return twins[x] == y;
       });
     };
-    const auto is_same = [](const Attribute& x, const Attribute& y) { return x.name == y.name && have_same_value(x, y); };
+    const auto is_same = [](const Attribute& x, const Attribute& y) {
+      return x.name == y.name && have_same_value(x, y);
+    };
     bool equal = pair_up(a.inputs(), b.inputs());
     for (size_t index = 0; equal && index < ours.size(); ++index) {
       const NodeData& x = *theirs[index];
       const NodeData& y = *ours[index];
-      equal = x.op == y.op && x.callee == y.callee && are_twins(x.inputs(), y.inputs()) && pair_up(x.outputs(), y.outputs()) &&
+      equal = x.op == y.op && x.callee == y.callee && are_twins(x.inputs(), y.inputs()) &&
+              pair_up(x.outputs(), y.outputs()) &&
               std::equal(x.attributes.begin(), x.attributes.end(), y.attributes.begin(), y.attributes.end(), is_same);
     }
     return equal && are_twins(a.outputs(), b.outputs());

@@ -1,8 +1,8 @@
 #pragma once
 // What a replacement must not leave behind: an attribute that it dropped, or a product that it computes again.
 
-#include <graft/match/captures.hpp>
 #include <graft/ir/traversal.hpp>
+#include <graft/match/captures.hpp>
 
 namespace graft::detail {
 
@@ -20,8 +20,9 @@ class Leftovers {
 
   /// Whether the checks can find anything, which is rare and cheap to see.
   static bool are_possible(const Captures& match) {
-    return std::any_of(match.steps_.begin(), match.steps_.end(),
-                       [](const Captures::Step& step) { return !step.node->attributes.empty() || is_product(step.node); });
+    return std::any_of(match.steps_.begin(), match.steps_.end(), [](const Captures::Step& step) {
+      return !step.node->attributes.empty() || is_product(step.node);
+    });
   }
 
   /// `reads` are the attributes that the rule's body has read, and `staged` all nodes that it has made.
@@ -29,7 +30,8 @@ class Leftovers {
     for (Node node : superseded_) {
       for (const Attribute& attribute : node->attributes) {
         if (reads.contains(&attribute) || match_->reads_.contains(&attribute) || has_no_meaning(attribute, node) ||
-            is_covered_by_pattern(attribute, node) || is_default(attribute, node) || is_carried(attribute, node, staged))
+            is_covered_by_pattern(attribute, node) || is_default(attribute, node) ||
+            is_carried(attribute, node, staged))
           continue;
         throw NodeError(node, "its {} is {}, which the rule neither tests, reads, carries over nor ignores",
                         escaped(attribute.name), attribute_text(attribute));
@@ -49,7 +51,9 @@ class Leftovers {
     }
     Set<Node> on_constants;  // folding will remove these
     for (Node node : *made_) {
-      const auto is_constant = [&](Value input) { return !input || input->constant() || on_constants.contains(input->producer()); };
+      const auto is_constant = [&](Value input) {
+        return !input || input->constant() || on_constants.contains(input->producer());
+      };
       if (std::all_of(node->inputs().begin(), node->inputs().end(), is_constant)) {
         on_constants.add(node);
       } else if (is_product(node) || !is_standard(node)) {
@@ -71,7 +75,8 @@ class Leftovers {
     while (!values.empty()) {
       Value value = values.pop_back();
       bool* is_untouched = value ? untouched_.find(value->producer()) : nullptr;
-      if (is_untouched && std::exchange(*is_untouched, false)) values.append(taken.push_back(value->producer())->inputs());
+      if (is_untouched && std::exchange(*is_untouched, false))
+        values.append(taken.push_back(value->producer())->inputs());
     }
     return taken;
   }
@@ -80,14 +85,16 @@ class Leftovers {
   Set<Node> dead_nodes() const {
     Set<Node> dead;
     const auto is_needed = [&](Value value) {
-      return value && !replaced_->contains(value) && std::any_of(value->uses().begin(), value->uses().end(), [&](const Use& use) {
+      return value && !replaced_->contains(value) &&
+             std::any_of(value->uses().begin(), value->uses().end(), [&](const Use& use) {
                return !dead.contains(use.node) && !use.node->is("Shape") && !use.node->is("Size");
              });
     };
     for (Values pending = *replaced_; !pending.empty();) {
       Value value = pending.pop_back();
       Node node = value ? value->producer() : nullptr;
-      if (!untouched_.contains(node) || std::any_of(node->outputs().begin(), node->outputs().end(), is_needed)) continue;
+      if (!untouched_.contains(node) || std::any_of(node->outputs().begin(), node->outputs().end(), is_needed))
+        continue;
       if (dead.add(node)) pending.append(node->inputs());
     }
     return dead;
@@ -122,10 +129,12 @@ class Leftovers {
     for (const auto& [matched, term] : match_->steps_) {
       if (matched != node) continue;
       if (term->kind == Term::Kind::View) return true;
-      if (input && (term->kind == Term::Kind::Parent ? std::cmp_not_equal(term->low, *input) : takes_anything_at(*term, *input)))
+      if (input &&
+          (term->kind == Term::Kind::Parent ? std::cmp_not_equal(term->low, *input) : takes_anything_at(*term, *input)))
         return true;
       for (const Term* part : term->parts) {
-        const bool is_waived = part->kind == Term::Kind::Ignore && (part->name.empty() || has_word(part->name, attribute.name));
+        const bool is_waived =
+            part->kind == Term::Kind::Ignore && (part->name.empty() || has_word(part->name, attribute.name));
         if (is_waived || (part->kind == Term::Kind::Attr && part->name == attribute.name)) return true;
       }
     }

@@ -293,7 +293,8 @@ class Staging final : public NodeSink {
   void keep_facts(Value value) {
     NodeData& node = graph_->edit(value->producer());
     if (value->has_shape()) node.kept_shapes = KeptShapes::of(&node);
-    if (!node.kept_shapes.empty() || !is_known(&node)) graph_->edit(value).declared = {value->type(), value->facts.shape};
+    if (!node.kept_shapes.empty() || !is_known(&node))
+      graph_->edit(value).declared = {value->type(), value->facts.shape};
   }
 
   /// The staged nodes of the current graph that `needed` depend on, in their order. It adds their inputs to `needed`.
@@ -313,7 +314,8 @@ class Staging final : public NodeSink {
   List<Node> adopt(Values needed, size_t position) {
     const List<Node> adopted = needed_nodes(needed);
     for (auto& constant : constants_) {
-      if (constant && constant->graph() == graph_ && needed.contains(constant.get())) graph_->adopt(std::move(constant));
+      if (constant && constant->graph() == graph_ && needed.contains(constant.get()))
+        graph_->adopt(std::move(constant));
     }
     for (size_t next = 0; auto& node : nodes_) {
       if (next == adopted.size() || node.get() != adopted[next]) continue;

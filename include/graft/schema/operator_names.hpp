@@ -34,7 +34,9 @@ struct NameRow {
 /// In front of an operator's name: take the rest literally, and do not check it.
 inline constexpr char verbatim_mark = '=';
 
-constexpr std::string_view without_mark(std::string_view op) { return op.substr(op.starts_with(verbatim_mark) ? 1 : 0); }
+constexpr std::string_view without_mark(std::string_view op) {
+  return op.substr(op.starts_with(verbatim_mark) ? 1 : 0);
+}
 
 constexpr const NameRow* find_name_row(std::string_view op) {
   size_t low = 0;

@@ -58,13 +58,17 @@ inline bool check_attribute(std::string_view op, const Attribute& attribute, int
   const AttributeSchema* known = schema ? schema->attribute(attribute.name) : nullptr;
   const NameRow* row = find_name_row(op);
   const std::string_view given = name_of_kind(attribute.kind);
-  const std::string_view kind = known && !known->input ? name_of_kind(known->kind) : row ? row->kind_of(attribute.name) : "";
+  const std::string_view kind = known && !known->input ? name_of_kind(known->kind)
+                                : row                  ? row->kind_of(attribute.name)
+                                                       : "";
   // An input may have one number where the attribute had a list, and the type of the data where it had a float.
   const bool is_input = known && known->input && (!attribute.ints.empty() || kind.starts_with(given.substr(0, 3)));
   if (!kind.empty() && given != kind && attribute.kind != Attribute::Kind::Opaque && !is_input)
-    throw Bug("the attribute {} of {} takes {}, and is given {}: {}", attribute.name, op, kind, given, attribute_text(attribute));
+    throw Bug("the attribute {} of {} takes {}, and is given {}: {}", attribute.name, op, kind, given,
+              attribute_text(attribute));
   if (known || !schema || schema->since == 0) return true;
-  const OperatorSchema* newer = later_version(*schema, [&](const auto& other) { return other.attribute(attribute.name); });
+  const OperatorSchema* newer =
+      later_version(*schema, [&](const auto& other) { return other.attribute(attribute.name); });
   if (!newer) throw Refusal("{} has no attribute {} in opset {}", op, attribute.name, opset);
   const std::optional<Attribute>& usual = newer->attribute(attribute.name)->default_value;
   if (usual && have_same_value(*usual, attribute)) return false;

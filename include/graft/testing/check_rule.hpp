@@ -46,7 +46,8 @@ class RuleChecker {
         break;
       check_generated(index, aim);
     }
-    for (const ElementType type : options_->graphs > 0 ? generated_types() : List<ElementType>{}) check_type(type, index);
+    for (const ElementType type : options_->graphs > 0 ? generated_types() : List<ElementType>{})
+      check_type(type, index);
     for (const Choice& choice : choices_)
       (covered_.contains(choice) ? result_.covered : result_.not_reached).push_back(choice_text(choice));
     return std::move(result_);
@@ -127,8 +128,11 @@ class RuleChecker {
   void check_example(size_t index) {
     Random random = random_for(~index);
     const testing::Example& example = options_->examples[index];
-    Subject subject{copy_of(*example.model), fmt::format("example {} with seed {}", index, options_->seed), {},
-                    &example.inputs, next_palettes(ElementType::Unknown, hostile_palettes.size())};
+    Subject subject{copy_of(*example.model),
+                    fmt::format("example {} with seed {}", index, options_->seed),
+                    {},
+                    &example.inputs,
+                    next_palettes(ElementType::Unknown, hostile_palettes.size())};
     assume_equal_names(subject.model);  // generated inputs give equally named axes equal sizes
     RuleSet others;                     // the rule may be one of the clean-up's, and must still find its place
     for (const AnyRule& other : cleanup::all()) {

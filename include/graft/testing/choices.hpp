@@ -65,7 +65,8 @@ inline std::string choice_text(const Choice& choice) {
                        choice.option + 1, term.parts.size());
   }
   if (term.is_node())
-    return fmt::format("{} as {}", pattern_text(term, 0), operator_choices(term).at(static_cast<size_t>(choice.option)));
+    return fmt::format("{} as {}", pattern_text(term, 0),
+                       operator_choices(term).at(static_cast<size_t>(choice.option)));
   if (term.kind == Term::Kind::Optional) return pattern_text(term) + (choice.option == 0 ? " left out" : " given");
   const bool open = choice.option == longest_choice(term) && choice.option < term.high;
   return fmt::format("{} with {}{} step{}", pattern_text(term, 2), choice.option, open ? " or more" : "",

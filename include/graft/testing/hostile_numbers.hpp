@@ -47,6 +47,11 @@ inline constexpr auto hostile_palettes = std::to_array<Palette>({
     {"numbers around a billion", Palette::Kind::Scaled, 1e9, 2e3, 1e9},
 });
 
+/// float64 counts as float32, whose tolerance it has.
+inline int fraction_bits(ElementType type) {
+  return type == ElementType::BFloat16 ? 7 : type == ElementType::Float16 ? 10 : 23;
+}
+
 /// The scalars and float attributes of a model, less a mask's fill value.
 inline void collect_numbers(const Model& model, List<double>& numbers) {
   constexpr double largest = 1e4;
@@ -78,7 +83,8 @@ class HostileNumbers {
       if ((only != SIZE_MAX && only != index) || !(is_float(type) || (with_integers && is_integer(type)))) continue;
       List<double> numbers = tensor.values<double>();
       for (double& number : numbers) number = draw(palette, type, number, random_->chance(negative) ? -1 : 1);
-      tensor = is_float(type) ? Tensor::of(type, tensor.shape(), numbers) : whole_numbers(type, tensor.shape(), numbers);
+      tensor =
+          is_float(type) ? Tensor::of(type, tensor.shape(), numbers) : whole_numbers(type, tensor.shape(), numbers);
     }
     return feed;
   }
@@ -93,21 +99,25 @@ class HostileNumbers {
       case Halves: return static_cast<double>(random_->between(-3, 2)) + 0.5;
       case Constants: return neighbour(type, random_->pick(constants_) * (random_->chance(0.25) ? -1 : 1));
       case Scaled:
-        return sign * random_->real(0.5, 2) *
-               (type == ElementType::Float16 ? palette.half_magnitude
-                : is_float(type)             ? palette.magnitude
-                                             : palette.integer_magnitude);
+        return sign * around(type == ElementType::Float16 ? palette.half_magnitude
+                             : is_float(type)             ? palette.magnitude
+                                                          : palette.integer_magnitude);
       case Nan: return is_float(type) && random_->chance(0.2) ? NAN : ordinary;
       case Infinities: return random_->chance(0.2) ? sign * HUGE_VAL : ordinary;
     }
     return ordinary;
   }
 
+  /// It has few digits. Two that are almost equal by chance would cancel, and then any spelling gives noise.
+  double around(double magnitude) {
+    const double unit = std::ldexp(1.0, std::ilogb(magnitude) - 4);
+    return std::round(random_->real(0.5, 2) * magnitude / unit) * unit;
+  }
+
   double neighbour(ElementType type, double number) {
     const auto steps = static_cast<double>(random_->pick<int>({-1, 0, 0, 1}));
     if (!is_float(type)) return number + steps;
-    const int digits = type == ElementType::BFloat16 ? 7 : type == ElementType::Float16 ? 10 : 23;
-    return rounded_to(type, number) + steps * std::ldexp(1.0, std::max(std::ilogb(number), -10) - digits);
+    return rounded_to(type, number) + steps * std::ldexp(1.0, std::max(std::ilogb(number), -10) - fraction_bits(type));
   }
 
   /// Clamped to the type. The last bit is random, so that a large one is no float's value.

@@ -3,8 +3,8 @@
 
 #include <graft/analysis/shape_inference.hpp>
 #include <graft/ir/copy.hpp>
-#include <graft/match/mismatch.hpp>
 #include <graft/ir/recipes.hpp>
+#include <graft/match/mismatch.hpp>
 #include <graft/testing/generator/generator.hpp>
 
 namespace graft::detail {
@@ -61,7 +61,8 @@ inline List<Mutation> mutations_of(const Model& model) {
       const bool is_mask = node->is("Attention") && index == 3;
       if (tensor && tensor->is_readable() && tensor->count() > 0 && !is_mask)
         all.push_back({Constant, place, {}, index, fmt::format("{} {}", node->op, index)});
-      const bool is_leaf = node->input(index) && (node->input(index)->is_input() || (tensor && is_float(tensor->type())));
+      const bool is_leaf =
+          node->input(index) && (node->input(index)->is_input() || (tensor && is_float(tensor->type())));
       if (is_leaf && node->input(index)->has_shape() && !is_mask)
         all.push_back({Operand, place, {}, index, fmt::format("the shape of {} {}", node->op, index)});
     }

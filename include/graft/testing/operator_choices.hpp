@@ -1,7 +1,7 @@
 #pragma once
 
-#include <graft/pattern/text.hpp>
 #include <graft/match/node_tests.hpp>
+#include <graft/pattern/text.hpp>
 
 namespace graft::detail {
 
@@ -20,10 +20,12 @@ inline bool is_in_class(const OperatorSchema& schema, std::string_view name) {
 inline List<std::string> operator_choices(const Term& term) {
   const List<const Term*> inputs = input_terms(term);
   const auto fits = [&](const OperatorSchema& schema) {
-    if (term.kind == Term::Kind::Parent) return schema.input(static_cast<size_t>(std::max<int64_t>(term.low, 0))) != nullptr;
+    if (term.kind == Term::Kind::Parent)
+      return schema.input(static_cast<size_t>(std::max<int64_t>(term.low, 0))) != nullptr;
     const bool is_open = !inputs.empty() && inputs.back()->kind == Term::Kind::Rest;
     bool has_all = is_open || inputs.size() >= schema.least_inputs();
-    for (size_t index = 0; index < inputs.size(); ++index) has_all = has_all && (schema.input(index) || !inputs[index]->matches_value());
+    for (size_t index = 0; index < inputs.size(); ++index)
+      has_all = has_all && (schema.input(index) || !inputs[index]->matches_value());
     return has_all;
   };
   List<std::string> ops;

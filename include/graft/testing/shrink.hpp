@@ -57,22 +57,26 @@ class Shrinker {
     for (Value constant : graph.initializers()) weight[1] += constant->tensor->count() + constant->rank();
     for (const auto& [name, tensor] : found.feed) {
       weight[1] += tensor.count() + tensor.rank();
-      for (const double number : tensor.values<double>()) weight[2] += number == 0 ? 0 : number == rounded(number) ? 1U : 2U;
+      for (const double number : tensor.values<double>())
+        weight[2] += number == 0 ? 0 : number == rounded(number) ? 1U : 2U;
     }
     return weight;
   }
 
   bool with_fewer_nodes() {
-    for (size_t index = 0; best_.model.graph().outputs().size() > 1 && index < best_.model.graph().outputs().size(); ++index) {
+    for (size_t index = 0; best_.model.graph().outputs().size() > 1 && index < best_.model.graph().outputs().size();
+         ++index) {
       if (attempt([&](Graph& graph, NamedTensors& /*feed*/) { drop_output(graph, index); })) return true;
     }
     Map<std::string, Tensor> results;
     failure_of([&] {
-      interpreted(best_.model, *device_, {}, [&](Value value, Array& result) { results[value->name] = result.tensor(); })(best_.feed);
+      interpreted(best_.model, *device_, {},
+                  [&](Value value, Array& result) { results[value->name] = result.tensor(); })(best_.feed);
     });
     for (size_t place = best_.model.count_nodes(); place-- > 0;) {
       for (size_t input = 0; input < best_.model.graph().nodes()[place]->inputs().size(); ++input) {
-        if (attempt([&](Graph& graph, NamedTensors& /*feed*/) { bypass(graph, graph.nodes()[place], input); })) return true;
+        if (attempt([&](Graph& graph, NamedTensors& /*feed*/) { bypass(graph, graph.nodes()[place], input); }))
+          return true;
       }
       if (attempt([&](Graph& graph, NamedTensors& feed) { cut(graph, graph.nodes()[place]->output(), results, feed); }))
         return true;
@@ -88,8 +92,10 @@ class Shrinker {
   }
 
   static void bypass(Graph& graph, Node node, size_t input) {
-    require(node->input(input) && (node->input(input)->producer() || !node->output()->is_output()), "nothing would be left");
-    require(node->input(input)->type() == node->output()->type() || node->output()->is_output(), "the types would not fit");
+    require(node->input(input) && (node->input(input)->producer() || !node->output()->is_output()),
+            "nothing would be left");
+    require(node->input(input)->type() == node->output()->type() || node->output()->is_output(),
+            "the types would not fit");
     graph.replace_uses(node->output(), node->input(input));
   }
 
@@ -126,7 +132,8 @@ class Shrinker {
         }
       }
     }
-    return attempt([&](Graph& graph, NamedTensors& feed) { change_tensors(graph, feed, {.dropped_rank = highest_rank}); });
+    return attempt(
+        [&](Graph& graph, NamedTensors& feed) { change_tensors(graph, feed, {.dropped_rank = highest_rank}); });
   }
 
   /// Axes of `size`, all or those `from_end`, keep `count` entries. A tensor of `dropped_rank` loses a leading 1.

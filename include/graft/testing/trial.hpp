@@ -13,7 +13,8 @@
 namespace graft::detail {
 
 /// The choices of the match at `root` that the rule fires on, which is the first that it does not refuse.
-inline List<Choice> choices_fired(const AnyRule& rule, Model& model, Graph& graph, Value root, const RewriteOptions& options) {
+inline List<Choice> choices_fired(const AnyRule& rule, Model& model, Graph& graph, Value root,
+                                  const RewriteOptions& options) {
   Watcher watcher;
   List<Choice> taken;
   // Where there is just one match, the rule need not run again.
@@ -127,8 +128,8 @@ class Trial {
 
   /// From the original alone, so that a rule cannot earn a wider tolerance by rounding more.
   double tolerance_of(const Model& original) const {
-    const std::optional<double> given = subject_->inputs ? subject_->inputs->tolerance : std::nullopt;
-    return given.value_or(tolerance_for(reachable_nodes(original)));
+    const double usual = tolerance_for(reachable_nodes(original));
+    return subject_->inputs ? subject_->inputs->tolerance.value_or(usual) : usual;
   }
 
   NamedTensors feed_of(SymbolSizes::Kind kind, const Model& rewritten, Random& random) const {
@@ -148,7 +149,6 @@ class Trial {
       obstacle = "not compared: " + judgement.text;
       return false;
     }
-    compared = true;
     const bool differs = judgement.verdict == Judgement::Verdict::Differ;
     std::optional<EdgeJudge> edges;  // none if the runner lacks an operator, which the judgement says
     failure_of([&] { edges.emplace(*original_, rewritten, *device_, tolerance_of(*original_)); });
@@ -157,7 +157,14 @@ class Trial {
       if (!problem.empty()) report(feed, palette, problem, setting);
       return !problem.empty();
     };
-    if (!subject_->inputs && (differs || (edges && edges->is_exact())) && fails_on(options.inputs[0], {"ordinary numbers"})) return true;
+    if (!subject_->inputs && (differs || (edges && edges->is_exact())) &&
+        fails_on(options.inputs[0], {"ordinary numbers"}))
+      return compared = true;
+    if (differs && edges && !subject_->inputs && !is_float(original_->graph().outputs()[0]->type())) {
+      obstacle = "not compared: the original's own rounding decides its integers";
+      return false;
+    }
+    compared = true;
     if (differs) {
       fail(setting, judgement.text, *original_).rewritten = graph_text(rewritten);
     } else if (!rewritten.padding_unspecified && rewritten.assumptions == original_->assumptions) {
@@ -171,7 +178,9 @@ class Trial {
                  const std::function<bool(const NamedTensors&, const Palette&)>& fails_on) const {
     if (subject_->inputs && !options.inputs.empty()) return;  // the example needs its own
     const NamedTensors ordinary = subject_->inputs ? first_sample(rewritten, options) : options.inputs[0];
-    const size_t rounds = subject_->inputs || open_sizes(*original_).empty() ? 0 : subject_->usual_sizes.empty() ? 1 : 4;
+    const size_t rounds = subject_->inputs || open_sizes(*original_).empty() ? 0
+                          : subject_->usual_sizes.empty()                    ? 1
+                                                                             : 4;
     for (size_t round = 0; round < rounds; ++round) {
       if (fails_on(feed_of(SymbolSizes::Kind::Degenerate, rewritten, random), {"sizes of 1"})) return;
     }
@@ -187,7 +196,8 @@ class Trial {
   NamedTensors first_sample(const Model& rewritten, const VerifyOptions& options) const {
     NamedTensors feed;
     Reference(original_->graph(), open_original(*original_, *device_, options), options,
-              exclusions_for(*original_, rewritten), [&](const Sample& sample) { feed = feed.empty() ? sample.feed : feed; })
+              exclusions_for(*original_, rewritten),
+              [&](const Sample& sample) { feed = feed.empty() ? sample.feed : feed; })
         .visit_ordinary();
     return feed;
   }
@@ -203,7 +213,8 @@ class Trial {
     // A smaller graph must fail in the same way: by its answers, or by not running.
     const auto fails_alike = [&](const Counterexample& smaller) {
       const Model model = rewritten(smaller.model);
-      const std::string other = EdgeJudge(smaller.model, model, *device_, tolerance_of(smaller.model)).problem_on(smaller.feed, palette);
+      const std::string other =
+          EdgeJudge(smaller.model, model, *device_, tolerance_of(smaller.model)).problem_on(smaller.feed, palette);
       if (other.empty() || other.starts_with("mismatch") != problem.starts_with("mismatch")) return false;
       problem = other;
       return true;

@@ -83,6 +83,9 @@ TEST_CASE("a branch that is not constant, or not LoRA, stays") {
       {edited(layer(edited(plain, "d = Mul(u, s)", "at1 = Constant<value_ints = [1]>() d = Unsqueeze(u, at1)")),
               "?,?] y", "?,?,?] y"),
        "reshaped differently"},
+      {R"((float16[B,4] x) => (y) <float16[4,4] w = random, float[4,2] a = random, float[2,4] b = random> {
+        base = MatMul(x, w) wide = Cast<to = 1>(base) z = Cast<to = 1>(x) h = MatMul(z, a) u = MatMul(h, b) y = Add(wide, u) })",
+       "could overflow in a float16 layer"},
       {layer(edited(plain, "h = MatMul(x, a)", "g = MatMul(x, a) h = Relu(g)")), ""},
       {layer(edited(plain, "h = MatMul(x, a)", "z = Neg(x) h = MatMul(z, a)")), ""},
       {edited(layer(edited(plain, "MatMul(x, w)", "Gemm<transA = 1>(x, w)")), "[B,12]", "[12,12]"),

@@ -110,6 +110,9 @@ TEST_CASE("products that meet only by broadcasting are no rotation") {
   CHECK_THAT(rotation_in(R"((float[2,4,6] x, float[6] c, float[2,4,6] s) => (y) <int64[1] first = {0}> {
       a = Gather(x, first) ac = Mul(a, c) xs = Mul(x, s) y = Add(ac, xs) })"),
              ContainsSubstring("products differ in shape"));
+  CHECK_THAT(rotation_in(R"((float[2,4,6] x, float[2,4,6] c, float[6] s) => (y) <int64 first = {0}> {
+      a = Gather(x, first) r = Gather(a, first) xc = Mul(x, c) rs = Mul(r, s) y = Sub(xc, rs) })"),
+             ContainsSubstring("products differ in shape"));
 }
 
 TEST_CASE("the standard's RotaryEmbedding becomes ONNX Runtime's") {

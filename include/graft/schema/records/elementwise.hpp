@@ -78,7 +78,8 @@ inline void add_conversions() {
            {.shape = infer_cast, .gaps = {.float16 = "it becomes a Cast first", .folding = "it becomes a Cast first"}});
   standard("BitCast", {.shape = infer_cast_of_bits, .gaps = {.float16 = "its bits matter", .generator = rare}});
   const OperatorSchema::Gaps quantized{.float16 = quantizes, .folding = fused_by_back_ends, .generator = needs_example};
-  standard("QuantizeLinear DequantizeLinear", {.shape = infer_quantize, .gaps = {.float16 = quantizes, .folding = fused_by_back_ends}});
+  standard("QuantizeLinear DequantizeLinear",
+           {.shape = infer_quantize, .gaps = {.float16 = quantizes, .folding = fused_by_back_ends}});
   standard("DynamicQuantizeLinear", {.shape = infer_dynamic_quantize, .gaps = quantized});
   standard("Pack Unpack", {.gaps = {.shape = rare, .folding = fused_by_back_ends, .generator = rare}});
   standard("DequantizePacked", {.gaps = {.shape = rare, .float16 = quantizes, .kernel = rare}});

@@ -80,7 +80,10 @@ class Draft {
 
   /// Distinct sizes expose a rule that uses the wrong one; equal sizes let a wrong axis get past the shape checks.
   Draft(GraphSpec wanted, Random& random, int64_t opset)
-      : spec(std::move(wanted)), random_(&random), square_(random.chance(0.25) ? random.between(3, 4) : 0), dynamic_(random.chance(0.3)) {
+      : spec(std::move(wanted)),
+        random_(&random),
+        square_(random.chance(0.25) ? random.between(3, 4) : 0),
+        dynamic_(random.chance(0.3)) {
     graph_.opsets = {{"", opset}};
   }
 

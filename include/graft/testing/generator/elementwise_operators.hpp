@@ -111,7 +111,8 @@ inline void make_quantization(NodeSite& s) {
   const bool quantizes = s.op == "QuantizeLinear";
   const ElementType real = is_float(s.draft.spec.type) ? s.draft.spec.type : Float32;
   const ElementType stored = s.type == Int8 || s.type == UInt8 ? s.type : s.random.pick<ElementType>({Int8, UInt8});
-  Value x = s.input(0, {s.wish.shape, quantizes ? real : stored}, [&](Value value) { return is_float(value->type()) == quantizes; });
+  Value x = s.input(0, {s.wish.shape, quantizes ? real : stored},
+                    [&](Value value) { return is_float(value->type()) == quantizes; });
   Shape shape;
   if (x->rank() > 0 && s.draft.opset() >= 13 && s.random.chance(0.2))
     shape = {x->dim(s.set({"axis", s.random.below(x->rank())}).as_int())};

@@ -21,7 +21,8 @@ struct Generated {
 class Generator final : Grower {
  public:
   /// The first outputs of the model are the roots. Throws if this attempt fails.
-  static Generated run(const Term& pattern, const Chooser& chooser, int64_t opset, const GraphSpec& spec, Random& random) {
+  static Generated run(const Term& pattern, const Chooser& chooser, int64_t opset, const GraphSpec& spec,
+                       Random& random) {
     Generator generator(chooser, opset, spec, random);
     generator.note_definitions(pattern, nullptr);
     const Values roots = generator.grow_roots(pattern);
@@ -50,7 +51,10 @@ class Generator final : Grower {
   };
 
   Generator(const Chooser& chooser, int64_t opset, const GraphSpec& spec, Random& random)
-      : chooser_(&chooser), random_(&random), draft_(spec, random, opset), richness_(random.pick<double>({0.1, 0.3, 0.5})) {}
+      : chooser_(&chooser),
+        random_(&random),
+        draft_(spec, random, opset),
+        richness_(random.pick<double>({0.1, 0.3, 0.5})) {}
 
   /// Roots come in any order, since each may be the one that decides the shape of what they share.
   Values grow_roots(const Term& pattern) {
@@ -75,7 +79,9 @@ class Generator final : Grower {
     }
     return nullptr;
   }
-  void bind_variable(std::string_view name, Attribute value) override { state_.variables.push_back({name, std::move(value)}); }
+  void bind_variable(std::string_view name, Attribute value) override {
+    state_.variables.push_back({name, std::move(value)});
+  }
 
   Value grow_fitting(const Term& term, const Wish& wish, const Loop* loop, const Fits& fits) override {
     constexpr int last_attempt = 3;
@@ -241,7 +247,8 @@ class Generator final : Grower {
     note_definitions(term, loop);
     const List<std::string> ops = operator_choices(term);
     if (ops.empty()) throw Error("no operator can be generated for {}", pattern_text(term));
-    NodeSite site(term, ops[term.naming == Term::Naming::Set ? static_cast<size_t>(choose_option(term)) : 0], wish, loop, *this, draft_);
+    NodeSite site(term, ops[term.naming == Term::Naming::Set ? static_cast<size_t>(choose_option(term)) : 0], wish,
+                  loop, *this, draft_);
     find_generator(site.op)(site);
     Node node = site.finish();
     definitions_.truncate(definitions);
@@ -292,7 +299,8 @@ class Generator final : Grower {
 
   static bool has_named_leaves(const Term& term) {
     if (term.kind == Kind::Var) return true;
-    if (term.kind == Kind::Any || term.kind == Kind::Local || term.kind == Kind::Factor || (term.kind == Kind::Const && term.name.empty()))
+    if (term.kind == Kind::Any || term.kind == Kind::Local || term.kind == Kind::Factor ||
+        (term.kind == Kind::Const && term.name.empty()))
       return false;
     return ranges::all_of(term.parts, [](const Term* part) { return has_named_leaves(*part); });
   }

@@ -25,9 +25,9 @@ class Letters {
         if (alone != (!spec || (spec->terms.count == 1 && spec->terms.items[0].names.count <= 1))) continue;
         const size_t from_end = spelled.size() - axis;
         const Dim size = from_end == 1 && spec && !draft.spec.widths.empty() ? draft.random().pick(draft.spec.widths)
-                         : from_end <= wanted.size()            ? wanted[wanted.size() - from_end]
-                         : axis == 0 && from_end > 1 && alone ? draft.length()
-                                                              : draft.size();
+                         : from_end <= wanted.size()                         ? wanted[wanted.size() - from_end]
+                         : axis == 0 && from_end > 1 && alone                ? draft.length()
+                                                                             : draft.size();
         shape[axis] = spec ? solve(*spec, size, draft) : size;
       }
     }
@@ -61,7 +61,8 @@ class Letters {
   /// Forgets these letters, which stand between spaces, and returns the sizes that they had.
   Letters take(std::string_view names) {
     Letters taken;
-    for (const auto& entry : std::exchange(sizes_, {})) (has_word(names, entry.first) ? taken : *this).sizes_.push_back(entry);
+    for (const auto& entry : std::exchange(sizes_, {}))
+      (has_word(names, entry.first) ? taken : *this).sizes_.push_back(entry);
     return taken;
   }
   void add(const Letters& other) { sizes_.append(other.sizes_); }

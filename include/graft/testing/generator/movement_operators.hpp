@@ -206,6 +206,8 @@ inline void make_pad(NodeSite& s) {
     s.given(2, s.draft.scalar(s.type, s.random.chance(0.5) ? 0 : s.draft.factor(false)));
 }
 
-inline void make_shape(NodeSite& s) { s.lead(0, {s.draft.with_rank({}, static_cast<size_t>(s.random.between(2, 4))), s.draft.number_type()}); }
+inline void make_shape(NodeSite& s) {
+  s.lead(0, {s.draft.with_rank({}, static_cast<size_t>(s.random.between(2, 4))), s.draft.number_type()});
+}
 
 }  // namespace graft::detail

@@ -112,8 +112,10 @@ class NodeSite {
   Value like_first(size_t index) {
     const OperatorSchema* schema = find_schema(op, draft.opset());
     const ElementType own = schema && schema->input(index) ? schema->input(index)->type : ElementType::Unknown;
-    return input(index, {inputs_.empty() || !inputs_[0] ? wish.shape : inputs_[0]->shape(), own == ElementType::Unknown ? type : own},
-                 [](Value) { return true; });
+    return input(
+        index,
+        {inputs_.empty() || !inputs_[0] ? wish.shape : inputs_[0]->shape(), own == ElementType::Unknown ? type : own},
+        [](Value) { return true; });
   }
 
   /// The attribute, if the pattern says what it is, or its variable has a value by now.

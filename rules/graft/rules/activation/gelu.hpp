@@ -75,7 +75,8 @@ inline bool has_gelu_argument(const Captures& found) {
 }
 
 using X = Var<"x">;
-struct ErfArgument : SuchAs<Any, Op<"Div", X, Scalar<std::numbers::sqrt2>>, Op<"Mul", X, Scalar<std::numbers::sqrt2 / 2>>> {};
+struct ErfArgument
+    : SuchAs<Any, Op<"Div", X, Scalar<std::numbers::sqrt2>>, Op<"Mul", X, Scalar<std::numbers::sqrt2 / 2>>> {};
 struct Cube : Either<Op<"Pow", X, Scalar<3>>, Op<"Mul", X, Op<"Mul", X, X>>> {};
 struct TanhArgument : SuchAs<Any, Op<"Mul", Op<"Add", X, Op<"Mul", Cube, Scalar<cubic>>>, Scalar<slope>>> {};
 

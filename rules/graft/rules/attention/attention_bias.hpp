@@ -36,7 +36,8 @@ struct AttentionBias : Rule<"attention-bias", detail::biases::Attention> {
       parts.push_back(bias ? *bias->constant() : strided(Tensor::scalar(m.root()->type(), 0), {width}, {0}));
       if (bias) {
         const List<std::string>& names = sources.push_back(bias)->provenance.sources;
-        slices.push_back({names.empty() ? bias->name : names[0], tokens.root()->producer()->provenance.scope, offset, width});
+        slices.push_back(
+            {names.empty() ? bias->name : names[0], tokens.root()->producer()->provenance.scope, offset, width});
       }
       offset += width;
     }

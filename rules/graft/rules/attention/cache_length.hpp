@@ -9,8 +9,8 @@ namespace detail::attention {
 struct SizeOfPast : Path<Parent<"Gather", 0>, Parent<"Shape", 0, "sizes">, Shaped<Var<"past">, "_ _ P _">> {};
 
 template <class PastKey, class PastValue>
-struct Extends : Op<"com.microsoft::GroupQueryAttention", Shaped<Any, "_ S _">, Optional<>, Optional<>, PastKey, PastValue,
-                    Any, Var<"total">, Rest<>> {};
+struct Extends : Op<"com.microsoft::GroupQueryAttention", Shaped<Any, "_ S _">, Optional<>, Optional<>, PastKey,
+                    PastValue, Any, Var<"total">, Rest<>> {};
 struct Past : Maybe<FloatCastStep, Var<"past">> {};
 
 /// The second root is the operator that extends the past, which stays as it is.

@@ -17,8 +17,8 @@ struct OwnProjection
 /// projected afresh for each head.
 inline bool is_no_decoder(const Match<AttentionPattern>& m) {
   Value v = m.maybe<"v">();
-  const bool is_plain = m.values<"addend">().empty() && m.values<"subtrahend">().empty() && m.values<"fill">().empty() &&
-                        !m.maybe<"unguarded">() && !m.maybe<"unshifted">();
+  const bool is_plain = m.values<"addend">().empty() && m.values<"subtrahend">().empty() &&
+                        m.values<"fill">().empty() && !m.maybe<"unguarded">() && !m.maybe<"unshifted">();
   return is_plain && v && !m.maybe<"flipped">() && v->has_shape() && m.root()->has_shape() && m.root()->dim(-2) != 1 &&
          leading_axes(v) == leading_axes(m.root()) && match<OwnProjection>(v);
 }

@@ -45,7 +45,9 @@ struct Logits {
     if (Value subtrahend = step.maybe<"subtrahend">()) add({node, subtrahend, leading, -scale}, b);
     if (Value fill = step.maybe<"fill">()) {
       Value hidden = step.maybe<"hidden">();
-      add({node, hidden ? hidden : step.maybe<"shown">(), leading, 1, number_in(node, fill, b) * scale, hidden != nullptr}, b);
+      add({node, hidden ? hidden : step.maybe<"shown">(), leading, 1, number_in(node, fill, b) * scale,
+           hidden != nullptr},
+          b);
     }
   }
 
@@ -57,7 +59,8 @@ struct Logits {
   }
 
   void cap(Node tanh, const Builder& b) {
-    b.require(softcap == 0 && scale > 0, scale > 0 ? Culprit(tanh) : negated_by, "{} is not a soft cap", tanh->describe());
+    b.require(softcap == 0 && scale > 0, scale > 0 ? Culprit(tanh) : negated_by, "{} is not a soft cap",
+              tanh->describe());
     softcap = scale;  // c · tanh(x) caps c · x, so the factor stays in the scale
   }
 

@@ -14,7 +14,8 @@ struct Matrices : Where<Any, is_batched, "a batch of matrices, of rank 3 or more
 // The rule proves how an operand's heads are split, repeated and cached, whichever operators do it.
 struct Cached : Op<"Concat", Shaped<Any, "B G P H">, View<Any, "B S (G H) -> B G S H">, Attr<"axis", 2>> {};
 struct Q : SuchAs<Var<"q", Matrices>, Scaled<"q", View<Any, "B S (N H) -> B N S H">>> {};
-struct K : SuchAs<Var<"k", Matrices>, Scaled<"k", View<Any, "B T (N H) -> B N H T">>, View<Cached, "B G T H -> B (G R) H T">> {};
+struct K : SuchAs<Var<"k", Matrices>, Scaled<"k", View<Any, "B T (N H) -> B N H T">>,
+                  View<Cached, "B G T H -> B (G R) H T">> {};
 struct V : SuchAs<Var<"v", Matrices>, View<Any, "B T (N H) -> B N T H">, View<Cached, "B G T H -> B (G R) T H">> {};
 
 struct Scores : Op<"MatMul", Q, K> {};
@@ -27,16 +28,17 @@ struct MinusMaximum
 template <Name name>
 struct Uniform : SuchAs<Var<name>, Scalar<>> {};
 
-struct LogitStep
-    : Local<"regrouped capped factor divisor addend subtrahend shown hidden fill",
-            Either<FloatCastStep, Var<"regrouped", ReshapeStep>, Var<"capped", Op<"Tanh", Inner>>,
-                   Op<"Mul", Inner, Uniform<"factor">>, Op<"Div", Inner, Uniform<"divisor">>,
-                   Op<"Add", Inner, Var<"addend">>, Op<"Sub", Inner, Var<"subtrahend">>,
-                   Op<"Where", Var<"shown">, Inner, Uniform<"fill">>, Op<"Where", Var<"hidden">, Uniform<"fill">, Inner>>> {};
+struct LogitStep : Local<"regrouped capped factor divisor addend subtrahend shown hidden fill",
+                         Either<FloatCastStep, Var<"regrouped", ReshapeStep>, Var<"capped", Op<"Tanh", Inner>>,
+                                Op<"Mul", Inner, Uniform<"factor">>, Op<"Div", Inner, Uniform<"divisor">>,
+                                Op<"Add", Inner, Var<"addend">>, Op<"Sub", Inner, Var<"subtrahend">>,
+                                Op<"Where", Var<"shown">, Inner, Uniform<"fill">>,
+                                Op<"Where", Var<"hidden">, Uniform<"fill">, Inner>>> {};
 
 struct Softmax
     : Op<"Softmax", Maybe<Each<"chain", MinusMaximum>, Repeat<Each<"chain", LogitStep>, Each<"chain", Scores>, 0, 16>>,
-         Because<Attr<"axis", -1>, "over the queries, or any axis but the keys, it is not attention">, As<"softmax">> {};
+         Because<Attr<"axis", -1>, "over the queries, or any axis but the keys, it is not attention">, As<"softmax">> {
+};
 
 struct NanGuard : Op<"Where", Op<"IsNaN", Var<"unguarded">>, Scalar<0>, Var<"unguarded", Inner>> {};
 

@@ -11,11 +11,13 @@ struct ConvUp : Var<"up", Op<"Conv", ConvDown, Const<"up_weight">>> {};
 struct ConvBase : Repeat<Each<"base", Op<"Add", Inner, Any>>,
                          Each<"base", Op<"Conv", Var<"x">, Const<"weight">, Optional<>>>, 0, 8> {};
 
-/// What `read_conv_branch` accepts: the down projection has the window of the base layer, and the up projection has none.
+/// What `read_conv_branch` accepts: the down projection has the window of the base layer, and the up projection has
+/// none.
 template <class... Bias>
 struct Windowed : Op<"Conv", Var<"x">, Const<>, Bias..., Attr<"group", 1>, AttrVar<"kernel_shape">, AttrVar<"strides">,
                      AttrVar<"pads">, AttrVar<"dilations">> {};
-struct Pointwise : Op<"Conv", Windowed<>, Const<>, Attr<"group", 1>, Attr<"kernel_shape", 1, 1>, Attr<"strides", 1, 1>> {};
+struct Pointwise
+    : Op<"Conv", Windowed<>, Const<>, Attr<"group", 1>, Attr<"kernel_shape", 1, 1>, Attr<"strides", 1, 1>> {};
 
 struct ConvSum : SuchAs<Op<"Add", Scaled<"scale", ConvUp>, ConvBase>,
                         Op<"Add", Scaled<"scale", Pointwise>, Maybe<Op<"Add", Inner, Any>, Windowed<Optional<>>>>> {};

@@ -16,8 +16,9 @@ struct Grouped : SuchAs<Var<"image", Op<"Reshape", Maybe<FloatCastStep, Instance
 template <Name name>
 struct PerChannel : SuchAs<Const<name>, Shaped<Const<>, "(G C) 1 1">> {};
 
-struct Normalized : Either<Maybe<Op<"Add", Inner, PerChannel<"beta">>, Maybe<Op<"Mul", Inner, PerChannel<"gamma">>, Grouped>>,
-                           Op<"GroupNormalization", Var<"x">, Const<"scale">, Const<"bias">, As<"norm">>> {};
+struct Normalized
+    : Either<Maybe<Op<"Add", Inner, PerChannel<"beta">>, Maybe<Op<"Mul", Inner, PerChannel<"gamma">>, Grouped>>,
+             Op<"GroupNormalization", Var<"x">, Const<"scale">, Const<"bias">, As<"norm">>> {};
 
 struct Activated : Either<Op<"Mul", Var<"plain", Normalized>, Op<"Sigmoid", Var<"plain">>>,
                           Op<"com.microsoft::QuickGelu", Var<"plain", Normalized>, Attr<"alpha", 1.0>>, Normalized> {};

@@ -83,6 +83,7 @@ inline Rotation read_spelled(const Match<Spelled>& m, Builder& b) {
   const Values products = m.values<"products">();
   const bool as_pairs = products[0]->rank() > 3 && products[0]->dim(-1) == 1;
   Shape leading = sub_shape(products[0]->shape(), 0, products[0]->rank() - (as_pairs ? 2 : 1));
+  b.require(products[1]->rank() > leading.size(), "its two products differ in shape");
   Value x = source;
   if (product(source->shape()) != product(m.root()->shape())) {
     b.require(!as_pairs && source->rank() == products[0]->rank() && source->rank() == m.root()->rank(),
