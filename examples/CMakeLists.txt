@@ -21,3 +21,7 @@ target_link_libraries(team-graft PRIVATE graft::tool)
 add_executable(pattern-test pattern_test.cpp)
 target_link_libraries(pattern-test PRIVATE graft::testing Catch2::Catch2WithMain)
 add_test(NAME "the example of a pattern test" COMMAND pattern-test)
+
+add_executable(cookbook-test cookbook_test.cpp)
+target_link_libraries(cookbook-test PRIVATE graft::testing Catch2::Catch2WithMain)
+add_test(NAME "the cookbook's rules pass check_rule" COMMAND cookbook-test)

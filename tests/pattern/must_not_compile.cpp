@@ -90,3 +90,25 @@ struct Mistake : Rewrite<"r", Example, Var<"bias">> {};
 #ifdef REPLACEMENT_NOT_BUILDABLE  // a replacement is made of
 struct Mistake : Rewrite<"r", Example, Op<"Relu", Any>> {};
 #endif
+
+#ifdef MISSPELT_OPERATOR  // there is no such operator
+struct Mistake : Op<"Sigmiod", Any> {};
+#endif
+#ifdef MISSING_DOMAIN  // there is no such operator
+struct Mistake : Op<"QuickGelu", Any> {};
+#endif
+#ifdef MISSPELT_ATTRIBUTE  // the operator has no such attribute
+struct Mistake : Op<"Softmax", Any, AttrVar<"axsi">> {};
+#endif
+#ifdef WRONG_ARITY  // the operator has another number of inputs
+struct Mistake : Op<"Add", Any> {};
+#endif
+#ifdef INTEGER_FOR_A_FLOAT  // the attribute has another kind
+struct Mistake : Rewrite<"r", Example, Op<"LeakyRelu", Var<"x">, Attr<"alpha", 1>>> {};
+#endif
+#ifdef UNUSED_LOCAL  // a name of this Local
+struct Mistake : Local<"y", Op<"Relu", Var<"x">>> {};
+#endif
+#ifdef LIKE_IN_A_PATTERN  // Like belongs in a replacement
+bool find(Value value) { return match<Like<"n", Any>>(value).has_value(); }
+#endif

@@ -66,8 +66,9 @@ TEST_CASE("constants are values that no caller can change") {
       node = Constant<value_float = 2.0>() near = Constant<value_float = 2.000001>()
       a = Mul(x, two) b = Mul(x, node) c = Mul(x, open) d = Mul(x, pair) e = Mul(x, near) })";
   CHECK(roots<Op<"Mul", Any, Const<>>>(text) == "a b d e");
-  CHECK(roots<Op<"Mul", Any, Scalar<>>>(text) == "a b e");
-  CHECK(roots<Op<"Mul", Any, Scalar<2>>>(text) == "a b");
+  CHECK(roots<Op<"Mul", Any, Scalar<>>>(text) == "b e");  // `two` would raise the rank
+  CHECK(roots<Op<"Mul", Any, Scalar<2>>>(text) == "b");
+  CHECK(roots<Op<"Mul", Any, Scalar<2>>>(edited(text, "float[2] x", "float[3,2] x")) == "a b");
   const std::string half =
       "(float16[2] x) => (a, b) <float16 tenth = {11878}, float16 zero = {0}> { a = Mul(x, tenth) b = Mul(x, zero) }";
   CHECK(roots<Op<"Mul", Any, Scalar<0.1>>>(half) == "a");
@@ -234,4 +235,73 @@ TEST_CASE("a search that would never end is reported") {
   std::string text = "(float[2] v0, float[2] u0) => (v40) {";
   for (int i = 0; i < 40; ++i) text += fmt::format(" v{0} = Add(v{1}, u{1}) u{0} = Add(u{1}, v{1})", i + 1, i);
   CHECK_THROWS_AS((roots<Repeat<Op<"Add", Inner, Any>, Op<"Relu", Any>, 0, 40>>(text + "}")), SearchLimit);
+}
+
+TEST_CASE("an Op names a set or a class of operators, or any") {
+  const std::string text =
+      "(float[2,2] x) => (a, b, c, d, e) { a = Relu(x) b = Transpose(x) c = Flatten(x) d = Softmax(x) e = Add(x, x) }";
+  CHECK(roots<Op<"Relu|Softmax", Any>>(text) == "a d");
+  CHECK(roots<Op<"@elementwise", Rest<>>>(text) == "a e");
+  CHECK(roots<Op<"@view", Any>>(text) == "b c");
+  CHECK(roots<Op<"@reshape|Relu", Any>>(text) == "a c");
+  CHECK(roots<Op<"*", Any>>(text) == "a b c d");
+  CHECK(roots<Path<Parent<"Add|Relu", 0>>>(text) == "a e");
+}
+
+TEST_CASE("an attribute variable that is used twice is the same value") {
+  using SameAxis = Op<"Softmax", Op<"LogSoftmax", Any, AttrVar<"axis", "a">>, AttrVar<"axis", "a">>;
+  const Model model =
+      model_of(R"((float[2,3] x) => (a, b) { l = LogSoftmax(x) a = Softmax<axis = 0>(l) b = Softmax<axis = 1>(l) })");
+  const auto found = only_match<SameAxis>(model);
+  CHECK(found.root()->name == "b");
+  CHECK(found.attribute<"a">().as_int() == 1);
+}
+
+TEST_CASE("Readers finds each group of readers once") {
+  using Sines = Readers<Op<"Mul", Op<"Sin", Inner>, Each<"factors">>, Var<"x">>;
+  const Model model = model_of(R"((float[2] x, float[2] z) => (a, b, c, d, e) {
+      s = Sin(x) a = Mul(s, z) b = Cos(x) t = Sin(x) c = Mul(x, t) d = Mul(s, b) u = Sin(z) e = Mul(u, z) })");
+  const auto found = only_match<Sines>(model);
+  CHECK(found.roots().size() == 3);
+  CHECK(found.values<"factors">().back()->name == "b");
+}
+
+TEST_CASE("names are local to a step, and a chain of 512 experts matches") {
+  using Hidden = Var<"h", Op<"MatMul", Var<"x">, Shaped<Const<"up">, "D F">>>;
+  using Expert = Local<"h up down F", Op<"Mul", Op<"MatMul", Op<"Mul", Hidden, Op<"Sigmoid", Var<"h">>>, Const<"down">>,
+                                         Op<"Gather", Var<"routes">, Const<>, Attr<"axis", 1>>>>;
+  constexpr int experts = 512;
+  std::string weights = "int64[1] first = {0}";
+  std::string body;
+  for (int index = 0; index < experts; ++index) {
+    weights += fmt::format(", float[2,{1}] u{0} = random, float[{1},2] d{0} = random", index, 1 + index % 3);
+    body += fmt::format(R"( h{0} = MatMul(x, u{0}) s{0} = Sigmoid(h{0}) m{0} = Mul(h{0}, s{0}) o{0} = MatMul(m{0}, d{0})
+        r{0} = Gather<axis = 1>(routes, first) {1}{0} = Mul(o{0}, r{0}))",
+                        index, index == 0 ? "sum" : "e");
+    if (index > 0) body += fmt::format(" sum{0} = Add(sum{1}, e{0})", index, index - 1);
+  }
+  const Model model =
+      model_of(fmt::format("(float[B,2] x, float[B,2] routes) => (sum511) <{}> {{ {} }}", weights, body));
+  const auto found = match<Repeat<Op<"Add", Inner, Expert>, Expert, 1, experts - 1>>(model.graph().outputs()[0]);
+  REQUIRE(found);
+  CHECK(found->values<"up">().size() == experts);
+  for (const auto& expert : found->each<Expert>()) CHECK(expert.dim<"F">() == expert.value<"down">()->dim(0));
+}
+
+TEST_CASE("attributes, sizes and lists behave as ordinary C++ does") {
+  const Attributes written{{"perm", {0, 2, 1}}, {"scales", {1.0, 0.5}}};
+  CHECK(written[0].as_ints() == Ints{0, 2, 1});
+  CHECK(written[1].kind == Attribute::Kind::FloatList);
+
+  Model model = model_of("(float[B,3,4] x) => (y) { y = Transpose<perm = [0, 2, 1]>(x) }");
+  Node node = first_node(model, "Transpose");
+  std::vector<int64_t> order;
+  for (const int64_t axis : required_attribute(node, "perm").as_ints()) order.push_back(axis);  // of a temporary
+  CHECK(std::vector<int64_t>(Ints(order)) == std::vector<int64_t>{0, 2, 1});
+
+  const Dim batch = node->output()->dim(0);
+  CHECK(batch + 1 > batch);
+  CHECK(node->output()->dim(1) >= 4);
+  CHECK_THROWS_AS(batch < 4, NotKnown);
+  CHECK(fmt::format("{} of {}", batch * 2, node->output()->shape()) == "2*B of [B,4,3]");
 }

@@ -317,20 +317,22 @@ std::string failure_of(const CheckOptions& options = {}) {
 TEST_CASE("silu is exact") { CHECK(check_rule<FuseSilu>()); }
 
 TEST_CASE("every shipped rule passes check_rule") {
-  // The rules with no generated graph fire only on their examples. `gqa` has the pattern of `attention`.
+  // `gqa` has the pattern of `attention`.
   const auto [name, generated, not_reached] = GENERATE(table<std::string_view, size_t, size_t>({
-      {"lora-merge", 24, 3},    {"layer-norm", 24, 0},    {"rms-norm", 24, 0},       {"gelu", 0, 0},
-      {"rotary", 24, 1},        {"gqa", 12, 12},          {"attention", 24, 1},      {"pack-qkv", 24, 2},
-      {"pack-kv", 24, 2},       {"pack-gqa", 24, 2},      {"cache-length", 0, 0},    {"skip-norm", 24, 0},
-      {"bias-gelu", 24, 0},     {"quick-gelu", 24, 0},    {"bias-split-gelu", 0, 0}, {"bias-add", 0, 0},
-      {"group-norm", 0, 2},     {"nhwc-conv", 12, 0},     {"skip-group-norm", 0, 0}, {"plain-attention", 24, 2},
-      {"attention-bias", 0, 0}, {"position-table", 0, 0}, {"lora-merge-conv", 0, 0},
+      {"lora-merge", 24, 3},     {"layer-norm", 24, 0},     {"rms-norm", 24, 0},        {"gelu", 24, 0},
+      {"rotary", 24, 1},         {"gqa", 12, 12},           {"attention", 24, 1},       {"pack-qkv", 24, 2},
+      {"pack-kv", 24, 2},        {"pack-gqa", 24, 2},       {"cache-length", 24, 1},    {"skip-norm", 24, 0},
+      {"bias-gelu", 24, 0},      {"quick-gelu", 24, 0},     {"bias-split-gelu", 24, 0}, {"bias-add", 24, 0},
+      {"group-norm", 24, 2},     {"nhwc-conv", 24, 0},      {"skip-group-norm", 24, 0}, {"plain-attention", 24, 2},
+      {"attention-bias", 24, 0}, {"position-table", 24, 0}, {"lora-merge-conv", 24, 0},
   }));
   const RuleSet shipped = rules::all();
   REQUIRE(shipped.size() == 23);
   const AnyRule* rule = std::find_if(shipped.begin(), shipped.end(), [&](const AnyRule& r) { return r.name == name; });
   REQUIRE(rule != shipped.end());
-  const RuleCheck check = check_rule(*rule, {.examples = examples_for(name), .mutants_of_example = 8});
+  const bool drops_nan_guard = name == "attention" || name == "plain-attention" || name == "gqa";  // see docs/limits.md
+  const RuleCheck check =
+      check_rule(*rule, {.examples = examples_for(name), .mutants_of_example = 8, .non_finite = !drops_nan_guard});
   INFO(check);
   CHECK(check.passed());
   CHECK(check.generated.compared >= generated);

@@ -164,8 +164,8 @@ TEST_CASE("of rules with one thing changed, 98 in 100 that change an answer are 
     }
   }
   const size_t wrong = by_check + by_driver + misses;
-  WARN(fmt::format("{} wrong rules: {} fail check_rule, the driver stops {}, and {} get through\n{}", wrong,
-                   by_check, by_driver, misses, missed));
+  WARN(fmt::format("{} wrong rules: {} fail check_rule, the driver stops {}, and {} get through\n{}", wrong, by_check,
+                   by_driver, misses, missed));
   CHECK(wrong >= 200);
   CHECK(100 * misses <= 2 * wrong);
 }

@@ -82,7 +82,8 @@ class EdgeJudge {
         noise = is_exact_ ? List<double>(wanted.size()) : noise_of(output, wanted, feed, palette);
         double largest = 0;
         for (const double moved : *noise) largest = std::isfinite(moved) ? std::max(largest, moved) : largest;
-        if (!is_real) return largest > 0 || noise->contains(HUGE_VAL) ? "" : "a difference: " + compare(expected, actual).fault;
+        if (!is_real)
+          return largest > 0 || noise->contains(HUGE_VAL) ? "" : "a difference: " + compare(expected, actual).fault;
         allowed += 4 * largest;
       }
       if (std::isfinite((*noise)[index]) && distance(wanted[index], got[index]) > allowed) {

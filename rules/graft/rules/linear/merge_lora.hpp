@@ -51,8 +51,10 @@ inline void require_aligned(const Match<Pattern>& m, bool transposed_input, cons
 /// Whether the model itself takes this sum to float16, after further terms at most.
 inline bool is_narrowed(Value sum, int further_steps = 16) {
   return std::all_of(sum->uses().begin(), sum->uses().end(), [&](const Use& use) {
-    if (use.node->is("Shape") || (use.node->is("Cast") && use.node->output()->type() == ElementType::Float16)) return true;
-    return further_steps > 0 && (use.node->is("Add") || is_view(use.node)) && is_narrowed(use.node->output(), further_steps - 1);
+    if (use.node->is("Shape") || (use.node->is("Cast") && use.node->output()->type() == ElementType::Float16))
+      return true;
+    return further_steps > 0 && (use.node->is("Add") || is_view(use.node)) &&
+           is_narrowed(use.node->output(), further_steps - 1);
   });
 }
 
@@ -78,8 +80,9 @@ inline Layers read_branch(const Match<Pattern>& m, const Builder& b) {
   b.require(base.transposes_input == down.transposes_input && !up.transposes_input,
             "the branch transposes differently");
   require_aligned(m, base.transposes_input, b);
-  b.require(steps.back()->type() != ElementType::Float16 || m.root()->type() == ElementType::Float16 || is_narrowed(m.root()),
-            "the sum stays {}, and could overflow in a float16 layer", m.root()->type());
+  b.require(
+      steps.back()->type() != ElementType::Float16 || m.root()->type() == ElementType::Float16 || is_narrowed(m.root()),
+      "the sum stays {}, and could overflow in a float16 layer", m.root()->type());
   const double scale = m.factor<"outer">() * m.factor<"inner">() * down.alpha * up.alpha / base.alpha;
   b.require(std::isfinite(static_cast<float>(scale)), "the scale is {}", scale);
   return {base, down, up, scale};
