@@ -10,5 +10,7 @@
 #include <graft/passes/fix_dimensions.hpp>
 #include <graft/passes/folded.hpp>
 #include <graft/passes/freeze_initializers.hpp>
+#include <graft/passes/input_shapes.hpp>
+#include <graft/passes/keep_inputs.hpp>
 #include <graft/passes/keep_outputs.hpp>
 #include <graft/tool/summary.hpp>

@@ -45,7 +45,7 @@ TEST_CASE("kept and declared shapes outlast saving and fixed sizes") {
 
 TEST_CASE("a node whose first output is unread is visited") {
   const std::string text = "(float[2,6] x) => (float[2,3] y) { unread, b = Split<axis = 1>(x) y = Exp(b) }";
-  CHECK(ops_of(rewritten<cookbook::SplitAsSlices>(text).graph()).ends_with("Slice Exp"));
+  CHECK(ops_of(rewritten<cookbook::SplitAsSlices>(text).graph()) == "Slice Exp");
 }
 
 TEST_CASE("all readers of a value are replaced together") {
@@ -53,7 +53,7 @@ TEST_CASE("all readers of a value are replaced together") {
       rewritten<cookbook::JoinProjections>(R"((float[B,4] x) => (float[B,2] p, float[B,3] q, float[B,5] r, float[B,4] n)
       <float[4,2] a = random, float[4,3] b = random, float[4,5] c = random> {
       p = MatMul(x, a) n = Neg(x) q = MatMul(x, b) r = MatMul(x, c) })");
-  CHECK(ops_of(model.graph()) == "Concat MatMul Split Neg");
+  CHECK(ops_of(model.graph()) == "Neg Concat MatMul Split");
 }
 
 TEST_CASE("a Transpose sinks through nodes that keep their attributes") {

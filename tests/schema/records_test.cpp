@@ -30,7 +30,8 @@ void register_square() {
 }
 
 struct FuseSquare : Rewrite<"square", Op<"Mul", Var<"x">, Var<"x">>, Op<"local::Square", Var<"x">>> {};
-struct ForgetsGain : Rewrite<"unsquare", Op<"local::Square", Var<"x">>, Op<"Mul", Var<"x">, Var<"x">>> {};
+struct ForgetsGain : Rewrite<"unsquare", Op<"local::Square", Var<"x">, Ignore<"gain">>, Op<"Mul", Var<"x">, Var<"x">>> {
+};
 
 bool has_generator(const std::string& op) {
   return ranges::any_of(detail::generator_rows,

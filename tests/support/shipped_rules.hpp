@@ -11,11 +11,13 @@ RuleSet activation_rules();
 RuleSet position_rules();
 RuleSet attention_rules();
 RuleSet layout_rules();
+RuleSet algebra_rules();
 
 /// The same as `rules::all()`, which a test checks.
 inline RuleSet shipped_rules() {
   RuleSet every;
-  for (const auto family : {linear_rules, norm_rules, activation_rules, position_rules, attention_rules, layout_rules})
+  for (const auto family :
+       {linear_rules, norm_rules, activation_rules, position_rules, attention_rules, layout_rules, algebra_rules})
     every.append(family());
   return in_running_order(every);
 }

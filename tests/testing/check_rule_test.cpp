@@ -30,6 +30,7 @@ struct FoldNorm : Rule<"fold-norm", ConvNorm> {
   static Value rewrite(const Match<ConvNorm>& m, Builder& b) {
     Value w = m.value<"w">();
     const double epsilon = reads_epsilon ? required_attribute(m.root()->producer(), "epsilon").as_float() : 1e-5;
+    b.ignore_attributes(m.root()->producer());
     Value deviation = b.op("Sqrt", {b.op("Add", {m.value<"variance">(), b.scalar(w->type(), epsilon)})});
     Value factor = b.op("Div", {m.value<"gain">(), deviation});
     Value offset =
@@ -84,6 +85,7 @@ struct FuseAttention : Rule<"simple-attention", Pattern> {
     const Captures& found = m.captures();
     const auto heads = found.dim(mistake == Mistake::SwappedHeadsAndSize ? "H" : "N").constant();
     b.require(heads && found.factor("scale") > 0, "it needs a number of heads and a positive scale");
+    for (const char* size : {"B", "S", "T", "H"}) b.require(!b.may_be_zero(found.dim(size)), "it may be empty");
     Values inputs{found.value("q"), found.value("k"), found.value("v")};
     if (mistake == Mistake::SwappedKeysAndValues) std::swap(inputs[1], inputs[2]);
     return b.op(
@@ -375,7 +377,7 @@ TEST_CASE("a failure shows the seed, the target and both graphs") {
   CHECK(check_rule<WrongOnCuda>({.targets = {find_target("ort-cpu")}}));
 }
 
-TEST_CASE("a rule that ignores an attribute is exposed only by a mutant") {
+TEST_CASE("a rule that wrongly waives an attribute is exposed only by a mutant") {
   CHECK(check_rule<FoldNorm<false>>({.mutants = 0}));
   CHECK_THAT(failure_of<FoldNorm<false>>(),
              ContainsSubstring("a mutant of graph") && ContainsSubstring("in which epsilon of BatchNormalization"));
@@ -387,8 +389,8 @@ TEST_CASE("a rule does not pass unless a rewrite was compared") {
              ContainsSubstring("no rewrite was compared") && ContainsSubstring("refused: not today"));
   CHECK_THAT(failure_of<NoNumbers>(few), ContainsSubstring("no rewrite was compared") && ContainsSubstring("all NaN"));
   CHECK_THAT(failure_of<NeedsExample>(few), ContainsSubstring("does not meet the condition"));
-  CHECK_THAT(failure_of<rules::Gelu>({.graphs = 1}),
-             ContainsSubstring("not matched: ") && ContainsSubstring("gelu needs"));
+  CHECK_THAT(failure_of<cleanup::DropSlice>(few),
+             ContainsSubstring("not matched: ") && ContainsSubstring("all of its input"));
   CHECK_THAT(failure_of<rules::PackQkv>({.targets = {find_target("onnx")}}), ContainsSubstring("no target has"));
   CHECK_THAT(failure_of<Unrunnable>(few), ContainsSubstring("does not support the operator"));
   CHECK_THAT(failure_of<Throws>(few), ContainsSubstring("bug in the rule throws"));

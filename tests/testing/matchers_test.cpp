@@ -108,8 +108,8 @@ TEST_CASE("each kind of condition has its words") {
         R"(Gemm of "y": input 2 is left out, expected Parent<"Neg", -1>)");
   CHECK(miss_of<Path<Parent<"MatMul", 1>, Parent<"Transpose">>>("y = MatMul(x, w)") ==
         R"(MatMul of "y": input 1 is the constant "w" of shape [3,4], expected Transpose)");
-  CHECK(miss_of<Op<"Transpose", Any, Attr<"perm", 1, 0>>>("y = Transpose(x)") ==
-        R"(Transpose of "y": perm is not set, expected [1, 0])");
+  CHECK(miss_of<Op<"Squeeze", Any, Attr<"axes", 1, 0>>>("y = Squeeze(x)") ==
+        R"(Squeeze of "y": axes is not set, expected [1, 0])");
   CHECK(miss_of<Op<"Gelu", Any, Attr<"approximate", "tanh">>>("y = Gelu(x)", 20) ==
         R"(Gelu of "y": approximate is "none", expected "tanh")");
   CHECK(miss_of<Op<"Neg", Any, Opset<18>>>("y = Neg(x)") == R"(Neg of "y": the opset is 17, expected 18 or later)");

@@ -7,7 +7,8 @@ namespace graft::cleanup {
 
 namespace detail {
 
-/// The letters of a product with one row, one column and one summed letter, and any batch letters.
+/// The letters of a product with one row, one column and one summed letter, and any batch letters. A dense layer,
+/// whose right operand is a weight, may have several of each.
 struct ProductLetters {
   List<std::string> terms;
   std::string batch{};
@@ -29,15 +30,26 @@ inline std::optional<ProductLetters> product_letters(Node einsum) {
     if (letters[where].find(letter) == std::string::npos) letters[where] += letter;
   }
   const auto& [none, left_only, right_only, summed, result_only, rows, columns, batch] = letters;
-  if (!(left_only + right_only + result_only).empty() || summed.size() != 1 || rows.size() != 1 || columns.size() != 1)
-    return std::nullopt;
-  // Einsum would broadcast a summed axis of one; MatMul does not.
-  const Dim& left_size = einsum->input(0)->shape()[terms[0].find(summed)];
-  const Dim& right_size = einsum->input(1)->shape()[terms[1].find(summed)];
-  if (left_size != right_size && !(graft::detail::never_one(left_size) && graft::detail::never_one(right_size)))
-    return std::nullopt;
-
+  const bool is_dense = batch.empty() && einsum->input(1)->constant();
+  for (const std::string* group : {&summed, &rows, &columns}) {
+    if (group->empty() || (group->size() > 1 && !is_dense)) return std::nullopt;
+  }
+  for (const char letter : summed) {  // Einsum would broadcast a summed axis of one; MatMul does not
+    const Dim& left = einsum->input(0)->shape()[terms[0].find(letter)];
+    const Dim& right = einsum->input(1)->shape()[terms[1].find(letter)];
+    const bool are_equal =
+        left == right || (summed.size() == 1 && graft::detail::never_one(left) && graft::detail::never_one(right));
+    if (!are_equal) return std::nullopt;
+  }
+  if (!(left_only + right_only + result_only).empty()) return std::nullopt;
   return ProductLetters{terms, batch, rows, columns, summed};
+}
+
+/// Reshapes the axes from `first` up to `end` into one.
+inline Value merged(Value value, size_t first, size_t end, Builder& b) {
+  const Shape& shape = value->shape();
+  return b.reshape(value, joined(joined(sub_shape(shape, 0, first), {product(sub_shape(shape, first, end))}),
+                                 sub_shape(shape, end)));
 }
 
 inline bool is_matrix_product(Value result) { return is_float(result->type()) && product_letters(result->producer()); }
@@ -59,9 +71,22 @@ struct EinsumAsMatMul : Rule<"einsum-mat-mul", detail::MatrixProduct> {
       for (const char letter : to) permutation.push_back(static_cast<int64_t>(from.find(letter)));
       return from == to ? value : b.op("Transpose", {value}, {{"perm", permutation}});
     };
-    const Values operands{arrange(m.value<"left">(), terms[0], batch + rows + summed),
-                          arrange(m.value<"right">(), terms[1], batch + summed + columns)};
-    return arrange(b.op("MatMul", operands), batch + rows + columns, terms[2]);
+    Value left = m.value<"left">();
+    Value right = m.value<"right">();
+    // Keras writes attention's scores as keys times queries, with the result transposed.
+    if (!right->constant() && terms[2].find(columns) < terms[2].find(rows)) {
+      const Values operands{arrange(right, terms[1], batch + columns + summed),
+                            arrange(left, terms[0], batch + summed + rows)};
+      return arrange(b.op("MatMul", operands), batch + columns + rows, terms[2]);
+    }
+    left = arrange(left, terms[0], batch + rows + summed);
+    right = arrange(right, terms[1], batch + summed + columns);
+    const size_t first_column = batch.size() + summed.size();
+    const Shape widths = sub_shape(right->shape(), first_column);
+    right = detail::merged(detail::merged(right, first_column, right->rank(), b), batch.size(), first_column, b);
+    Value result = b.op("MatMul", {detail::merged(left, batch.size() + rows.size(), left->rank(), b), right});
+    if (widths.size() > 1) result = b.reshape(result, joined(sub_shape(result->shape(), 0, rows.size()), widths));
+    return arrange(result, batch + rows + columns, terms[2]);
   }
 };
 

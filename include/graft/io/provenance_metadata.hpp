@@ -76,6 +76,8 @@ inline Provenance take_provenance(Message& message, int metadata) {
     if (in_slice && key.ends_with(".source")) provenance.slices.push_back({}).source = value;
     if (key == "graft.scope") {
       provenance.scope = value;
+    } else if (key == "graft.rescaled") {
+      provenance.is_rescaled = true;
     } else if (key.starts_with("graft.source.")) {
       provenance.sources.push_back(value);
     } else if (in_slice && !provenance.slices.empty()) {
@@ -94,6 +96,7 @@ inline Provenance take_provenance(Message& message, int metadata) {
 
 inline void put_provenance(MessageWriter& message, int metadata, const Provenance& provenance,
                            const Provenance& implied) {
+  if (provenance.is_rescaled) add_entry(message, metadata, "graft.rescaled", "1");
   if (provenance == implied || provenance.sources.empty()) return;
   add_entry(message, metadata, "graft.scope", provenance.scope);
   for (size_t i = 0; i < provenance.sources.size(); ++i) {

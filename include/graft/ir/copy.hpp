@@ -49,7 +49,7 @@ class ModelCopier {
     for (size_t i = 0; i < from.outputs().size(); ++i) to.add_output(twin(from.outputs()[i]), from.output_slots[i]);
   }
 
-  void copy(const List<Node>& originals, Graph& to) {
+  List<Node> copy(const List<Node>& originals, Graph& to) {
     List<Node> nodes;
     for (Node original : originals) nodes.push_back(copy_unconnected(original, to));
     for (size_t i = 0; i < nodes.size(); ++i) {
@@ -61,6 +61,7 @@ class ModelCopier {
         }
       }
     }
+    return nodes;
   }
 
   Value twin(Value value) const {

@@ -95,6 +95,8 @@ class Graph {
   Value add_input(std::string input_name, Facts declared);
   /// Removes inputs that have a default; they remain as initializers.
   void remove_inputs(const Values& initializers);
+  /// Makes these inputs the only ones, in this order. Nothing may read the others.
+  void keep_inputs(const Values& kept);
   void add_output(Value value, OutputSlot slot);
   void clear_outputs();
   /// An empty graph for an attribute of `owner`.
@@ -106,6 +108,7 @@ class Graph {
 
   /// Grows the node's inputs if need be.
   void set_input(Node node, size_t index, Value value);
+  void set_inputs(Node node, const Values& inputs);
   void replace_uses(Value old_value, Value new_value);
   /// Gives a new value the name, declaration and facts of the one that it is about to replace.
   void inherit(Value heir, Value original);
@@ -235,6 +238,10 @@ inline void Graph::remove_inputs(const Values& initializers) {
   }
 }
 
+inline void Graph::keep_inputs(const Values& kept) {
+  for (Value input : std::exchange(inputs_, kept)) edit(input).is_input_ = kept.contains(input);
+}
+
 inline void Graph::add_output(Value value, OutputSlot slot) {
   set_input(&exit_, output_slots.size(), value);
   output_slots.push_back(std::move(slot));
@@ -287,6 +294,12 @@ inline void Graph::set_input(Node node, size_t index, Value value) {
   unlink(data, index);
   data.inputs_[index] = value;
   link(data, index);
+}
+
+inline void Graph::set_inputs(Node node, const Values& inputs) {
+  for (size_t index = 0; index < std::max(inputs.size(), node->inputs().size()); ++index)
+    set_input(node, index, index < inputs.size() ? inputs[index] : nullptr);
+  edit(node).inputs_.truncate(inputs.size());
 }
 
 inline void Graph::replace_uses(Value old_value, Value new_value) {

@@ -59,12 +59,15 @@ struct Provenance {
   List<PackedSlice> slices;
   /// The ids of the nodes that it stands for, the principal one first. Empty until `track_origins`, and never saved.
   List<NodeId> origins{};
+  /// For a weight: a factor has been folded into it, so an adapter for its source no longer fits.
+  bool is_rescaled = false;
 
   bool is_empty() const { return sources.empty() && origins.empty(); }
 
   void add_sources(const Provenance& other) {
     detail::append_new(sources, other.sources);
     detail::append_new(origins, other.origins);
+    is_rescaled = is_rescaled || other.is_rescaled;
   }
 
   /// Combines the provenance of two nodes or weights that become one.

@@ -143,6 +143,20 @@ void add_low_rank_rows(const Tensor& base, const Tensor& left, const Tensor& rig
 
 }  // namespace detail
 
+/// The float tensor `input` times `factors`, which broadcast to its shape. Each product is rounded once.
+inline Tensor multiplied(const Tensor& input, const Tensor& factors) {
+  const size_t width = bits_of(input.type()) / 8;
+  const Tensor spread = strided(converted(factors, ElementType::Float64), input.shape(),
+                                detail::broadcast_strides(factors.shape(), input.shape()));
+  return Tensor::computed(input.type(), input.shape(), {input}, width, [=](size_t offset, size_t size, std::byte* out) {
+    List<double> numbers(size / width);
+    detail::load_floats(input.type(), input.read(offset, size).data(), numbers.size(), numbers.data());
+    const Bytes own = spread.read(offset / width * sizeof(double), numbers.size() * sizeof(double));
+    for (size_t i = 0; i < numbers.size(); ++i) numbers[i] *= detail::load_as<double>(own.data(), i);
+    detail::store_floats(input.type(), numbers.data(), numbers.size(), out);
+  });
+}
+
 /// `base + scale · left · right` in the type of `base`, computed in float32 at least and rounded once.
 inline Tensor plus_low_rank(const Tensor& base, const Tensor& left, const Tensor& right, double scale) {
   if (left.rank() != 2 || right.rank() != 2 || left.shape()[1] != right.shape()[0] ||

@@ -4,6 +4,7 @@
 #include <graft/optimize/assumptions.hpp>
 #include <graft/passes/declare_shapes.hpp>
 #include <graft/passes/float16.hpp>
+#include <graft/passes/inline_functions.hpp>
 #include <graft/passes/raise_opset.hpp>
 #include <graft/rewrite/driver.hpp>
 
@@ -26,6 +27,9 @@ inline RuleSet select_rules(const RuleSet& rules, const List<std::string>& only,
   return selected;
 }
 
+/// Which calls of model-local functions are replaced by their bodies.
+enum class Inlining : uint8_t { None, WhereRulesFire, All };
+
 struct OptimizeOptions {
   Target target = builtin_targets()[0];
   /// What rules may take for granted about the model's inputs.
@@ -39,6 +43,9 @@ struct OptimizeOptions {
   RuleSet cleanup = cleanup::all();
   /// As for `rewrite`.
   bool continues_after_bugs = false;
+  Inlining inlining = Inlining::WhereRulesFire;
+  /// Runs when no rule fires any longer, and the rules then run again. `rules::with_opset` sets it.
+  std::function<void(Model&)> conversion{};
 };
 
 namespace detail {
@@ -92,7 +99,40 @@ class Optimizer {
       report_->notes.push_back({"fp16", note.node, note.scope, note.text});
   }
 
+  /// No rule fires on the model, so one that fires in a trial with all calls inlined needs that.
+  void inline_where_rules_fire(const RuleSet& rules) {
+    Model trial = copy_of(*model_);
+    track_origins(trial);
+    Map<NodeId, std::string> owners;
+    for (const Function& function : trial.functions) {
+      for (const Graph* graph : graphs_within(*function.body)) {
+        for (Node node : graph->nodes()) owners.add(node->id(), operator_of(function));
+      }
+    }
+    if (inline_calls(trial, [](Node /*call*/) { return true; }).empty()) return;
+    const size_t functions = trial.functions.size();
+    const OptimizeOptions unwatched = without_callbacks();
+    Report gains;
+    Optimizer(trial, unwatched, gains).rewrite(rules);
+    if (trial.functions.size() > functions) return;  // a rule wants them
+    Set<std::string> chosen;
+    for (const Report::Event& event : gains.fired) {
+      for (const NodeId origin : event.matched_origins) chosen.add(owners[origin]);
+    }
+    for (const std::string& name : inline_calls(*model_, [&](Node call) { return chosen.contains(call->op); }))
+      report_->notes.push_back(
+          {"inline", "", "", fmt::format("the function {:?} is inlined, so that rules fire", name)});
+    rewrite(rules);
+  }
+
  private:
+  OptimizeOptions without_callbacks() const {
+    OptimizeOptions unwatched = *options_;
+    unwatched.check = {};
+    unwatched.progress = {};
+    return unwatched;
+  }
+
   /// The nodes that would become one of the operators that are to stay in float32. A trial on a copy shows them.
   List<Node> parts_of_float32_ops(const RuleSet& rules, Float16Options float16) const {
     Map<NodeId, Node> originals;
@@ -101,9 +141,7 @@ class Optimizer {
     }
     Model trial = copy_of(*model_);
     track_origins(trial);
-    OptimizeOptions unwatched = *options_;
-    unwatched.check = {};
-    unwatched.progress = {};
+    const OptimizeOptions unwatched = without_callbacks();
     float16.overflows = {};
     Report ignored;
     Optimizer optimizer(trial, unwatched, ignored);
@@ -144,10 +182,17 @@ inline Report optimize(Model& model, const RuleSet& rules, const OptimizeOptions
   Report report;
   report.nodes_before = model.count_nodes();
   const size_t computing_before = detail::count_computing_nodes(model.graph());
+  if (options.inlining == Inlining::All) inline_functions(model);
   detail::promise_sizes(model, rules, options.assumptions);
   detail::Optimizer optimizer(model, options, report);
   if (options.float16) optimizer.convert_to_float16(rules, *options.float16);
   optimizer.rewrite(rules);
+  if (options.inlining == Inlining::WhereRulesFire && !model.functions.empty())
+    optimizer.inline_where_rules_fire(rules);
+  if (options.conversion) {
+    options.conversion(model);
+    optimizer.rewrite(rules);
+  }
   // A second run would not know what removed nodes implied about the inputs, so the fixed point must also be one
   // without those facts.
   while (detail::has_proven_sizes(model)) {

@@ -83,7 +83,9 @@ inline void merge_duplicate_constants(Graph& graph) {
 
 /// The CSE key: equal only for nodes that compute the same. A node that must not be merged gets a unique key.
 inline std::string node_key(Node node) {
-  if (!is_known(node) || has_trait(node, Trait::Random)) return std::to_string(node->id());
+  // A back end fuses each DequantizeLinear into its one reader.
+  if (!is_known(node) || has_trait(node, Trait::Random) || node->op_type() == "DequantizeLinear")
+    return std::to_string(node->id());
   std::string key;
   key.reserve(128);
   key.append(node->op).push_back('(');

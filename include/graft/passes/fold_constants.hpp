@@ -84,10 +84,11 @@ class Folder {
     if (!value->constant() || !value->constant()->is_readable()) return std::nullopt;
     // Along a chain of folds, the names of all earlier constants would pile up in each.
     constexpr size_t most_sources = 64;
-    const auto& [sources, scope, slices, origins] = value->provenance;
-    return Known{*value->constant(),
-                 value->constant()->byte_size(),
-                 {{sources.begin(), sources.begin() + std::min(sources.size(), most_sources)}, scope, slices}};
+    const auto& [sources, scope, slices, origins, is_rescaled] = value->provenance;
+    return Known{
+        *value->constant(),
+        value->constant()->byte_size(),
+        {{sources.begin(), sources.begin() + std::min(sources.size(), most_sources)}, scope, slices, {}, is_rescaled}};
   }
 
   static bool only_read_by(Value value, Node node) {

@@ -26,24 +26,29 @@ inline Value find_value(const Graph& graph, const std::string& name) {
   return nullptr;
 }
 
-[[noreturn]] inline void throw_no_value(const Model& model, const std::string& name) {
+[[noreturn]] inline void throw_no_value(const Model& model, const std::string& name, std::string_view role) {
   for (const Graph* graph : model.graphs()) {
     if (find_value(*graph, name))
-      throw Error("{:?} is inside a branch, loop or function, so it cannot be an output", name);
+      throw Error("{:?} is inside a branch, loop or function, so it cannot be an {}", name, role);
     for (Node node : graph->nodes()) {
       if (node->name == name && !name.empty() && node->output())
         throw Error("{:?} is a node; its result is {:?}", name, node->output()->name);
     }
   }
   List<std::string> names;
-  for (const Graph::OutputSlot& slot : model.graph().output_slots) names.push_back(fmt::format("{:?}", slot.name));
-  throw Error("there is no value {:?}; the outputs are {}", name, comma_separated(names));
+  for (const Graph::OutputSlot& slot : model.graph().output_slots) {
+    if (role == "output") names.push_back(fmt::format("{:?}", slot.name));
+  }
+  for (Value input : model.graph().inputs()) {
+    if (role == "input" && !input->tensor) names.push_back(fmt::format("{:?}", input->name));
+  }
+  throw Error("there is no value {:?}; the {}s are {}", name, role, comma_separated(names));
 }
 
 /// A slot that declares what is known of `value`.
 inline Graph::OutputSlot slot_for(Value value, const std::string& name) {
   if (value->type() == ElementType::Unknown)
-    throw Error("the type of {:?} is unknown, and an output must declare one", value->name);
+    throw Error("the type of {:?} is unknown, and an input or output must declare one", value->name);
   return {name, {}, declarable(value->facts, names_of_interface_sizes(*value->graph()))};
 }
 
@@ -53,8 +58,17 @@ inline std::pair<Value, Graph::OutputSlot> find_output(const Model& model, const
     if (graph.output_slots[index].name == name) return {graph.outputs()[index], graph.output_slots[index]};
   }
   Value value = find_value(graph, name);
-  if (!value) throw_no_value(model, name);
+  if (!value) throw_no_value(model, name, "output");
   return {value, slot_for(value, name)};
+}
+
+/// Unlike `remove_dead_code`, it removes unknown operators too.
+inline void remove_unneeded(Model& model) {
+  sort_nodes(model.graph());
+  for (List<Node> nodes = model.graph().nodes(); !nodes.empty();) {
+    if (Node node = nodes.pop_back(); is_unread(node)) model.graph().erase(node);
+  }
+  remove_dead_code(model);
 }
 
 inline void require_free_name(const Graph& graph, const std::string& name, Value value) {
@@ -92,11 +106,7 @@ inline void keep_outputs(Model& model, const List<KeptOutput>& kept) {
   }
   graph.clear_outputs();
   for (const auto& [value, slot] : outputs) graph.add_output(value, slot);
-  sort_nodes(graph);
-  for (List<Node> nodes = graph.nodes(); !nodes.empty();) {
-    if (Node node = nodes.pop_back(); detail::is_unread(node)) graph.erase(node);
-  }
-  remove_dead_code(model);
+  detail::remove_unneeded(model);
   infer_shapes(model);  // the removed nodes' constraints on the inputs no longer hold
 }
 

@@ -23,6 +23,11 @@ class Upgrade {
     require(!(op_ == "Dropout" && passes(10) && node->output(1)), "its mask has another type there");
     require(!(words_of(without_kernels_from_22).contains(op_) && passes(22)) && !(op_ == "Swish" && passes(25)),
             "ONNX Runtime has no kernel for it there");
+    require(!(op_ == "HammingWindow" && passes(29)), "its coefficients are others there");
+    require(!(op_.starts_with("ReduceLogSum") && passes(28) && is_integer(node->output()->type())),
+            "it no longer takes integers");
+    require(!(op_ == "Upsample" || op_ == "Resize") || from_ >= 11 || to_ >= 13,
+            "it is converted only from opset 13 on");
     if (op_ == "BatchNormalization" && passes(14)) {
       require(node->outputs().size() == 1 && int_attribute(node, "spatial", 1) == 1, "it is training, or not spatial");
       remove("spatial");
@@ -151,7 +156,7 @@ inline void require_unversioned(Node node) {
 
 /// The IR version that came out with an opset.
 inline int64_t ir_version_of(int64_t opset) {
-  constexpr std::array<int64_t, 6> first_opsets{15, 19, 21, 23, 24, 25};
+  constexpr std::array<int64_t, 7> first_opsets{15, 19, 21, 23, 24, 25, 28};
   int64_t version = 7;
   for (const int64_t first : first_opsets) version += opset >= first ? 1 : 0;
   return version;
@@ -159,11 +164,15 @@ inline int64_t ir_version_of(int64_t opset) {
 
 }  // namespace detail
 
-/// Raises the standard opset of the model and its functions to `version`, which must be 13 to 25, and converts each
-/// node whose inputs, attributes or defaults changed. If one cannot be converted, it throws and leaves the model
-/// unchanged.
+/// The opsets that a model can be converted to.
+inline constexpr int64_t lowest_converted_opset = 11;
+inline constexpr int64_t highest_converted_opset = detail::newest_opset;
+
+/// Raises the standard opset of the model and its functions to `version`, and converts each node whose inputs,
+/// attributes or defaults changed. If one cannot be converted, it throws and leaves the model unchanged.
 inline void raise_opset(Model& model, int64_t version) {
-  if (version < 13 || version > 25) throw Error("opset {} is not between 13 and 25", version);
+  if (version < lowest_converted_opset || version > highest_converted_opset)
+    throw Error("opset {} is not between {} and {}", version, lowest_converted_opset, highest_converted_opset);
   List<detail::Upgrade> upgrades;
   for (Graph* graph : model.graphs()) {
     if (graph->opset() >= version) continue;

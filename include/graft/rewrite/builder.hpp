@@ -233,6 +233,16 @@ class Builder {
     return &value;
   }
 
+  /// A weight that is `source` times other numbers. Adapters then refuse its layer.
+  Value rescaled_weight(Tensor tensor, Value source) {
+    ValueData& value = staging_->stage(std::move(tensor));
+    value.name = source->name;
+    value.provenance = source->provenance;
+    if (value.provenance.sources.empty()) value.provenance.sources = {source->name};
+    value.provenance.is_rescaled = true;
+    return &value;
+  }
+
   // These add no node for a no-op, and return an earlier value if they would only undo the views that lead to `value`.
 
   Value cast(Value value, ElementType type) {

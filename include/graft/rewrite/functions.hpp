@@ -146,7 +146,9 @@ class Outliner {
     for (size_t index = 0; equal && index < ours.size(); ++index) {
       const NodeData& x = *theirs[index];
       const NodeData& y = *ours[index];
-      equal = x.op == y.op && x.callee == y.callee && are_twins(x.inputs(), y.inputs()) &&
+      const bool is_swapped = has_trait(&x, Trait::Commutative) && x.inputs().size() == 2 &&
+                              are_twins({x.input(1), x.input(0)}, y.inputs());
+      equal = x.op == y.op && x.callee == y.callee && (is_swapped || are_twins(x.inputs(), y.inputs())) &&
               pair_up(x.outputs(), y.outputs()) &&
               std::equal(x.attributes.begin(), x.attributes.end(), y.attributes.begin(), y.attributes.end(), is_same);
     }

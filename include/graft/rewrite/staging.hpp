@@ -190,7 +190,7 @@ class Staging final : public NodeSink {
       if (!replaced_.empty() || roots[0]->uses().empty()) throw Declined();
       throw Refusal("the rule changed nothing");
     }
-    if (depends(replacements_, replaced_))
+    if (depends(replacements_, replaced_) && makes_cycle())
       throw Refusal("the replacement depends on what it replaces, which would make a cycle");
     if (!Leftovers::are_possible(*match_)) return;
     Values needed = replacements_;
@@ -253,6 +253,7 @@ class Staging final : public NodeSink {
     }
     for (Node node : respells ? made : List<Node>{}) name_after(graph_->edit(node), root);
     const List<Node> erased = erase_unread(*graph_, replaced_, matched());
+    erase_unread(*graph_, replacements_);  // those of unread outputs
     if (!respells && !made.empty()) {
       const Provenance provenance = provenance_of(matched(), erased);
       for (Node node : made) label(graph_->edit(node), provenance);
@@ -262,6 +263,21 @@ class Staging final : public NodeSink {
   }
 
  private:
+  /// A replacement may read another value that is replaced, and then reads that one's replacement. This removes the
+  /// replacements that wait for no other, until none or only a cycle is left.
+  bool makes_cycle() const {
+    Values waiting = replaced_;
+    for (size_t before = 0; !waiting.empty() && waiting.size() != before;) {
+      before = waiting.size();
+      for (size_t index = 0; index < replaced_.size(); ++index) {
+        if (replaced_.contains(replacements_[index])) return true;
+        if (waiting.contains(replaced_[index]) && !depends({replacements_[index]}, waiting))
+          waiting.erase(std::find(waiting.begin(), waiting.end(), replaced_[index]));
+      }
+    }
+    return !waiting.empty();
+  }
+
   static void check_facts(const Facts& old_facts, const Facts& new_facts) {
     if (old_facts.type != new_facts.type && old_facts.type != ElementType::Unknown &&
         new_facts.type != ElementType::Unknown) {

@@ -27,11 +27,6 @@ inline Tensor spread_to_bytes(const Tensor& packed) {
                             Bytes::own(std::move(spread)));
 }
 
-template <class... Args>
-void require(bool condition, fmt::format_string<Args...> message, Args&&... args) {
-  if (!condition) throw Error(message, std::forward<Args>(args)...);
-}
-
 inline int64_t count_of(const Ints& shape) {
   const auto count = count_elements(shape);
   if (!count) throw Error("no tensor has the shape {}", shape_text(shape));

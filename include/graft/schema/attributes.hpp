@@ -129,6 +129,14 @@ inline Ints all_axes(size_t rank) {
   return axes;
 }
 
+/// The permutation that undoes this one.
+inline Ints inverse_permutation(const Ints& order) {
+  Ints places(order.size());
+  for (size_t place = 0; place < order.size(); ++place)
+    places.at(static_cast<size_t>(order[place])) = static_cast<int64_t>(place);
+  return places;
+}
+
 /// The permutation of a Transpose whose input has a known rank.
 inline Ints permutation_of(Node transpose) {
   const size_t rank = transpose->input(0)->rank();

@@ -48,6 +48,11 @@ class Bug : public std::logic_error {
 
 namespace detail {
 
+template <class... Args>
+void require(bool condition, fmt::format_string<Args...> message, Args&&... args) {
+  if (!condition) throw Error(message, std::forward<Args>(args)...);
+}
+
 inline std::string comma_separated(const List<std::string>& names) {
   std::string text;
   for (const std::string& name : names) text += (text.empty() ? "" : ", ") + name;

@@ -4,6 +4,7 @@
 
 #include <graft/ir/dim.hpp>
 #include <graft/support/error.hpp>
+#include <graft/support/parse_integer.hpp>
 #include <graft/targets/lowering.hpp>
 #include <graft/targets/release.hpp>
 #include <graft/tensor/element_type.hpp>
@@ -23,6 +24,11 @@ struct Target {
     List<int64_t> sizes{};
     /// The first release of the runtime for which this row holds.
     Release since{};
+
+    /// The opset that a standard form came with; 0 for any other.
+    int64_t opset() const {
+      return detail::parse_integer(std::string_view(name).substr(name.rfind('-') + 1)).value_or(0);
+    }
   };
 
   /// A release that the table was checked against, and the newest models that it loads.

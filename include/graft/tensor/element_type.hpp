@@ -63,6 +63,15 @@ constexpr bool is_float(ElementType type) {
 }
 
 /// The integer types whose every value fits an int64_t.
+/// Of a float type.
+constexpr double largest_finite(ElementType type) {
+  using enum ElementType;
+  return type == Float16    ? 0x1.ffcp15
+         : type == BFloat16 ? 0x1.fep127
+         : type == Float32  ? 0x1.fffffep127
+                            : 0x1.fffffffffffffp1023;
+}
+
 constexpr bool is_integer(ElementType type) {
   using enum ElementType;
   return (type >= UInt8 && type <= Int64) || type == UInt32;

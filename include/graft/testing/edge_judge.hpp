@@ -111,8 +111,10 @@ class EdgeJudge {
     bool overflows = false;
     run(*original_, [&](Value /*value*/, Array& result) {
       if (palette.kind != Palette::Kind::Scaled || !is_float(result.type())) return;
-      overflows =
-          overflows || !ranges::all_of(result.values<double>(), [](double number) { return std::isfinite(number); });
+      // Close to the limit, the order of a sum decides.
+      const double limit = largest_finite(result.type()) / 2;
+      overflows = overflows ||
+                  !ranges::all_of(result.values<double>(), [&](double number) { return std::abs(number) < limit; });
     });
     if (overflows) return List<double>(wanted.size(), HUGE_VAL);
     run(widened(*original_), {});

@@ -71,11 +71,16 @@ class HostileNumbers {
   HostileNumbers(const Model& original, const Model& rewritten, Random& random) : random_(&random) {
     collect_numbers(original, constants_);
     collect_numbers(rewritten, constants_);
+    for (Node node : original.graph().nodes())
+      may_overflow_ =
+          may_overflow_ || (has_trait(node, Trait::Rounds) && node->output() && is_integer(node->output()->type()));
   }
 
   /// The feed with other numbers in all of its inputs, or in one. Integers change only `with_integers`.
   NamedTensors applied(const Palette& palette, NamedTensors feed, bool with_integers) {
     const size_t only = random_->chance(0.3) && !feed.empty() ? random_->below(feed.size()) : SIZE_MAX;
+    const bool is_large = palette.kind == Palette::Kind::Scaled || palette.kind == Palette::Kind::Infinities;
+    with_integers = with_integers && !(is_large && may_overflow_);
     const double negative = random_->pick<double>({0.5, 0.5, 0.5, 0, 1});
     for (size_t index = 0; index < feed.size(); ++index) {
       Tensor& tensor = feed[index].tensor;
@@ -135,6 +140,7 @@ class HostileNumbers {
 
   Random* random_;
   List<double> constants_{0};
+  bool may_overflow_ = false;  // an integer overflow is no answer that a rewrite has to keep
 };
 
 }  // namespace graft::detail

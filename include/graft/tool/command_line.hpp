@@ -7,6 +7,7 @@
 #include <graft/runner/open_device.hpp>
 #include <graft/tool/catalogue.hpp>
 #include <graft/tool/explain_command.hpp>
+#include <graft/tool/inspect_commands.hpp>
 #include <graft/tool/optimize_command.hpp>
 #include <graft/version.hpp>
 
@@ -50,6 +51,14 @@ inline int Command::run(int argc, const char* const* argv, std::ostream& out, st
     detail::VerifyCommand verify_command;
     CLI::App& verify_app = *app.add_subcommand("verify", "Check that two models give the same answers");
     verify_command.declare(verify_app);
+    detail::InspectCommand inspect_command;
+    CLI::App& inspect_app = *app.add_subcommand("inspect", "Show a model's interface, operators and weights");
+    inspect_command.declare(inspect_app);
+
+    detail::DiffCommand diff_command;
+    CLI::App& diff_app = *app.add_subcommand("diff", "Show two models side by side, and what changed by module");
+    diff_command.declare(diff_app);
+
     Extensions added;
     for (const auto& make : extensions) added.push_back(make())->declare(app, optimize_app);
     bool markdown = false;
@@ -64,6 +73,8 @@ inline int Command::run(int argc, const char* const* argv, std::ostream& out, st
     }
     if (optimize_app.parsed()) return optimize_command.run(open, added, out, err);
     if (explain_app.parsed()) return explain_command.run(out);
+    if (inspect_app.parsed()) return inspect_command.run(out);
+    if (diff_app.parsed()) return diff_command.run(out);
     if (run_app.parsed()) return run_command.run(open, out, err);
     if (verify_app.parsed()) return verify_command.run(open, out, err);
     for (const auto& extension : added) {

@@ -7,7 +7,7 @@
 
 #include <graft/passes/fix_dimensions.hpp>
 #include <graft/passes/freeze_initializers.hpp>
-#include <graft/passes/keep_outputs.hpp>
+#include <graft/passes/keep_inputs.hpp>
 #include <graft/tool/extension.hpp>
 #include <graft/tool/rule_arguments.hpp>
 #include <graft/tool/size_arguments.hpp>
@@ -31,6 +31,11 @@ class ModelArguments {
     add_list(app, "--fp32-ops", fp32_ops_, "These operators stay float32")->needs(half);
     add_list(app, "--fp32-nodes", fp32_nodes_, "The nodes with these names stay float32")->needs(half);
     add_list(app, "--keep-outputs", outputs_, "Only these outputs or inner values; A=B renames")->type_name("A,B=NEW");
+    add_list(app, "--keep-inputs", inputs_, "Only these inputs or inner values, without what precedes them")
+        ->type_name("A,B=NEW");
+    app.add_option("--input-shape", shapes_, "Fix or open an input's axes, as in image=1,3,H,W; may be repeated")
+        ->allow_extra_args(false)
+        ->type_name("NAME=SIZES");
     add_sizes(app, "--dim", dims_, "Fix a named axis of the inputs; may be repeated");
     app.add_flag("--freeze-initializers", freeze_, "Make constants of the weights that are listed as inputs");
   }
@@ -51,7 +56,7 @@ class ModelArguments {
 
   bool measures_overflows() const { return !fp16_.empty() && fp16_.back() != "unchecked"; }
   bool asks_for_search() const { return !fp16_.empty() && fp16_.back() == "auto"; }
-  bool chooses_outputs() const { return !outputs_.empty(); }
+  bool cuts_graph() const { return !outputs_.empty() || !inputs_.empty(); }
 
   /// Leaves `overflows` unset.
   std::optional<Float16Options> float16() const {
@@ -69,7 +74,18 @@ class ModelArguments {
   void apply(List<Job>& jobs) const {
     for (Job& job : jobs) {
       settle_initializers(job);
-      choose_outputs(job);
+      cut_graph(job);
+    }
+    List<List<InputShape>> shapes(jobs.size());
+    for (const std::string& word : shapes_) {
+      const InputShape shape = parse_input_shape(word);
+      const auto has_it = [&](const Model& model) {
+        return ranges::contains(model.graph().inputs(), shape.input, &ValueData::name);
+      };
+      for (const size_t index : takers(jobs, has_it, "an input", shape.input)) shapes[index].push_back(shape);
+    }
+    for (auto&& [job, own] : ranges::views::zip(jobs, shapes)) {
+      if (!own.empty()) set_input_shapes(*job.model, own);
     }
     const List<NamedSize> sizes = parse_sizes("--dim", dims_);
     List<List<NamedSize>> shares(jobs.size());
@@ -129,23 +145,29 @@ class ModelArguments {
                                      counted(count, "weight"))});
   }
 
-  void choose_outputs(Job& job) const {
-    if (outputs_.empty()) return;
-    const Graph& graph = job.model->graph();
-    List<KeptOutput> kept;
-    List<std::string> named;
-    for (const std::string& word : outputs_) {
+  /// `A` or `A=NEW`, unless a value has the whole word for its name.
+  template <class Kept>
+  static List<Kept> renamings(const char* flag, const std::vector<std::string>& words, const Graph& graph) {
+    List<Kept> kept;
+    for (const std::string& word : words) {
       const size_t sign = find_value(graph, word) ? std::string::npos : word.rfind('=');
-      if (sign != std::string::npos && sign + 1 == word.size())
-        throw Error("--keep-outputs {:?} lacks the new name", word);
-      named.push_back(
-          kept.push_back({word.substr(0, sign), sign == std::string::npos ? "" : word.substr(sign + 1)}).value);
+      if (sign != std::string::npos && sign + 1 == word.size()) throw Error("{} {:?} lacks the new name", flag, word);
+      kept.push_back({word.substr(0, sign), sign == std::string::npos ? "" : word.substr(sign + 1)});
     }
-    for (const std::string& name : std::exchange(job.added_outputs, {})) {
-      if (!named.contains(name)) kept.push_back({job.added_outputs.push_back(name)});
+    return kept;
+  }
+
+  void cut_graph(Job& job) const {
+    const Graph& graph = job.model->graph();
+    if (!outputs_.empty()) {
+      List<KeptOutput> kept = renamings<KeptOutput>("--keep-outputs", outputs_, graph);
+      for (const std::string& name : std::exchange(job.added_outputs, {})) {
+        if (!ranges::contains(kept, name, &KeptOutput::value)) kept.push_back({job.added_outputs.push_back(name)});
+      }
+      keep_outputs(*job.model, kept);
     }
-    keep_outputs(*job.model, kept);
-    for (Value input : graph.inputs()) {
+    if (!inputs_.empty()) keep_inputs(*job.model, renamings<KeptInput>("--keep-inputs", inputs_, graph));
+    for (Value input : cuts_graph() ? graph.inputs() : Values{}) {
       if (input->uses().empty() && !input->tensor)
         job.notes.push_back(
             {"keep-outputs", "", "", fmt::format("nothing reads the input {:?}, which stays", input->name)});
@@ -157,6 +179,8 @@ class ModelArguments {
   std::vector<std::string> fp32_ops_;
   std::vector<std::string> fp32_nodes_;
   std::vector<std::string> outputs_;
+  std::vector<std::string> inputs_;
+  std::vector<std::string> shapes_;
   std::vector<std::string> dims_;
   bool freeze_ = false;
 };

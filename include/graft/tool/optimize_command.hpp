@@ -3,6 +3,7 @@
 #include <graft/io/model_folder.hpp>
 #include <graft/runner/overflows.hpp>
 #include <graft/tool/interruption.hpp>
+#include <graft/tool/inventory_text.hpp>
 #include <graft/tool/model_arguments.hpp>
 #include <graft/tool/report_json.hpp>
 #include <graft/tool/requirement.hpp>
@@ -24,6 +25,9 @@ class OptimizeCommand {
     app.get_option("IN")->description("The model to read, or a folder with a pipeline");
     app.add_option("-o,--output", output_, "The model or folder to write")->required()->type_name("OUT");
     choice_.declare(app);
+    app.add_option("--inline", inlining_, "Which functions to inline: those that keep rules from firing, all or none")
+        ->check(CLI::IsMember({"auto", "all", "none"}))
+        ->capture_default_str();
     add_list(app, "--require", require_, "Fail unless the rule fires, at least N times")->type_name("RULE[=N]");
     app.add_option("--report", report_path_, "Write each rewrite, refusal and note as JSON")->type_name("FILE");
     app.add_flag("--json", json_, "Print that JSON in place of the summary");
@@ -44,7 +48,10 @@ class OptimizeCommand {
                                   .assumptions = choice_.assumptions(),
                                   .float16 = changes_.float16(),
                                   .cleanup = choice_.cleanup(),
-                                  .continues_after_bugs = true};
+                                  .continues_after_bugs = true,
+                                  .inlining = inlining_ == "all"    ? Inlining::All
+                                              : inlining_ == "none" ? Inlining::None
+                                                                    : Inlining::WhereRulesFire};
     if (verify_ && check_.device.name == "ort" && options.target.name.starts_with("ort-cuda"))
       throw Error("--device ort uses the CPU provider, which lacks the operators of {}", options.target.name);
     const RuleSet rules = choice_.rules();
@@ -59,10 +66,10 @@ class OptimizeCommand {
     if (!is_folder) check_output(first, output_, save_options_);
     SideFile report_file(report_path_, first, save_options_.overwrite, output_);
     List<Job> jobs;
-    List<size_t> nodes_before;
+    List<Inventory> before;
     for (auto& [path, model] : models.components) {
       jobs.push_back({&model, options, models.root, path}).trusts_search = changes_.asks_for_search();
-      nodes_before.push_back(model.count_nodes());
+      before.push_back(totals_of(model));
     }
     const std::optional<Device> device =
         verify_ || changes_.measures_overflows()
@@ -79,7 +86,7 @@ class OptimizeCommand {
         bar(is_folder ? fmt::format("{}: {}", job.component.string(), step) : step, done, total);
       };
       VerifiedReport& result = results.push_back(run_job(job, rules, verify_ ? device : std::nullopt));
-      result.report.nodes_before = nodes_before[results.size() - 1];
+      result.report.nodes_before = before[results.size() - 1].nodes;
       if (!verify_ || result.verification.passed()) continue;
       bar.clear();
       (json_ ? err : out) << heading(job) << summarize(result.verification);
@@ -101,6 +108,7 @@ class OptimizeCommand {
     for (size_t index = 0; index < jobs.size(); ++index) {
       if (json_) err << bug_lines(results[index].report);
       if (!json_) out << heading(jobs[index]) << summarize(results[index].report, program_);
+      if (!json_ && missed.empty()) out << changes_of(jobs[index], before[index], saved);
       if (verify_) (json_ ? err << heading(jobs[index]) : out) << summarize(results[index].verification);
     }
     (json_ ? err : out) << summarize(saved) << summarize(models);
@@ -114,8 +122,9 @@ class OptimizeCommand {
       if (flag->count() > 0 && !verify_ && !measures) throw Error("{} requires --verify", flag->get_name());
     }
     if (!is_folder) return;
-    if (changes_.chooses_outputs() || !check_.inputs.empty() || !check_.dims.empty())
-      throw Error("--keep-outputs, --inputs and --sample-dim are for one model, and {:?} is a folder", input_);
+    if (changes_.cuts_graph() || !check_.inputs.empty() || !check_.dims.empty())
+      throw Error("--keep-inputs, --keep-outputs, --inputs and --sample-dim are for one model, and {:?} is a folder",
+                  input_);
     if (!report_path_.empty() && (is_within(report_path_, input_) || is_within(report_path_, output_)))
       throw Error("cannot write {:?}: the report must lie outside both folders", report_path_);
   }
@@ -146,6 +155,16 @@ class OptimizeCommand {
 
   static std::string heading(const Job& job) {
     return job.component.empty() ? "" : fmt::format("== {}\n", escaped(job.component.string()));
+  }
+
+  std::string changes_of(const Job& job, const Inventory& before, const Saved& saved) const {
+    constexpr size_t most_operators = 5;
+    const std::string path = job.component.empty() ? output_ : (output_ / job.component).string();
+    const size_t bytes = size_of_files({path, job.component.empty() ? saved.data_file : path + ".data"});
+    const std::string operators =
+        changes_text(changes_between(before.operators, totals_of(*job.model).operators), most_operators);
+    return fmt::format("{}size: {} -> {}\n", operators.empty() ? "" : "operators: " + operators + '\n',
+                       bytes_text(before.file_bytes), bytes_text(bytes));
   }
 
   Json json_of(const VerifiedReport& result) const {
@@ -201,6 +220,7 @@ class OptimizeCommand {
   std::string input_;
   std::string output_;
   std::string report_path_;
+  std::string inlining_ = "auto";
   std::vector<std::string> require_;
   SaveOptions save_options_;
   bool json_ = false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <graft/rules/activation/all.hpp>
+#include <graft/rules/algebra/all.hpp>
 #include <graft/rules/attention/all.hpp>
 #include <graft/rules/layout/all.hpp>
 #include <graft/rules/linear/all.hpp>
@@ -9,10 +10,11 @@
 
 namespace graft::rules {
 
-/// Every shipped rule, in the order in which they run.
+/// The shipped rules, less those of the clean-up, in the order in which they run.
 inline RuleSet all() {
   RuleSet every;
-  for (const auto family : {linear_rules, norm_rules, activation_rules, position_rules, attention_rules, layout_rules})
+  for (const auto family :
+       {linear_rules, norm_rules, activation_rules, position_rules, attention_rules, layout_rules, algebra_rules})
     every.append(family());
   return in_running_order(every);
 }

@@ -3,6 +3,7 @@
 #include <graft/rules/adapters/extension.hpp>
 #include <graft/rules/all.hpp>
 #include <graft/rules/diffusion/extension.hpp>
+#include <graft/rules/opset/extension.hpp>
 #include <graft/tool/command_line.hpp>
 
 namespace graft::rules {
@@ -12,6 +13,7 @@ inline Command command(std::string name, RuleSet rules = all()) {
   Command result{std::move(name), std::move(rules)};
   result.extensions.push_back([] { return std::make_unique<Diffusion>(); });
   result.extensions.push_back([] { return std::make_unique<Lora>(); });
+  result.extensions.push_back([] { return std::make_unique<OpsetFlag>(); });
   return result;
 }
 

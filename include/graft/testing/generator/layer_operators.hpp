@@ -71,7 +71,8 @@ inline Value lead_image(NodeSite& s, const Dim& channels) {
 }
 
 /// Sets the window attributes, and returns the kernel's shape. The padding is usually "same" padding.
-inline Ints set_window(NodeSite& s, size_t spatial) {
+inline Ints set_window(NodeSite& s, Value image) {
+  const size_t spatial = image->rank() - 2;
   Ints kernel(spatial);
   for (int64_t& size : kernel) size = s.random.between(1, 3);
   kernel = s.set({"kernel_shape", kernel}).ints;
@@ -81,7 +82,10 @@ inline Ints set_window(NodeSite& s, size_t spatial) {
   Ints pads;
   for (const int64_t size : kernel) pads.push_back((size - 1) * dilation / 2);
   for (const int64_t size : kernel) pads.push_back(((size - 1) * dilation + 1) / 2);
-  if (!s.fixed("auto_pad") && s.random.chance(0.8)) s.set({"pads", pads});
+  bool needs_pads = false;
+  for (size_t axis = 0; axis < std::min(spatial, kernel.size()); ++axis)
+    needs_pads = needs_pads || image->shape()[axis + 2].constant().value_or(2) <= (kernel[axis] - 1) * dilation;
+  if (!s.fixed("auto_pad") && (s.random.chance(0.6) || needs_pads)) s.set({"pads", pads});
   if (s.random.chance(0.3)) s.set({"strides", Ints(spatial, s.random.between(1, 2))});
   return kernel;
 }
@@ -93,7 +97,7 @@ inline void make_conv(NodeSite& s) {
   Value x = lead_image(s, groups * s.draft.size());
   const int64_t channels = number_of(x->dim(1));
   if (channels % groups != 0) throw Error("the groups of {} do not divide its channels", s.op);
-  const Shape kernel = to_shape(set_window(s, x->rank() - 2));
+  const Shape kernel = to_shape(set_window(s, x));
   const Shape shape = joined(s.op == "Conv" ? Shape{maps, channels / groups} : Shape{channels, maps / groups}, kernel);
   s.exact(
       1,
@@ -103,7 +107,7 @@ inline void make_conv(NodeSite& s) {
 
 inline void make_pool(NodeSite& s) {
   Value x = lead_image(s, s.wish.shape.size() > 2 ? s.wish.shape[1] : s.draft.size());
-  if (!s.op.starts_with("Global")) set_window(s, x->rank() - 2);
+  if (!s.op.starts_with("Global")) set_window(s, x);
 }
 
 /// Softmax, CumSum and other operators that work along one axis.

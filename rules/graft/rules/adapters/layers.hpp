@@ -138,6 +138,10 @@ inline List<Layer> layers_of(const Model& model) {
         continue;
       }
       const Provenance origin = layer.source ? layer.source->provenance : Provenance{};
+      if (origin.is_rescaled)
+        layer.obstacle =
+            "a factor has been folded into its weight; use the export, or optimize it with --skip "
+            "fold-after,fold-before";
       if (!origin.slices.empty() && node->is("MatMul")) {
         add_packed_layers(layer, layers);
       } else {

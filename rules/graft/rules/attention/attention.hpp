@@ -18,7 +18,7 @@ struct Attention : Rule<"attention", AttentionPattern> {
   static constexpr std::string_view description = Sdpa::name;
   static constexpr std::string_view needs = "MultiHeadAttention or Attention-23";
   static constexpr std::string_view assumption = detail::attention::non_empty;
-  static constexpr std::string_view promise = "attention never gets an empty batch, no queries or no keys";
+  static constexpr std::string_view promise = "attention never gets an empty tensor";
   static constexpr std::string_view fused_ops =
       "Attention com.microsoft::Attention com.microsoft::GroupQueryAttention com.microsoft::MultiHeadAttention";
   static constexpr bool is_essential = true;
@@ -30,6 +30,8 @@ struct Attention : Rule<"attention", AttentionPattern> {
                      {"MultiHeadAttention", {"com.microsoft::MultiHeadAttention", as_multi_head_attention}}});
     if (m.root()->producer()->is(lowering.op)) Builder::decline();
     Sdpa a = read_attention(m, b);
+    b.require(!(b.may_be_zero(a.head_size()) || b.may_be_zero(a.value->dim(3))) || b.assume(non_empty),
+              "its heads may have a size of 0, which the operator refuses; --assume non-empty gives that up");
     if (a.bias && a.mask.rest != MaskMeaning::Rest::Nothing) a.precision = common_float(a.precision, a.bias->type());
     Value fused = lowering.write(a, b);
     return as_result(fused, a, b);

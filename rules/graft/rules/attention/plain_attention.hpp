@@ -17,6 +17,19 @@ inline bool is_plain(Value root, const Sdpa& a, Builder& b) {
          bare<Either<ScaleStep<"scale">, Rearrangement>>(plain->value<"keys">(), b).scale == 1;
 }
 
+/// The replacement for `a.result`.
+inline Value as_plain_attention(const Sdpa& a, Builder& b) {
+  const auto whole = [&](Value x, const Dim& length) {
+    return b.cast(b.expand(x, {a.batch, a.heads, length, x->dim(3)}), a.precision);
+  };
+  Value logits =
+      b.op("MatMul", {b.scale(whole(a.query, a.queries), a.scale), b.transpose(whole(a.key, a.keys()), {0, 1, 3, 2})});
+  if (a.softcap > 0) logits = b.scale(b.op("Tanh", {b.scale(logits, 1 / a.softcap)}), a.softcap);
+  if (a.bias) logits = b.op("Add", {logits, b.cast(a.bias, a.precision)});
+  Value result = b.op("MatMul", {b.op("Softmax", {logits}, {{"axis", 3}}), whole(a.value, a.keys())});
+  return as_result(merge_heads(result, a.heads, a.queries, a, b), a, b);
+}
+
 }  // namespace detail::attention
 
 ///   Q ── Mul ──┐
@@ -41,14 +54,7 @@ struct PlainAttention : Rule<"plain-attention", AttentionPattern> {
     b.require_target(needs, a.precision, a.head_size());
     b.require(std::isfinite(a.scale), a.scaled_by, "the scale is {}", a.scale);
 
-    const auto whole = [&](Value x, const Dim& length) {
-      return b.cast(b.expand(x, {a.batch, a.heads, length, x->dim(3)}), a.precision);
-    };
-    Value logits = b.op(
-        "MatMul", {b.scale(whole(a.query, a.queries), a.scale), b.transpose(whole(a.key, a.keys()), {0, 1, 3, 2})});
-    if (a.bias) logits = b.op("Add", {logits, b.cast(a.bias, a.precision)});
-    Value result = b.op("MatMul", {b.op("Softmax", {logits}, {{"axis", 3}}), whole(a.value, a.keys())});
-    return as_result(merge_heads(result, a.heads, a.queries, a, b), a, b);
+    return as_plain_attention(a, b);
   }
 };
 

@@ -25,6 +25,10 @@ struct Part {
     b.require(layer.alpha == 1 && layer.beta == 1 && !layer.transposes_input, chain.back()->producer(),
               "it is scaled or transposed");
     for (Value step : chain) b.require_unshared(step, "the projection");
+    for (const Use& use : layer.weight->uses()) {
+      b.require(use.node->graph() == chain.back()->graph(), chain.back()->producer(),
+                "another branch reads its weight too, which would be stored twice");
+    }
     if (layer.bias) add(layer.bias, chain.back(), b);
     for (size_t i = 0; i + 1 < chain.size(); ++i) {
       Node step = chain[i]->producer();

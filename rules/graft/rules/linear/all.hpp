@@ -1,9 +1,12 @@
 #pragma once
 
+#include <graft/rules/linear/fold_affine.hpp>
+#include <graft/rules/linear/fold_pad.hpp>
+#include <graft/rules/linear/gemm.hpp>
 #include <graft/rules/linear/merge_conv_lora.hpp>
 
 namespace graft::rules {
 
-inline RuleSet linear_rules() { return rule_set<MergeLora, MergeConvLora>(); }
+inline RuleSet linear_rules() { return rule_set<MergeLora, MergeConvLora, FoldAfter, FoldBefore, FoldPad, Gemm>(); }
 
 }  // namespace graft::rules

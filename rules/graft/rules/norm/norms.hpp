@@ -1,5 +1,5 @@
 #pragma once
-// Normalisations over the last axis.
+// LayerNorm and RMSNorm, over any axes.
 
 #include <graft/rules/lower/choose.hpp>
 #include <graft/rules/lower/normalizations.hpp>
@@ -9,12 +9,34 @@ namespace graft::rules {
 namespace detail::norms {
 
 template <class Input>
-struct Mean : Op<"ReduceMean", Input, Attr<"axes", -1>,
+struct Mean : Op<"ReduceMean", Input, AttrVar<"axes">,
                  Because<Attr<"keepdims", 1>, "without that axis, the mean broadcasts along rows">> {};
 
 template <class Input>
-struct Variance : Maybe<Op<"Add", Inner, Var<"epsilon", Scalar<>>>,
-                        Mean<Either<Op<"Pow", Input, Scalar<2>>, Op<"Mul", Input, Input>>>> {};
+struct Square : Either<Op<"Pow", Input, Scalar<2>>, Op<"Mul", Input, Input>> {};
+
+struct Source : Maybe<Each<"casts", FloatCastStep>, Var<"x">> {};
+struct Centered : Op<"Sub", Source, Mean<Source>> {};
+
+// Flax computes the statistics without their axes, and the variance as mean(x²) - mean(x)².
+template <class Input>
+struct BareMean : Op<"ReduceMean", Input, AttrVar<"axes">, Attr<"keepdims", 0>> {};
+template <class Statistic>
+struct Restored : Each<"restored", Op<"Unsqueeze|Reshape", Statistic, Rest<>>> {};
+template <template <class> class Average>
+struct Excess : Maybe<Either<Op<"Max", Inner, Scalar<0>>, Op<"Relu", Inner>>,
+                      Op<"Sub", Average<Square<Source>>, Square<Average<Source>>>> {};
+struct FlaxCentered : Op<"Sub", Source, Restored<BareMean<Source>>> {};
+
+template <class Input>
+struct Moment : Mean<Square<Input>> {};
+template <>
+struct Moment<Centered> : Either<Mean<Square<Centered>>, Excess<Mean>> {};
+template <>
+struct Moment<FlaxCentered> : Restored<Excess<BareMean>> {};
+
+template <class Input>
+struct Variance : Maybe<Op<"Add", Inner, Var<"epsilon", Scalar<>>>, Moment<Input>> {};
 
 template <class Input>
 struct Deviation : Op<"Sqrt", Variance<Input>> {};
@@ -33,24 +55,43 @@ template <class Input>
 struct Gained : Either<Maybe<Op<"Mul", Maybe<Each<"casts", FloatCastStep>, Inner>, Var<"gamma">>, Normalized<Input>>,
                        Op<"Mul", Input, Gain<Input>>> {};
 
-/// Whether gamma and beta have exactly one number per entry of the last axis. Any other factor or bias stays outside
-/// the operator.
-inline bool are_per_lane(const Captures& found) {
-  Value x = found.value("x");
-  for (Value part : {found.value("gamma"), found.value("beta")}) {
-    if (part && padded_to(part->shape(), x->rank()) != padded_to({x->dim(-1)}, x->rank())) return false;
-  }
-  return found.root()->shape() == x->shape();
+/// The normalised axes in order; the last one for an operator that is fused already.
+inline Ints axes_of(const Captures& found) {
+  Node root = found.root()->producer();
+  const size_t rank = found.value("x")->rank();
+  const auto given = root->is("RMSNormalization") ? Attribute("axes", Ints{-1}) : found.attribute("axes");
+  Ints axes;
+  for (const int64_t axis : given ? given->as_ints() : Ints{})
+    axes.push_back(static_cast<int64_t>(normal_axis(axis, rank)));
+  std::sort(axes.begin(), axes.end());
+  return std::adjacent_find(axes.begin(), axes.end()) == axes.end() ? axes : Ints{};
 }
 
-struct Source : Maybe<Each<"casts", FloatCastStep>, Var<"x">> {};
-struct Centered : Op<"Sub", Source, Mean<Source>> {};
+/// Whether gamma and beta have exactly one number per normalised entry. Any other factor or bias stays outside the
+/// operator.
+inline bool are_per_lane(const Captures& found) {
+  Value x = found.value("x");
+  Shape lanes(x->rank(), 1);
+  Shape statistics = x->shape();
+  const Ints axes = axes_of(found);
+  for (const int64_t axis : axes) std::swap(lanes[static_cast<size_t>(axis)], statistics[static_cast<size_t>(axis)]);
+  for (Value part : {found.value("gamma"), found.value("beta")}) {
+    if (part && padded_to(part->shape(), x->rank()) != lanes) return false;
+  }
+  for (Value restored : found.values("restored")) {
+    if (restored->shape() != statistics) return false;
+  }
+  return !axes.empty() && found.root()->shape() == x->shape();
+}
 
-/// As TensorFlow writes it.
+/// As TensorFlow and Keras write it.
 struct Expanded : Op<"Add", Op<"Mul", Source, Var<"gain", Gain<Centered>>>,
-                     Op<"Sub", Var<"beta">, Op<"Mul", Mean<Source>, Var<"gain">>>> {};
-struct Layer : Where<Either<Maybe<Op<"Add", Inner, Var<"beta">>, Gained<Centered>>, Expanded>, are_per_lane,
-                     "the shape of its input"> {};
+                     Either<Op<"Sub", Var<"beta">, Op<"Mul", Mean<Source>, Var<"gain">>>,
+                            Op<"Add", Var<"beta">, Op<"Mul", Op<"Neg", Mean<Source>>, Var<"gain">>>>> {};
+
+struct Layer
+    : Where<Either<Maybe<Op<"Add", Inner, Var<"beta">>, Either<Gained<Centered>, Gained<FlaxCentered>>>, Expanded>,
+            are_per_lane, "the shape of its input"> {};
 
 struct SpelledRms : Where<Gained<Source>, are_per_lane, "the shape of its input"> {};
 struct Rms : Either<SpelledRms, Op<"RMSNormalization", Var<"x">, Var<"gamma">, Attr<"axis", -1>>> {};
@@ -67,18 +108,27 @@ Value fuse(const Captures& found, double epsilon, const Lowering<Description>& l
               cast->producer(), "it rounds to {}", name_of(cast->type()));
   }
   b.require(epsilon >= 0, "epsilon is {}", epsilon);
-  b.require(x->rank() > 0, "its input has no axis");
-  const Shape lanes{x->dim(-1)};
-  b.require(!b.may_be_zero(lanes[0]), "its last axis may be empty, which {} refuses", lowering.op);
+  const Ints axes = axes_of(found);
+  Ints order;  // with the normalised axes last
+  for (const int64_t axis : all_axes(x->rank())) {
+    if (!axes.contains(axis)) order.push_back(axis);
+  }
+  order.append(axes);
   // A per-head norm moves before the Transpose that splits the heads, which can then cancel against attention's.
-  const bool per_head = x->rank() == 4 && match<Op<"Transpose", Any, Attr<"perm", 0, 2, 1, 3>>>(x);
-  const Ints order = per_head ? Ints{0, 2, 1, 3} : all_axes(x->rank());
+  if (axes == Ints{3} && x->rank() == 4 && match<Op<"Transpose", Any, Attr<"perm", 0, 2, 1, 3>>>(x))
+    order = {0, 2, 1, 3};
+  Value moved = b.transpose(x, order);
+  const Shape rows = sub_shape(moved->shape(), 0, x->rank() - axes.size());
+  const Shape lanes{product(sub_shape(moved->shape(), rows.size()))};
+  b.require(!b.may_be_zero(lanes[0]), "its last axis may be empty, which {} refuses", lowering.op);
+
   Description norm;
-  norm.x = b.cast(b.transpose(x, order), type);
+  norm.x = b.cast(b.reshape(moved, joined(rows, lanes)), type);
   norm.gamma = gamma ? b.cast(b.reshape(gamma, lanes), type) : b.expand(b.scalar(type, 1), lanes);
   if (Value beta = found.value("beta")) norm.beta = b.cast(b.reshape(beta, lanes), type);
   norm.epsilon = epsilon;
-  return b.transpose(b.cast(lowering.write(norm, b), found.root()->type()), order);
+  return b.transpose(b.reshape(b.cast(lowering.write(norm, b), found.root()->type()), moved->shape()),
+                     inverse_permutation(order));
 }
 
 inline double epsilon_of(const Captures& found) {
