@@ -248,6 +248,15 @@ List<Example> diffusion_examples_for(std::string_view rule) {
 
 /// For the parts of a pattern that are outlines, which a predicate or the rule's body then looks into.
 List<Example> examples_for(std::string_view rule) {
+  if (rule == "drop-scatter")
+    return {model_of("(float[3,2] x, float[3,2] u) => (y) <int64[3,1] at = {0, 1, 2}> { y = ScatterND(x, at, u) }")};
+  if (rule == "drop-zero-term")
+    return {model_of("(float[B,2] x) => (y) <float zero = {0}> { a = Add(x, zero) y = Exp(a) }")};
+  if (rule == "drop-zero-state") {
+    return {model_of(
+        R"((float[S,1,3] x) => (y) <float[1,6,3] w = random, float[1,6,2] r = random, float[1,1,2] h = {0, 0}> {
+        y = GRU<hidden_size = 2>(x, w, r, , , h) })")};
+  }
   if (rule == "gelu") {
     return {
         with_gelu("u = Div(x, root) e = Erf(u) g = Add(e, one) p = Mul(x, g) y = Mul(p, half)"),
@@ -321,15 +330,56 @@ TEST_CASE("silu is exact") { CHECK(check_rule<FuseSilu>()); }
 TEST_CASE("every shipped rule passes check_rule") {
   // `gqa` has the pattern of `attention`.
   const auto [name, generated, not_reached] = GENERATE(table<std::string_view, size_t, size_t>({
-      {"lora-merge", 24, 3},     {"layer-norm", 24, 0},     {"rms-norm", 24, 0},        {"gelu", 24, 0},
-      {"rotary", 24, 1},         {"gqa", 12, 12},           {"attention", 24, 1},       {"pack-qkv", 24, 2},
-      {"pack-kv", 24, 2},        {"pack-gqa", 24, 2},       {"cache-length", 24, 1},    {"skip-norm", 24, 0},
-      {"bias-gelu", 24, 0},      {"quick-gelu", 24, 0},     {"bias-split-gelu", 24, 0}, {"bias-add", 24, 0},
-      {"group-norm", 24, 2},     {"nhwc-conv", 24, 0},      {"skip-group-norm", 24, 0}, {"plain-attention", 24, 2},
-      {"attention-bias", 24, 0}, {"position-table", 24, 0}, {"lora-merge-conv", 24, 0},
+      {"lora-merge", 24, 3},
+      {"layer-norm", 24, 0},
+      {"rms-norm", 24, 0},
+      {"gelu", 24, 0},
+      {"rotary", 24, 1},
+      {"gqa", 12, 12},
+      {"attention", 24, 1},
+      {"pack-qkv", 24, 2},
+      {"pack-kv", 24, 2},
+      {"pack-gqa", 24, 2},
+      {"cache-length", 24, 1},
+      {"skip-norm", 24, 0},
+      {"bias-gelu", 24, 0},
+      {"quick-gelu", 24, 0},
+      {"bias-split-gelu", 24, 0},
+      {"bias-add", 24, 0},
+      {"group-norm", 24, 2},
+      {"nhwc-conv", 24, 0},
+      {"skip-group-norm", 24, 0},
+      {"plain-attention", 24, 2},
+      {"attention-bias", 24, 0},
+      {"position-table", 24, 0},
+      {"lora-merge-conv", 24, 0},
+      {"split-sequence", 1, 1},
+      {"pick-from-sequence", 1, 0},
+      {"concat-sequence", 24, 0},
+      {"keep-dims", 24, 2},
+      {"sum-as-mean", 24, 1},
+      {"drop-expand", 24, 0},
+      {"drop-where", 24, 0},
+      {"drop-scatter", 0, 0},
+      {"drop-zero-state", 0, 2},
+      {"merge-clips", 24, 0},
+      {"hard-sigmoid", 24, 9},
+      {"hard-swish", 24, 0},
+      {"merge-factors", 24, 0},
+      {"merge-terms", 24, 0},
+      {"drop-zero-term", 0, 1},
+      {"merge-concats", 24, 0},
+      {"merge-slices", 24, 0},
+      {"slices-as-split", 24, 0},
+      {"fold-after", 24, 1},
+      {"fold-before", 24, 1},
+      {"fold-pad", 24, 2},
+      {"gemm", 24, 0},
+      {"cancel-transposes", 24, 0},
+      {"softmax", 24, 0},
   }));
   const RuleSet shipped = rules::all();
-  REQUIRE(shipped.size() == 23);
+  REQUIRE(shipped.size() == 47);
   const AnyRule* rule = std::find_if(shipped.begin(), shipped.end(), [&](const AnyRule& r) { return r.name == name; });
   REQUIRE(rule != shipped.end());
   const bool drops_nan_guard = name == "attention" || name == "plain-attention" || name == "gqa";  // see docs/limits.md

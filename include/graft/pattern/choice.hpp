@@ -27,6 +27,10 @@ struct Repeat {
       .kind = detail::Term::Kind::Repeat, .parts = detail::value_parts<Step, Pattern>(), .low = least, .high = most};
 };
 
+/// `Step` around `Pattern`, exactly once.
+template <class Step, class Pattern>
+struct Around : Repeat<Step, Pattern, 1, 1> {};
+
 /// `Pattern`, with or without `Step` around it.
 template <class Step, class Pattern>
 struct Maybe : Repeat<Step, Pattern, 0, 1> {};

@@ -19,7 +19,13 @@ inline bool casts_floats(Value result) {
   return is_float(result->type()) && is_float(result->producer()->input(0)->type());
 }
 
+inline bool has_one_reader(Value value) { return value->uses().size() == 1; }
+
 }  // namespace detail
+
+/// `Pattern`, if nothing else reads its value. Its node then goes with the match, and is not computed twice.
+template <class Pattern>
+struct Unshared : Where<Pattern, detail::has_one_reader, "a result with no other reader"> {};
 
 /// A predicate for the result of a Cast: whether it is from one float type to another that represents every value.
 inline bool is_upcast(Value cast) { return can_represent(cast->type(), cast->producer()->input(0)->type()); }

@@ -1,6 +1,7 @@
 #include <catch2/generators/catch_generators.hpp>
 
 #include <graft/io/load.hpp>
+#include <graft/rules/adapters/layers.hpp>
 
 #include "support/adapters.hpp"
 
@@ -213,4 +214,13 @@ TEST_CASE("an adapter is never written over, and the report tells of every layer
   const auto report = nlohmann::json::parse(run_lora(as_json).out)["adapters"][0];
   CHECK(report["applied"] == 74);
   CHECK(report["foreign"].at(7)["part"] == "text_encoder");
+}
+
+TEST_CASE("an adapter is refused for a weight that a factor has been folded into") {
+  const TemporaryFolder folder;
+  write_file(folder / "in.onnx", bytes_of(R"((float[B,4] x) => (y) <float[4,4] w = random, float two = {2}> {
+      ["/proj/Gemm"] p = Gemm(x, w) y = Mul(p, two) })"));
+  REQUIRE(run_program("onnx-graft", {"optimize", folder / "in.onnx", "-o", folder / "folded.onnx"}).status == 0);
+  const List<rules::detail::adapters::Layer> layers = rules::detail::adapters::layers_of(load(folder / "folded.onnx"));
+  CHECK_THAT(layers.at(0).obstacle, ContainsSubstring("a factor has been folded into its weight"));
 }

@@ -42,21 +42,19 @@ struct Bounds {
   }
 };
 
-struct Clips : Real<Repeat<ClipStep, Unshared<Repeat<ClipStep, Var<"x", Where<Any, is_computed>>, 1, 1>>, 1, 1>> {};
+struct Clips : Real<Around<ClipStep, Unshared<Around<ClipStep, Var<"x", Where<Any, is_computed>>>>>> {};
 
 struct Shifted : Maybe<Unshared<Op<"Add", Inner, Var<"offset", Scalar<>>>>, Scaled<"slope", X>> {};
 struct Ramp : Repeat<Unshared<ClipStep>, Shifted, 1, 2> {};
 
-struct Sixes : Op<"Clip", Op<"Add", X, Scalar<3>>, Scalar<0>, Scalar<6>> {};
+/// The factor that brings a ramp to a height of 1 may come after its product with another value.
+struct ScaledRamp : Around<ScaleStep<"factor">, Either<Ramp, Unshared<Op<"Mul", Ramp, Var<"gated">>>>> {};
+struct UnitRamp : Around<ClipStep, Unshared<Op<"Add", Around<ScaleStep<"slope">, X>, Var<"offset", Scalar<>>>>> {};
 
-/// The factor that brings the ramp to a height of 1 may come after its product with another value.
-struct HardGate
-    : Real<SuchAs<
-          Either<Repeat<ScaleStep<"factor">, Either<Ramp, Unshared<Op<"Mul", Ramp, Var<"gated">>>>, 1, 1>,
-                 Repeat<ClipStep, Unshared<Op<"Add", Repeat<ScaleStep<"slope">, X, 1, 1>, Var<"offset", Scalar<>>>>, 1,
-                        1>>,
-          Op<"Div", Sixes, Scalar<6>>, Op<"Mul", Op<"Mul", X, Sixes>, Scalar<1.0 / 6>>,
-          Op<"Clip", Op<"Add", Op<"Mul", X, Scalar<0.2>>, Scalar<0.5>>, Scalar<0>, Scalar<1>>>> {};
+struct Sixes : Op<"Clip", Op<"Add", X, Scalar<3>>, Scalar<0>, Scalar<6>> {};
+struct Fifths : Op<"Clip", Op<"Add", Op<"Mul", X, Scalar<0.2>>, Scalar<0.5>>, Scalar<0>, Scalar<1>> {};
+struct HardGate : Real<SuchAs<Either<ScaledRamp, UnitRamp>, Op<"Div", Sixes, Scalar<6>>,
+                              Op<"Mul", Op<"Mul", X, Sixes>, Scalar<1.0 / 6>>, Fifths>> {};
 
 struct HardSwishes
     : Op<"Mul", X, Unshared<Op<"HardSigmoid", X, Attr<"alpha", 1.0 / 6>, Attr<"beta", 0.5>>>, Opset<14>> {};
@@ -72,7 +70,11 @@ struct MergeClips : Rule<"merge-clips", detail::algebra::Clips> {
     const auto [low, high] = detail::algebra::Bounds::of(m.values<"clips">(), b);
     Value x = m.value<"x">();
     if (low == 0 && high == HUGE_VAL) return b.op("Relu", {x});
-    if (b.opset() >= 11) return b.op("Clip", {x, b.scalar(x->type(), low), b.scalar(x->type(), high)});
+    const auto bound = [&](double number, double usual) {
+      return number == usual ? nullptr : b.scalar(x->type(), number);
+    };
+    const double largest = largest_finite(x->type());
+    if (b.opset() >= 11) return b.op("Clip", {x, bound(low, -largest), bound(high, largest)});
     if (b.opset() < 6 || x->type() != ElementType::Float32) Builder::decline();
     return b.op("Clip", {x}, {{"min", low}, {"max", high}});
   }

@@ -43,7 +43,7 @@ struct Reshaped
              Op<"Unsqueeze", Op<"ReduceSum|ReduceMax", X, Attr<"axes", 1>, Attr<"keepdims", 0>>, Attr<"axes", 1>>,
              Op<"Squeeze", Op<"ReduceMean", X, Attr<"axes", -1>, Attr<"keepdims", 1>>, Attr<"axes", -1>>> {};
 
-struct ScaledSum : SuchAs<Repeat<ScaleStep<"factor">, Unshared<Op<"ReduceSum", X, Rest<>, As<"sum">>>, 1, 1>,
+struct ScaledSum : SuchAs<Around<ScaleStep<"factor">, Unshared<Op<"ReduceSum", X, Rest<>, As<"sum">>>>,
                           Op<"Div", Op<"ReduceSum", Shaped<X, "... 4">, Attr<"axes", -1>>, Scalar<4>>> {};
 
 }  // namespace detail::algebra

@@ -7,9 +7,7 @@ namespace graft::rules {
 
 namespace detail::biases {
 
-inline bool has_one_reader(Value value) { return value->uses().size() == 1; }
-
-struct AddedBias : Where<Op<"Add", Inner, Shaped<Const<"bias">, "C">>, has_one_reader, "a sum with no other reader"> {};
+struct AddedBias : Unshared<Op<"Add", Inner, Shaped<Const<"bias">, "C">>> {};
 struct Tokens : Local<"x bias C", Maybe<AddedBias, Shaped<Var<"x">, "_ _ C">>> {};
 struct Attention : Op<"com.microsoft::MultiHeadAttention", Tokens, Tokens, Tokens, Absent, Rest<>> {};
 

@@ -8,8 +8,6 @@ namespace graft::rules {
 
 namespace detail::folding {
 
-using algebra::Unshared;
-
 template <class Input>
 struct AffineStep
     : Either<Op<"Mul|Div|Add|Sub", Input, Const<"operand">, Opset<7>>,

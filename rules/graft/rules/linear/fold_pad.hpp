@@ -1,6 +1,6 @@
 #pragma once
 
-#include <graft/rules/algebra/operands.hpp>
+#include <graft/core.hpp>
 
 namespace graft::rules {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <graft/rules/algebra/operands.hpp>
+#include <graft/core.hpp>
 
 namespace graft::rules {
 
@@ -14,7 +14,7 @@ inline bool is_plain_weight(Value weight) {
 }
 
 struct Matrix : Shaped<Where<Const<"weight">, is_plain_weight, "a float32 or float16 weight">, "K N"> {};
-struct BiasedProduct : Op<"Add", algebra::Unshared<Op<"MatMul", Shaped<Var<"x">, "_ K">, Matrix>>,
+struct BiasedProduct : Op<"Add", Unshared<Op<"MatMul", Shaped<Var<"x">, "_ K">, Matrix>>,
                           Either<Shaped<Const<"bias">, "N">, Shaped<Const<"bias">, "1 N">>, Opset<7>> {};
 
 }  // namespace detail::folding

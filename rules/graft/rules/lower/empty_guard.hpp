@@ -42,16 +42,18 @@ class EmptyGuard {
 
   /// Pads query, key, value and bias, whose lengths are on the second-to-last axis. The bias may be null.
   Values widened(Values operands, Builder& b) const {
-    const bool pads_keys = kernel_ == Kernel::Standard && (no_batch_ || no_keys_);
     for (size_t index = 0; index < operands.size(); ++index) {
       Value& x = operands[index];
       if (!x) continue;
       const bool is_bias = index == 3;
-      if (no_batch_) x = with_batch(x, is_bias, b);
+      // The standard's operator needs padding on each axis, and so gets no view first.
+      const bool pads_all = kernel_ == Kernel::Standard;
+      if (no_batch_ && !pads_all) x = with_batch(x, is_bias, b);
       Shape shape = x->shape();
-      Dim& length = shape[shape.size() - 2];
-      if (index == 0 || is_bias ? no_queries_ : pads_keys) length = larger(length, 1);
-      if (is_bias && pads_keys) shape.back() = larger(shape.back(), 1);
+      const auto fill = [&](Dim& size) { size = !pads_all || b.may_be_zero(size) ? larger(size, 1) : size; };
+      if (index == 0 || is_bias ? no_queries_ : pads_all && no_keys_) fill(shape[shape.size() - 2]);
+      if (pads_all && no_keys_ && is_bias) fill(shape.back());
+      if (pads_all && no_batch_) fill(shape[0]);
       x = padded(x, shape, b);
     }
     return operands;

@@ -137,6 +137,7 @@ struct Attention : Rule<"lower-attention", attention::Standard> {
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     Sdpa a = read_attention(Match<AttentionPattern>(m.captures()), b);
     b.require(std::isfinite(a.scale), "the size of its heads is not fixed");
+    a.precision = common_float(a.precision, ElementType::Float32);  // the operator's logits do not overflow
     return attention::as_plain_attention(a, b);
   }
 };
