@@ -37,7 +37,9 @@ def optimize(
     fp16: bool | Literal["auto", "unchecked"] = False,
     keep_io_types: bool | Sequence[str] = False,
     keep_outputs: Sequence[str] = (),
+    keep_inputs: Sequence[str] = (),
     dim: Mapping[str, int] | None = None,
+    opset: int | None = None,
     require: Sequence[str] = (),
     verify: bool = False,
     external_data: bool = False,
@@ -48,6 +50,7 @@ def optimize(
     """Rewrites a model or a pipeline's folder. `flags` are further words for the command, such as `--clip-skip=1`."""
     choice = _flags(target=target, rules=rules, skip=skip, assume=assume)
     changes = _flags(fp16=fp16, keep_io_types=keep_io_types, keep_outputs=keep_outputs, dim=dim)
+    changes += _flags(keep_inputs=keep_inputs, opset=opset)
     rest = _flags(require=require, verify=verify, external_data=external_data, overwrite=overwrite, output=output)
     return cast(Report, _run(["optimize", *choice, *changes, *rest, *_device_flags(device), *flags], model))
 

@@ -62,7 +62,6 @@ constexpr bool is_float(ElementType type) {
   return type == Float32 || type == Float16 || type == Float64 || type == BFloat16;
 }
 
-/// The integer types whose every value fits an int64_t.
 /// Of a float type.
 constexpr double largest_finite(ElementType type) {
   using enum ElementType;
