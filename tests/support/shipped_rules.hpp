@@ -10,6 +10,8 @@ RuleSet norm_rules();
 RuleSet activation_rules();
 RuleSet position_rules();
 RuleSet attention_rules();
+RuleSet experts_rules();
+RuleSet recurrence_rules();
 RuleSet layout_rules();
 RuleSet algebra_rules();
 
@@ -17,7 +19,7 @@ RuleSet algebra_rules();
 inline RuleSet shipped_rules() {
   RuleSet every;
   for (const auto family :
-       {linear_rules, norm_rules, activation_rules, position_rules, attention_rules, layout_rules, algebra_rules})
+       {linear_rules, norm_rules, activation_rules, position_rules, attention_rules, experts_rules, recurrence_rules, layout_rules, algebra_rules})
     every.append(family());
   return in_running_order(every);
 }

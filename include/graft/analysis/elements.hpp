@@ -144,6 +144,20 @@ class Elements : public Cases {
       const Dim above = index.back() - index[index.size() - 2] - (node->input(1) ? integer_at({node->input(1)}) : 0);
       return not_negative(int_attribute(node, "upper", 1) != 0 ? above : 0 - above) ? operand(0) : Element{0};
     }
+    if (op == "Clip" && node->inputs().size() == 3 && node->input(1) && node->input(2)) {
+      List<Element> operands{arithmetic("Max", both_operands(), place)};
+      operands.push_back(operand(2));
+      Element clipped = arithmetic("Min", std::move(operands), place);
+      return clipped.number || clipped.integer ? clipped : unknown(place);
+    }
+    if ((op == "Div" || op == "Mod") && is_integer(place.value->type())) {
+      const List<Element> operands = both_operands();
+      const auto dividend = operands[0].as_integer();
+      const Dim divisor = operands[1].as_integer().value_or(0);
+      const bool is_plain = dividend && divisor.is_constant() && divisor.at_least(1) && proves(*dividend);
+      if (const auto parts = is_plain ? divide_index(*dividend, divisor) : std::nullopt)
+        return Element::of(op == "Div" ? parts->first : parts->second);
+    }
     if (op == "MatMul") {  // an outer product broadcasts like Mul
       const bool outer = node->input(0)->rank() >= 2 && node->input(0)->dim(-1) == 1 && node->input(1)->dim(-2) == 1;
       return outer ? arithmetic("Mul", both_operands(), place) : unknown(place);

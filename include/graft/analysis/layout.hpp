@@ -21,6 +21,12 @@ inline bool is_view(Node node) {
 /// The views that keep the elements of their first input in order.
 inline bool is_reshape(Node node) { return is_view(node) && !node->is("Transpose") && !node->is("Expand"); }
 
+/// The earliest value that `value` is a reshape of, which may be itself.
+inline Value without_reshapes(Value value) {
+  while (value->producer() && is_reshape(value->producer())) value = value->producer()->input(0);
+  return value;
+}
+
 /// The nodes that read the elements of `value`, directly or through views.
 inline List<Node> readers_of(Value value) {
   List<Node> readers;

@@ -101,7 +101,7 @@ class Origin {
       }
       bool known = true;
       while (--end > first) {
-        const auto parts = known ? cases_->divide_index(offset, from[end]) : std::nullopt;
+        const auto parts = known ? divided(offset, from[end]) : std::nullopt;
         known = parts.has_value();
         own[end] = parts ? parts->second : cases_->index_below(from[end]);
         if (parts) offset = parts->first;
@@ -109,6 +109,16 @@ class Origin {
       own[first] = known ? offset : cases_->index_below(from[first]);
     }
     return {data(), own};
+  }
+
+  /// Where the quotient is no polynomial it stays a term, so that equal offsets still lead to equal places.
+  std::optional<std::pair<Dim, Dim>> divided(const Dim& offset, const Dim& size) {
+    if (auto parts = cases_->divide_index(offset, size); parts || !size.is_constant() || !offset.at_least(0)) return parts;
+    const Dim quotient = divide(offset, size);
+    const Dim remainder = offset - quotient * size;
+    cases_->assume(remainder);
+    cases_->assume(size - 1 - remainder);
+    return std::pair{quotient, remainder};
   }
 
   Place transposed() const {
@@ -207,9 +217,7 @@ class Origin {
   /// Handles only the export of `x[:a, :b] = y`, in which each update goes to its own index.
   std::optional<Place> scattered() {
     const Shape block = sub_shape(node_->input(1)->shape(), 0, node_->input(1)->rank() - 1);
-    const auto reduction = attribute(node_, "reduction");
-    if (node_->input(1)->dim(-1) != std::ssize(block) || (reduction && reduction->as_string() != "none"))
-      return std::nullopt;
+    if (node_->input(1)->dim(-1) != std::ssize(block) || !scatter_assigns(node_)) return std::nullopt;
     for (const Dim& size : block) {
       if (!cases_->not_negative(size - 1)) return Place{data(), index_};
     }

@@ -100,6 +100,28 @@ inline Tensor concatenated(const List<Tensor>& parts, size_t axis) {
   });
 }
 
+/// Tensors of one type and shape, along a new first axis. Any number of them stay lazy, and each is read in its own pieces.
+inline Tensor stacked(const List<Tensor>& parts) {
+  const size_t each = parts.at(0).byte_size();
+  size_t granule = 1;
+  for (const Tensor& part : parts) {
+    if (part.type() != parts[0].type() || part.shape() != parts[0].shape())
+      throw Error("cannot stack tensors of other types or shapes");
+    granule = std::max(granule, part.granule());
+  }
+  Ints shape{std::ssize(parts)};
+  shape.append(parts[0].shape());
+  const auto read = [parts, each](size_t offset, size_t size) {
+    if (offset % each + size <= each) return parts[offset / each].read(offset % each, size);
+    std::string bytes;
+    bytes.reserve(size);
+    for (size_t next = offset; next < offset + size; next = offset + bytes.size())
+      bytes += parts[next / each].read(next % each, std::min(each - next % each, offset + size - next)).text();
+    return Bytes::own(std::move(bytes));
+  };
+  return Tensor::stored(parts[0].type(), shape, each * parts.size(), read).best_read_by(granule);
+}
+
 namespace detail {
 
 inline std::string shape_text(const Ints& shape) { return to_string(to_shape(shape)); }

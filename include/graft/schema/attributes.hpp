@@ -122,6 +122,12 @@ inline size_t normal_axis(int64_t axis, size_t rank) {
   return static_cast<size_t>(axis < 0 ? axis + signed_rank : axis);
 }
 
+/// Whether a ScatterND or ScatterElements overwrites its targets, and does not reduce into them.
+inline bool scatter_assigns(Node scatter) {
+  const Attribute* reduction = scatter->find_attribute("reduction");
+  return !reduction || reduction->as_string() == "none";
+}
+
 /// 0, 1, and so on.
 inline Ints all_axes(size_t rank) {
   Ints axes;

@@ -3,6 +3,7 @@
 
 #include <graft/schema/arity.hpp>
 #include <graft/schema/records/elementwise.hpp>
+#include <graft/schema/records/hybrid_models.hpp>
 #include <graft/schema/records/layers.hpp>
 #include <graft/schema/records/movement.hpp>
 #include <graft/schema/records/onnx_runtime.hpp>
@@ -16,7 +17,7 @@ inline bool add_shipped_operators() {
   add_standard_signatures();
   for (const auto add : {add_arithmetic, add_activations, add_conversions, add_movement, add_creation, add_control,
                          add_products, add_windows, add_reductions, add_normalizations, add_fused_attention,
-                         add_fused_normalizations, add_fused_activations, add_fused_layers})
+                         add_fused_normalizations, add_fused_activations, add_fused_layers, add_experts, add_recurrent_layers})
     add();
   return true;
 }

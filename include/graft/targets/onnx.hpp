@@ -12,7 +12,8 @@ inline Target standard_onnx() {
                     {"RotaryEmbedding-23", all},
                     {"LayerNormalization-17", all},
                     {"RMSNormalization-23", all},
-                    {"Gelu-20", all}},
+                    {"Gelu-20", all},
+ {"Experts/sorted", all}},
           .highest_opset = 23,
           .is_standard = true};
 }

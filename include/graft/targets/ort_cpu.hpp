@@ -8,6 +8,7 @@ inline Target ort_cpu() {
   using enum ElementType;
   const List<ElementType> floats{Float32, Float16};
   const List<ElementType> all{Float32, Float16, BFloat16};
+  constexpr int64_t longest_state = 8;  // Conv is faster for long windows
   return ort_target("ort-cpu",
                     {{"MultiHeadAttention/bias", floats},
                      {"MultiHeadAttention/folded", floats},
@@ -16,10 +17,16 @@ inline Target ort_cpu() {
                      {"GroupQueryAttention/bias", floats},
                      {"GroupQueryAttention/softcap", floats},
                      {"GroupQueryAttention/uneven-rows", floats},
-                     {"SkipSimplifiedLayerNormalization/bias", floats}},
+                     {"GroupQueryAttention/sinks", floats},
+                     {"SkipSimplifiedLayerNormalization/bias", floats},
+                     {"Experts/sorted", floats}},
                     {{"MultiHeadAttention/empty", floats},
                      {"GroupQueryAttention/chunks", floats},
                      {"Attention/zeros", all},
+                     {"MoE", floats},
+                     {"CausalConvWithState", floats, 1, longest_state},
+                     {"LinearAttention", floats},
+                     {"BranchwiseRMSNorm", all},
                      {"LayerNormalization-17", all},
                      {"SimplifiedLayerNormalization", all},
                      {"SkipLayerNormalization", all},

@@ -71,6 +71,7 @@ constexpr double largest_finite(ElementType type) {
                             : 0x1.fffffffffffffp1023;
 }
 
+/// The integer types whose every value fits an int64_t.
 constexpr bool is_integer(ElementType type) {
   using enum ElementType;
   return (type >= UInt8 && type <= Int64) || type == UInt32;

@@ -62,7 +62,34 @@ inline Arrays rotary_embedding(Call& call, bool is_standard) {
   return {x.rank() == 4 ? turned : merge_heads(turned)};
 }
 
+/// Each pair of lanes takes its position from one of three streams, such as time, height and width.
+inline Arrays multimodal_rotary(Call& call) {
+  const Array& x = call["input"];
+  const Ints sections = call.ints("mrope_section");
+  const int64_t pairs = call["cos_cache"].dim(-1);
+  const bool in_turns = call.flag("mrope_layout");
+  require(sections.size() == 3 && sections[0] + sections[1] + sections[2] == pairs, "its sections are not {} pairs", pairs);
+  require_shape(call["position_ids"], {3, x.dim(0), x.dim(-2)}, "position_ids");
+  Ints columns;
+  for (int64_t pair = 0; pair < pairs; ++pair) {
+    const int64_t turn = pair < 3 * sections[static_cast<size_t>(pair % 3)] ? pair % 3 : 0;
+    const int64_t run = pair < sections[0] ? 0 : pair < sections[0] + sections[1] ? 1 : 2;
+    columns.push_back((in_turns ? turn : run) * pairs + pair);
+  }
+  const auto table = [&](const char* name) {
+    const Array streams = move_axis(rows_at(call[name], call["position_ids"]), 0, 2);
+    return take(streams.reshaped({x.dim(0), x.dim(-2), 3 * pairs}), 2, columns);
+  };
+  const int64_t count = call.integer("num_heads", 0);
+  const int64_t partial = call.integer("rotary_embedding_dim", 0);
+  const Array heads = x.rank() == 4 ? x : split_heads(x, count);
+  require(2 * pairs == (partial > 0 ? partial : heads.dim(3)), "its tables are not half as wide as it turns");
+  const Array turned = rotate(heads, table("cos_cache"), table("sin_cache"), call.flag("interleaved"));
+  return {x.rank() == 4 ? turned : merge_heads(turned)};
+}
+
 inline void add_rotary(KernelTable& all) {
+  all["com.microsoft::MRotaryEmbedding"] = widening(multimodal_rotary);
   all["RotaryEmbedding"] = widening([](Call& call) { return rotary_embedding(call, true); });
   all["com.microsoft::RotaryEmbedding"] = widening([](Call& call) { return rotary_embedding(call, false); });
 }

@@ -38,7 +38,7 @@ inline void add_movement() {
            {.traits = FoldsAnyValue, .shape = infer_depth_to_space, .float16 = Half::MovesData, .gaps = by_example});
   standard("Compress", {.shape = infer_compress, .float16 = Half::MovesData, .gaps = by_example});
   standard("Scatter ScatterElements ScatterND",
-           {.shape = infer_like_input, .float16 = Half::Computes, .gaps = by_example});
+           {.shape = infer_scatter, .float16 = Half::Computes, .gaps = by_example});
   standard("TensorScatter", {.shape = infer_like_input, .gaps = {.float16 = rare, .generator = needs_example}});
   standard("CenterCropPad Col2Im", {.gaps = {.shape = rare, .float16 = rare, .generator = rare}});
   standard("Unique", {.gaps = {.shape = rare, .float16 = discontinuous, .kernel = rare}});

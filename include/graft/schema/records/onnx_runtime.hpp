@@ -141,7 +141,7 @@ inline void add_fused_normalizations() {
              .inputs = {"X", gamma, beta, "skip", "bias?"},
              .outputs = {"Y", "S?"},
              .attributes = groups,
-             .shape = infer_skip_group_norm,
+             .shape = infer_all_like_input,
              .float16 = Half::Normalizes,
              .gaps = {.generator = needs_example}});
   microsoft({.name = "EmbedLayerNormalization",

@@ -13,7 +13,7 @@ inline void infer_skip_norm(ShapeContext& c) {
   if (c.outputs.size() > 3) c.outputs[3] = c.out();
 }
 
-inline void infer_skip_group_norm(ShapeContext& c) {
+inline void infer_all_like_input(ShapeContext& c) {
   for (Facts& output : c.outputs) output = {c.in(0)->type(), c.in(0)->facts.shape};
 }
 
@@ -86,6 +86,19 @@ inline void infer_attention(ShapeContext& c) {
   // ONNX Runtime rejects an empty batch, and zero queries.
   for (const Dim& size : {c.in(0)->dim(0), c.in(0)->dim(-2)}) c.nonzero.push_back({size, NonZero::Usually});
   if (c.has("past_key")) extend_cache(c, past_length(c) + length);
+}
+
+inline void infer_causal_conv(ShapeContext& c) {
+  for (Facts& output : c.outputs) output.type = c.in(0)->type();
+  infer_like_input(c);
+  if (c.outputs.size() > 1 && c.has("past_state")) c.outputs[1].shape = c.in("past_state")->facts.shape;
+}
+
+inline void infer_linear_attention(ShapeContext& c) {
+  for (Facts& output : c.outputs) output.type = c.in(0)->type();
+  if (c.outputs.size() > 1 && c.has("past_state")) c.outputs[1] = {c.in("past_state")->type(), c.in("past_state")->facts.shape};
+  const int64_t heads = required_attribute(c.node, "kv_num_heads").as_int();
+  if (required_attribute(c.node, "q_num_heads").as_int() <= heads) c.out().shape = c.in("value")->facts.shape;
 }
 
 /// A uint8 table packs several entries of the last axis into each byte.

@@ -235,6 +235,18 @@ inline void infer_split(ShapeContext& c) {
   }
 }
 
+inline void infer_scatter(ShapeContext& c) {
+  infer_like_input(c);
+  Shape updates = c.in(1)->shape();
+  if (c.node->is("ScatterND")) {
+    const auto depth = updates.empty() ? std::nullopt : updates.pop_back().constant();
+    if (!depth || std::cmp_greater(*depth, c.in(0)->rank())) return;
+    updates.append(sub_shape(c.in(0)->shape(), static_cast<size_t>(*depth)));
+  }
+  for (size_t axis = 0; c.in(2)->rank() == updates.size() && axis < updates.size(); ++axis)
+    c.unify(updates[axis], c.in(2)->shape()[axis]);
+}
+
 /// What a Slice takes from one axis.
 struct SliceRange {
   Dim start;
@@ -249,7 +261,10 @@ inline Dim clamp_bound(const Dim& bound, const Dim& size, int64_t low, int64_t h
   if (bound.constant().value_or(0) <= INT32_MIN && !size.is_constant()) return low;
   if (bound.at_least(0)) return smaller(bound, high);
   if (size + bound == 0 && low == 0) return 0;  // as in x[-len(x):]
-  return bound.constant() ? larger(size + bound, low) : Dim::unknown_integer();
+  if (bound.constant()) return larger(size + bound, low);
+  const Dim count = 0 - bound;  // as in x[-n:], which for an n of 0 starts at the front
+  return low == 0 && high_offset == 0 && count.at_least(0) ? size - smaller(nonzero_or(count, size), size)
+                                                           : Dim::unknown_integer();
 }
 
 inline List<SliceRange> slice_ranges(Node slice) {

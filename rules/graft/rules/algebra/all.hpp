@@ -1,5 +1,6 @@
 #pragma once
 
+#include <graft/rules/algebra/assignments.hpp>
 #include <graft/rules/algebra/broadcasts.hpp>
 #include <graft/rules/algebra/clips.hpp>
 #include <graft/rules/algebra/constants.hpp>
@@ -12,7 +13,7 @@ namespace graft::rules {
 
 inline RuleSet algebra_rules() {
   return rule_set<SplitSequence, PickFromSequence, ConcatSequence, KeepDims, SumAsMean, DropExpand, DropWhere,
-                  DropScatter, DropZeroState, MergeClips, HardSigmoid, HardSwish, MergeFactors, MergeTerms,
+                  DropScatter, DropGather, ScattersAsConcat, DropZeroState, MergeClips, HardSigmoid, HardSwish, MergeFactors, MergeTerms,
                   DropZeroTerm, MergeConcats, MergeSlices, SlicesAsSplit>();
 }
 

@@ -1,5 +1,5 @@
 #pragma once
-// Concat and ScatterND.
+// Concat, Gather and the scatters.
 
 #include <graft/analysis/elements.hpp>
 #include <graft/rules/algebra/operands.hpp>
@@ -18,6 +18,8 @@ struct Concats
 inline bool assigns_everything(Value result) {
   Value updates = result->producer()->input(2);
   if (updates->shape() != result->shape()) return false;
+  Node node = result->producer();
+  if (node->is("ScatterElements")) return result->dim(int_attribute(node, "axis", 0)) == 1 && scatter_assigns(node);
   Elements elements;
   return elements.all([&] {
     const Shape index = elements.index_within(result->shape());
@@ -42,9 +44,20 @@ struct MergeConcats : Rule<"merge-concats", detail::algebra::Concats> {
   }
 };
 
-struct DropScatter : CleanRewrite<"drop-scatter", "Removes a ScatterND that assigns every element in order",
-                                  Where<Op<"ScatterND", Any, Any, Var<"updates">>, detail::algebra::assigns_everything,
+struct DropScatter : CleanRewrite<"drop-scatter", "Removes a scatter that assigns every element in order",
+                                  Where<Op<"ScatterND|ScatterElements", Any, Any, Var<"updates">>, detail::algebra::assigns_everything,
                                         "all elements assigned">,
                                   Var<"updates">> {};
+
+struct DropGather : Rule<"drop-gather", Op<"Gather", detail::algebra::Real<Var<"x">>, Scalar<0>, AttrVar<"axis">>> {
+  static constexpr std::string_view summary = "Writes a Gather of an axis's only entry as a view";
+  static constexpr Stage stage = Stage::Clean;
+
+  static Value rewrite(const Match<Pattern>& m, Builder& b) {
+    Value x = m.value<"x">();
+    if (!x->has_shape() || x->dim(m.attribute<"axis">().as_int()) != 1) Builder::decline();
+    return b.reshape(x, m.root()->shape());
+  }
+};
 
 }  // namespace graft::rules

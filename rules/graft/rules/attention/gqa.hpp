@@ -34,9 +34,10 @@ inline bool gains(const Sdpa& a, Builder& b) {
 
 /// The operator never attends to later keys. The original does in a fully masked row, unless their bias is -inf. So a
 /// mask that is more than causal is exact only with -inf, or under `right-padding`.
-inline void settle_mask(Sdpa& a, Builder& b) {
+/// Sinks take all the weight of such a row, so with them any mask is.
+inline void settle_mask(Sdpa& a, bool has_sinks, Builder& b) {
   using enum MaskMeaning::Rest;
-  if (a.mask.rest == Nothing) return;
+  if (a.mask.rest == Nothing || (has_sinks && a.mask.causal && !b.may_assume(right_padding))) return;
   if (!b.may_assume(right_padding)) {
     a.mask = exact_mask_meaning(a.bias, a.logits(), -HUGE_VAL);
     b.require(a.mask.causal || !may_hold_padding(a.bias), a.masked_by,
@@ -70,8 +71,9 @@ struct Gqa : Rule<"gqa", AttentionPattern> {
     using namespace detail::attention;
     if (is_no_decoder(m)) Builder::decline();
     Sdpa a;
+    Value sinks = nullptr;
     try {
-      a = read_attention(m, b);
+      std::tie(a, sinks) = read_with_sinks(m, b);
     } catch (const Error&) {
       Builder::decline();  // the attention rule gives the same reason
     } catch (const Builder::Declined&) {
@@ -80,10 +82,10 @@ struct Gqa : Rule<"gqa", AttentionPattern> {
     Keys keys(a, true, b);
     keys.split_off_past(a, b);
     const bool self = keys.is_cached() || a.keys() == a.queries;
-    if (!keys.is_cached() && keys.heads == a.heads && !match<AfterPast>(a.value) && (!self || !gains(a, b)))
+    if (!keys.is_cached() && keys.heads == a.heads && !match<AfterPast>(a.value) && (!self || !(sinks || gains(a, b))))
       Builder::decline();  // MultiHeadAttention is enough
 
-    settle_mask(a, b);
+    settle_mask(a, sinks != nullptr, b);
     b.require(self || a.key->type() == a.precision, "it is computed in {}, and its cache is {}", name_of(a.precision),
               name_of(a.key->type()));
     b.require(self, keys.key.fresh->producer(),
@@ -93,7 +95,7 @@ struct Gqa : Rule<"gqa", AttentionPattern> {
     b.require(!a.bias || a.mask.rest != MaskMeaning::Rest::Other || can_represent(a.precision, a.bias->type()),
               "the bias is more precise than the keys");
     keys.take_outputs(a, b);
-    return emit_gqa(a, keys, b);
+    return emit_gqa(a, keys, sinks, b);
   }
 };
 

@@ -35,15 +35,22 @@ struct LogitStep : Local<"regrouped capped factor divisor addend subtrahend show
                                 Op<"Where", Var<"shown">, Inner, Uniform<"fill">>,
                                 Op<"Where", Var<"hidden">, Uniform<"fill">, Inner>>> {};
 
+struct LogitChain : Repeat<Each<"chain", LogitStep>, Each<"chain", Scores>, 0, 16> {};
+
+template <class Logits>
 struct Softmax
-    : Op<"Softmax", Maybe<Each<"chain", MinusMaximum>, Repeat<Each<"chain", LogitStep>, Each<"chain", Scores>, 0, 16>>,
-         Because<Attr<"axis", -1>, "over the queries, or any axis but the keys, it is not attention">, As<"softmax">> {
-};
+    : Each<"chain", Op<"Softmax", Maybe<Each<"chain", MinusMaximum>, Logits>,
+                       Because<Attr<"axis", -1>, "over the queries, or any axis but the keys, it is not attention">,
+                       As<"softmax">>> {};
+
+/// A column of sinks is appended to the logits, and cut from the probabilities.
+struct SinkColumn : Each<"chain", Var<"extended", Op<"Concat", LogitChain, Var<"sinks">, Attr<"axis", -1>>>> {};
+struct WithSinks : Each<"chain", Var<"kept", Op<"Slice", Softmax<SinkColumn>, Rest<>, Ignore<>>>> {};
 
 struct NanGuard : Op<"Where", Op<"IsNaN", Var<"unguarded">>, Scalar<0>, Var<"unguarded", Inner>> {};
 
 struct Probabilities
-    : Repeat<Each<"chain", Either<FloatCastStep, Each<"reshapes", ReshapeStep>, NanGuard>>, Each<"chain", Softmax>> {};
+    : Repeat<Each<"chain", Either<FloatCastStep, Each<"reshapes", ReshapeStep>, NanGuard>>, Either<Softmax<LogitChain>, WithSinks>> {};
 
 inline bool swaps_last_axes(Value result) {
   return result->rank() >= 2 && permutation_of(result->producer()) == last_axes_swapped(result->rank());

@@ -22,7 +22,7 @@ inline bool can_take_lengths(const Sdpa& a, const Keys& keys, const Builder& b) 
 }
 
 /// Refuses with every obstacle, and what would remove it.
-inline void require_gqa(const Sdpa& a, bool has_bias, const Builder& b) {
+inline void require_gqa(const Sdpa& a, bool has_bias, bool has_sinks, const Builder& b) {
   const Target& target = b.target();
   std::string missing;
   if (!target.runs("GroupQueryAttention", a.precision)) {
@@ -31,6 +31,7 @@ inline void require_gqa(const Sdpa& a, bool has_bias, const Builder& b) {
   }
   if (a.softcap > 0 && !target.runs("GroupQueryAttention/softcap")) missing += "; it has no soft cap";
   if (has_bias && !target.runs("GroupQueryAttention/bias")) missing += "; it takes no mask";
+  if (has_sinks && !b.uses("GroupQueryAttention/sinks", a.precision)) missing += "; it takes no sinks";
   b.require(missing.empty(), "GroupQueryAttention is not exact on {}{}", target.name, missing);
   b.require_target("GroupQueryAttention", a.precision, a.head_size());
 }
@@ -56,11 +57,11 @@ inline Value count_real_tokens(const Sdpa& a, const Dim& first, Builder& b) {
   return b.op("ReduceSum", {b.cast(real, ElementType::Int32)}, {{"axes", Ints{1}}, {"keepdims", 0}});
 }
 
-inline Value emit_gqa(Sdpa a, const Keys& keys, Builder& b) {
+inline Value emit_gqa(Sdpa a, const Keys& keys, Value sinks, Builder& b) {
   constexpr ElementType int32 = ElementType::Int32;
   const bool takes_lengths = can_take_lengths(a, keys, b);
   if (takes_lengths || a.mask.rest == MaskMeaning::Rest::Nothing) a.bias = nullptr;
-  require_gqa(a, a.bias != nullptr, b);
+  require_gqa(a, a.bias != nullptr, sinks != nullptr, b);
   const bool has_chunk_lengths = needs_chunk_lengths(a, keys, b);
   b.require((!b.may_be_zero(a.batch) && !b.may_be_zero(a.queries)) || b.assume(right_padding) || b.assume(non_empty),
             "GroupQueryAttention refuses an empty batch or sequence; --assume non-empty gives those up");
@@ -81,7 +82,8 @@ inline Value emit_gqa(Sdpa a, const Keys& keys, Builder& b) {
                      {"past_value", keys.value.past},
                      {"seqlens_k", last},
                      {"total_sequence_length", longest},
-                     {"attention_bias", full_bias(a, b)}};
+                     {"attention_bias", full_bias(a, b)},
+ {"head_sink", sinks}};
   if (has_chunk_lengths) {
     Value fresh = uneven ? count_real_tokens(a, total - a.queries, b) : b.cast(b.sizes({a.queries}), int32);
     inputs["query_seqlens"] = b.expand(fresh, {a.batch});

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <graft/rules/norm/group_norm.hpp>
+#include <graft/rules/norm/head_norm.hpp>
 #include <graft/rules/norm/norms.hpp>
 #include <graft/rules/norm/skip_norm.hpp>
 
 namespace graft::rules {
 
-inline RuleSet norm_rules() { return rule_set<LayerNorm, RmsNorm, GroupNorm, SkipNorm, SkipGroupNorm>(); }
+inline RuleSet norm_rules() { return rule_set<LayerNorm, RmsNorm, GroupNorm, SkipNorm, SkipGroupNorm, HeadNorm>(); }
 
 }  // namespace graft::rules

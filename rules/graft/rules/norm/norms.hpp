@@ -29,7 +29,8 @@ struct Excess : Maybe<Either<Op<"Max", Inner, Scalar<0>>, Op<"Relu", Inner>>,
 struct FlaxCentered : Op<"Sub", Source, Restored<BareMean<Source>>> {};
 
 template <class Input>
-struct Moment : Mean<Square<Input>> {};
+struct Moment : Either<Mean<Square<Input>>,  // with a sum, it is the L2 norm
+                       Var<"sum", Op<"ReduceSum", Square<Input>, AttrVar<"axes">, Attr<"keepdims", 1>>>> {};
 template <>
 struct Moment<Centered> : Either<Mean<Square<Centered>>, Excess<Mean>> {};
 template <>
@@ -127,6 +128,12 @@ Value fuse(const Captures& found, double epsilon, const Lowering<Description>& l
   norm.gamma = gamma ? b.cast(b.reshape(gamma, lanes), type) : b.expand(b.scalar(type, 1), lanes);
   if (Value beta = found.value("beta")) norm.beta = b.cast(b.reshape(beta, lanes), type);
   norm.epsilon = epsilon;
+  if (found.value("sum")) {
+    b.require(lanes[0].is_constant(), "it sums over an axis without a fixed size");
+    const auto count = static_cast<double>(lanes[0].constant().value_or(1));
+    norm.gamma = b.scale(norm.gamma, 1 / std::sqrt(count));
+    norm.epsilon /= count;
+  }
   return b.transpose(b.reshape(b.cast(lowering.write(norm, b), found.root()->type()), moved->shape()),
                      inverse_permutation(order));
 }

@@ -9,10 +9,11 @@ namespace detail::rotary {
 
 struct LaneMove
     : Either<ReshapeStep, Op<"Neg", Inner>, Op<"Slice", Inner, Rest<>>, Op<"Split", Inner, Rest<>>,
-             Op<"Split", Inner, Rest<>, Output<1>>, Op<"Gather", Inner, Const<>>, Op<"Concat", Inner, Rest<>>> {};
+             Op<"Split", Inner, Rest<>, Output<1>>, Op<"Gather", Inner, Const<>>, Op<"Concat", Inner, Rest<>>,
+ Where<FloatCastStep, is_upcast>> {};
 
 template <Name table>
-struct Product : Each<"products", Op<"Mul", Repeat<LaneMove, Var<"x">, 0, 8>, Var<table>>> {};
+struct Product : Each<"products", Op<"Mul", Repeat<LaneMove, Var<"x">, 0, 9>, Var<table>>> {};
 
 struct Sum : Either<Op<"Add", Product<"cos">, Product<"sin">>, Op<"Sub", Product<"cos">, Product<"sin">>> {};
 
@@ -30,30 +31,32 @@ inline bool mixes_lanes_in_place(const Captures& found) {
 }
 
 /// Only the rough structure: two products of one value's lanes. The rule works out where each lane goes.
-struct Spelled : Where<Repeat<Either<ReshapeStep, Op<"Concat", Inner, Rest<>>>, Sum, 0, 4>, mixes_lanes_in_place,
+struct Spelled : Where<Repeat<Either<ReshapeStep, Op<"Concat", Inner, Rest<>>>, Maybe<FloatCastStep, Sum>, 0, 4>, mixes_lanes_in_place,
                        "the lanes of one value, swapped in place"> {};
 
 // Before `by_token`, a Rotation's `x` may have any leading axes. Its tables have those, or ones, and then `pairs`.
 
 /// Sums and products are multiplied out, so that equal formulas compare equal however they are grouped.
-inline Dim polynomial(const Element& element) {
+/// A Cast counts only if it rounds more than `type` does.
+inline Dim polynomial(const Element& element, ElementType type) {
   const std::string_view op = element.op();
-  if (op == "Neg") return 0 - polynomial(element.operands[0]);
+  if (op == "Cast" && can_represent(element.place.value->type(), type)) return polynomial(element.operands[0], type);
+  if (op == "Neg") return 0 - polynomial(element.operands[0], type);
   if (op != "Add" && op != "Sub" && op != "Mul") return element.as_integer().value_or(Dim::named(element.text()));
-  const Dim a = polynomial(element.operands[0]);
-  const Dim b = polynomial(element.operands[1]);
+  const Dim a = polynomial(element.operands[0], type);
+  const Dim b = polynomial(element.operands[1], type);
   return op == "Mul" ? a * b : a + b * (op == "Add" ? 1 : -1);
 }
 
 /// Proves that `result` has the rotation's elements in row-major order, in any shape. `source` has those of `r.x` in
-/// the same way, unless it is broadcast to that.
-inline bool computes(Value result, Value source, const Rotation& r, Builder& b) {
+/// the same way, unless it `is_moved` or broadcast to that.
+inline bool computes(Value result, Value source, bool is_moved, const Rotation& r, Builder& b) {
   const Shape leading = sub_shape(r.x->shape(), 0, r.x->rank() - 1);
   const Dim pairs = r.cos->dim(-1);
   Value cos = b.expand(r.cos, joined(leading, {pairs}));
   Value sin = b.expand(r.sin, joined(leading, {pairs}));
   Value turned = b.reshape(result, r.x->shape());
-  const bool is_widened = product(source->shape()) != product(r.x->shape());
+  const bool is_in_order = !is_moved && product(source->shape()) == product(r.x->shape());
   const auto of_source = [&](const Place& place) { return Element{.place = {source, {place.offset()}}}; };
   Elements elements;
   elements.given = [&](const Place& place) {
@@ -63,7 +66,7 @@ inline bool computes(Value result, Value source, const Rotation& r, Builder& b) 
     const Shape token = elements.index_within(leading);
     const auto at = [&](Value value, const Dim& lane) {
       const Place place{value, joined(token, {lane})};
-      return polynomial(value == r.x && !is_widened ? of_source(place) : elements.at(place));
+      return polynomial(value == r.x && is_in_order ? of_source(place) : elements.at(place), result->type());
     };
     if (const Dim rest = r.x->dim(-1) - pairs * 2; rest != 0) {
       const Dim lane = pairs * 2 + elements.index_below(rest);
@@ -75,6 +78,14 @@ inline bool computes(Value result, Value source, const Rotation& r, Builder& b) 
     const Shape in{at(r.x, first), at(r.x, second), at(cos, pair), at(sin, pair)};
     return at(turned, first) == in[0] * in[2] - in[1] * in[3] && at(turned, second) == in[1] * in[2] + in[0] * in[3];
   });
+}
+
+/// DeepSeek reads each pair from neighbouring lanes, and writes it to the two halves.
+inline Value even_lanes_first(Value x, Builder& b) {
+  Ints order = all_axes(x->rank() + 1);
+  std::swap(order[x->rank() - 1], order.back());
+  const Shape pairs = joined(sub_shape(x->shape(), 0, x->rank() - 1), {divide(x->dim(-1), 2), 2});
+  return b.reshape(b.transpose(b.reshape(x, pairs), order), x->shape());
 }
 
 /// A table may have an entry for each lane or for each pair, and the lanes may be split over two axes, as pairs.
@@ -92,12 +103,17 @@ inline Rotation read_spelled(const Match<Spelled>& m, Builder& b) {
     x = b.expand(source, joined(leading, {source->dim(-1)}));
   }
   const int64_t lanes = divide(product(x->shape()), product(leading)).constant().value_or(0);
-  const auto flattened = [&](Value table, size_t rank) {
-    const Shape shape = padded_to(table->shape(), rank);
+  x = b.cast(x, products[0]->type());
+  const auto flattened = [&](Value table, Value product_with) {
+    Shape shape = padded_to(table->shape(), product_with->rank());
+    if (!shape.back().is_constant()) {  // it has an entry for each lane, or one for all
+      shape.back() = product_with->dim(-1);
+      table = b.expand(table, shape);
+    }
     return b.reshape(table, joined(sub_shape(shape, 0, leading.size()), {product(sub_shape(shape, leading.size()))}));
   };
-  Value cos = flattened(m.value<"cos">(), products[0]->rank());
-  Value sin = flattened(m.value<"sin">(), products[1]->rank());
+  Value cos = flattened(m.value<"cos">(), products[0]);
+  Value sin = flattened(m.value<"sin">(), products[1]);
   // The proof assumes that the tables broadcast to `leading`, and would be vacuous if they did not.
   for (size_t axis = 0; axis < leading.size(); ++axis) {
     const Dim whole = broadcast(broadcast(cos->shape()[axis], sin->shape()[axis]), leading[axis]);
@@ -111,8 +127,11 @@ inline Rotation read_spelled(const Match<Spelled>& m, Builder& b) {
       const auto half = [&](Value table) {
         return b.slice(table, -1, interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1);
       };
-      const Rotation r{b.reshape(x, joined(leading, {lanes})), half(cos), half(signed_sin), interleaved};
-      if (computes(m.root(), source, r, b)) return r;
+      Rotation r{b.reshape(x, joined(leading, {lanes})), half(cos), half(signed_sin), interleaved};
+      if (computes(m.root(), source, false, r, b)) return r;
+      if (interleaved || pairs * 2 != lanes) continue;
+      r.x = even_lanes_first(r.x, b);
+      if (computes(m.root(), source, true, r, b)) return r;
     }
   }
   b.refuse("it does not turn pairs of lanes, each by one angle");
@@ -173,7 +192,7 @@ inline Value replace_rotation(const Match<RotaryPattern>& m, const std::function
       root->is("RotaryEmbedding") ? read_standard(root, b) : read_spelled(Match<Spelled>(m.captures()), b);
   rotation.result = m.root();
   const Ints order = by_token(rotation, b);
-  return b.reshape(b.transpose(write(rotation, b), order), m.root()->shape());
+  return b.reshape(b.transpose(b.cast(write(rotation, b), m.root()->type()), order), m.root()->shape());
 }
 
 }  // namespace graft::rules

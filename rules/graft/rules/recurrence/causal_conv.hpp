@@ -1,0 +1,82 @@
+#pragma once
+
+#include <graft/analysis/elements.hpp>
+#include <graft/core.hpp>
+#include <graft/ir/recipes.hpp>
+
+namespace graft::rules {
+
+namespace detail::recurrence {
+
+struct Extended
+    : Var<"all", Op<"Concat", Shaped<Var<"past">, "_ C P">, Shaped<Var<"x">, "_ C S">, Attr<"axis", 2>>> {};
+
+struct Depthwise : Op<"Conv", Extended, Shaped<Const<"weight">, "C 1 K">, Optional<Var<"bias">>, Attr<"strides", 1>,
+                      Attr<"dilations", 1>, Attr<"auto_pad", "NOTSET">, As<"conv">> {};
+
+struct Cut : Op<"Slice", Inner, Rest<>, Ignore<>> {};
+
+/// Slices keep the columns of the new tokens. An activation may come between them.
+struct ShortConv : Maybe<Cut, Repeat<Either<Cut, Var<"activation", Op<"com.microsoft::QuickGelu", Inner, Ignore<>>>>,
+                                     Depthwise, 0, 3>> {};
+
+/// Whether `part` has the columns of `whole` from `first` on. Between them are Slices and activations.
+inline bool has_columns(Value part, Value whole, const Dim& first) {
+  Elements elements;
+  return elements.all([&] {
+    Shape index = elements.index_within(part->shape());
+    std::optional<Place> place = Place{part, index};
+    while (place && place->value != whole) {
+      Node node = place->value->producer();
+      place = node->is("Slice") ? elements.source_of(*place) : Place{node->input(0), place->index};
+    }
+    index[2] = index[2] + first;
+    for (size_t axis = 0; place && axis < index.size(); ++axis) {
+      if (!elements.proves_equal(place->index[axis], index[axis])) return false;
+    }
+    return place.has_value();
+  });
+}
+
+}  // namespace detail::recurrence
+
+///   past, x ── Concat ─┬─ depthwise Conv ── Slice   =>   past, x ── CausalConvWithState ─┬─
+///                      └─ Slice ── present                                               └─ present
+///
+/// A SiLU stays outside: the operator's own is several times slower.
+struct CausalConv : Rule<"causal-conv", detail::recurrence::ShortConv> {
+  static constexpr std::string_view summary = "Fuses a short causal convolution and its state";
+  static constexpr Stage stage = Stage::Pack;
+  static constexpr std::string_view needs = "CausalConvWithState";
+
+  static Value rewrite(const Match<Pattern>& m, Builder& b) {
+    using detail::recurrence::has_columns;
+    Node conv = m.node<"conv">();
+    Value x = m.value<"x">();
+    const Tensor& weight = m.tensor<"weight">();
+    const int64_t channels = weight.shape()[0];
+    const int64_t older = m.dim<"P">().constant().value_or(-1) + 1 - weight.shape()[2];
+    if (older < 0 || int_attribute(conv, "group", 1) != channels || m.root() == m.maybe<"activation">())
+      Builder::decline();
+    const int64_t padding = ints_attribute(conv, "pads", {0, 0}).at(0);
+    b.require(m.root()->shape() == x->shape() && has_columns(m.root(), conv->output(), older + padding),
+              "it does not provably keep one column for each new token");
+    b.require_target(needs, x->type(), m.dim<"P">(), "a state of length");
+
+    // A state may be longer than the window needs. The older columns get taps of 0.
+    const Tensor zeros = strided(Tensor::scalar(weight.type(), 0), {channels, 1, older}, {0, 0, 0});
+    Value taps = older > 0 ? b.weight(concatenated({zeros, weight}, 2), {m.value<"weight">()}) : m.value<"weight">();
+    const Values results = b.op_with_outputs(
+        "com.microsoft::CausalConvWithState",
+        {{"input", x}, {"weight", taps}, {"bias", m.maybe<"bias">()}, {"past_state", m.value<"past">()}}, 2);
+    for (const Use& use : m.value<"all">()->uses()) {
+      Value present = use.node->is("Slice") ? use.node->output() : nullptr;
+      if (present && present->shape() == results[1]->shape() && has_columns(present, m.value<"all">(), m.dim<"S">()) &&
+          b.can_replace(present, {x, m.value<"past">(), m.maybe<"bias">()}))
+        b.replace(present, results[1]);
+    }
+    return m.maybe<"activation">() ? b.copy(m.maybe<"activation">()->producer(), 0, results[0]) : results[0];
+  }
+};
+
+}  // namespace graft::rules
