@@ -1,6 +1,7 @@
 #pragma once
 
 #include <graft/analysis/inequalities.hpp>
+#include <graft/support/map.hpp>
 
 namespace graft {
 
@@ -14,6 +15,7 @@ class Cases {
     answers_ = {};
     for (int count = 0; count < most_cases; ++count) {
       known_ = {};
+      indices_ = {};
       next_ = 0;
       bounds_ = 0;
       ++serial_;
@@ -43,6 +45,12 @@ class Cases {
     }
     return index;
   }
+  /// Like `index_below`, but the same index for the same key throughout a case.
+  Dim index_for(const std::string& key, const Dim& size) {
+    if (!indices_.contains(key)) indices_.add(key, index_below(size));
+    return indices_[key];
+  }
+
   Shape index_within(const Shape& shape) {
     Shape index;
     for (const Dim& size : shape) index.push_back(index_below(size));
@@ -157,6 +165,7 @@ class Cases {
   }
 
   Shape known_;
+  detail::Map<std::string, Dim> indices_;
   size_t bounds_ = 0;
   List<Answer> answers_;
   size_t next_ = 0;

@@ -32,8 +32,10 @@ inline SizePromises decoder_sizes(const Model& model, const List<CacheStep>& cac
     promise(past->dim(2), first_past->dim(2));
   }
   for (Value input : model.graph().inputs()) {
-    if (input->has_shape() && input->rank() == 2 && !input->dim(0).is_constant() && !input->dim(1).is_constant())
+    if (input->has_shape() && input->rank() == 2 && !input->dim(0).is_constant() && !input->dim(1).is_constant()) {
       promise(input->dim(0), batch);
+      if (!is_float(input->type())) promises.nonzero.push_back(input->dim(1));  // tokens, positions or a mask
+    }
   }
   List<DimPair> broadcasts;
   for (const Graph* graph : model.graphs()) broadcasts.append(relations_of(*graph).broadcasts());
@@ -53,7 +55,7 @@ inline SizePromises decoder_sizes(const Model& model, const List<CacheStep>& cac
       if (pair.contains(known.resolve(size)) && atom && atom->operands.empty() && !is_own) promise(other, size);
     }
   }
-  promises.nonzero = {batch, tokens};
+  promises.nonzero.append({batch, tokens});
   return promises;
 }
 

@@ -93,8 +93,9 @@ class Elements : public Cases {
     return element.as_integer().value_or(Dim::unknown_integer());
   }
 
-  Dim integer_for(const Place& place) {
-    const std::string key = Element{.place = place}.text();
+  Dim integer_for(const Place& place) { return integer_for(Element{.place = place}.text()); }
+
+  Dim integer_for(const std::string& key) {
     unknowns_.add(key, Dim::unknown_integer());
     return unknowns_[key];
   }
@@ -157,6 +158,8 @@ class Elements : public Cases {
       const bool is_plain = dividend && divisor.is_constant() && divisor.at_least(1) && proves(*dividend);
       if (const auto parts = is_plain ? divide_index(*dividend, divisor) : std::nullopt)
         return Element::of(op == "Div" ? parts->first : parts->second);
+      if (dividend && divisor.is_constant() && divisor != 0 && !operands[0].number)  // equal dividends give equal results
+        return Element::of(integer_for(fmt::format("{} {} {} {}", op, int_attribute(node, "fmod", 0), dividend->text(), divisor.text())));
     }
     if (op == "MatMul") {  // an outer product broadcasts like Mul
       const bool outer = node->input(0)->rank() >= 2 && node->input(0)->dim(-1) == 1 && node->input(1)->dim(-2) == 1;

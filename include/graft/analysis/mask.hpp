@@ -104,8 +104,11 @@ class MaskReader {
       if (meaning_.padding) elements_.assume(meaning_.padding->dim(1) - logits_[3]);
       if (keys == Keys::Ahead) elements_.assume(-1 - distance());
       if (keys == Keys::BeyondWindow) elements_.assume(distance() - meaning_.window);
-      if (keys == Keys::Own) elements_.assume(0 - distance());
-      if (keys == Keys::Own || (keys == Keys::Visible && meaning_.causal)) elements_.assume(distance());
+      if (keys == Keys::Own) {  // as a formula, so that an opaque function of a position is the same for both
+        index_[3] = index_[3] + distance();
+        elements_.assume(index_[3]);
+      }
+      if (keys == Keys::Visible && meaning_.causal) elements_.assume(distance());
       if (keys == Keys::Visible && meaning_.window > 0) elements_.assume(meaning_.window - 1 - distance());
       if (!bias_) return test({0});
       Shape own = index_;

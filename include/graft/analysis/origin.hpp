@@ -80,6 +80,11 @@ class Origin {
   Value data() const { return node_->input(0); }
   size_t axis() const { return normal_axis(int_attribute(node_, "axis", 0), data()->rank()); }
 
+  /// An index into an axis of the data that is no polynomial of `offset`, but is the same whenever that is.
+  Dim some_index(const Dim& offset, size_t axis) {
+    return cases_->index_for(fmt::format("{} {} {}", node_->id(), axis, offset.text()), data()->shape()[axis]);
+  }
+
   /// Axes are paired from the right, in the smallest groups with equal products.
   Place reshaped() {
     const Shape& from = data()->shape();
@@ -101,24 +106,14 @@ class Origin {
       }
       bool known = true;
       while (--end > first) {
-        const auto parts = known ? divided(offset, from[end]) : std::nullopt;
+        const auto parts = known ? cases_->divide_index(offset, from[end]) : std::nullopt;
         known = parts.has_value();
-        own[end] = parts ? parts->second : cases_->index_below(from[end]);
+        own[end] = parts ? parts->second : some_index(offset, end);
         if (parts) offset = parts->first;
       }
-      own[first] = known ? offset : cases_->index_below(from[first]);
+      own[first] = known ? offset : some_index(offset, first);
     }
     return {data(), own};
-  }
-
-  /// Where the quotient is no polynomial it stays a term, so that equal offsets still lead to equal places.
-  std::optional<std::pair<Dim, Dim>> divided(const Dim& offset, const Dim& size) {
-    if (auto parts = cases_->divide_index(offset, size); parts || !size.is_constant() || !offset.at_least(0)) return parts;
-    const Dim quotient = divide(offset, size);
-    const Dim remainder = offset - quotient * size;
-    cases_->assume(remainder);
-    cases_->assume(size - 1 - remainder);
-    return std::pair{quotient, remainder};
   }
 
   Place transposed() const {
@@ -134,7 +129,7 @@ class Origin {
       const Dim& size = data()->shape().at(axis);
       if (size == output_->shape()[axis]) continue;
       const auto parts = cases_->divide_index(own[axis], size);
-      own[axis] = parts ? parts->second : cases_->index_below(size);
+      own[axis] = parts ? parts->second : some_index(own[axis], axis);
     }
     return {data(), own};
   }

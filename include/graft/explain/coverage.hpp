@@ -137,7 +137,15 @@ class Grouper {
   Map<NodeId, size_t> leaf_of_;
 };
 
-/// Sorted by frequency, then by length, both descending.
+inline size_t nodes_in(const Sequence& sequence) { return sequence.scopes.size() * sequence.operators.size(); }
+
+/// Those with the most nodes come first.
+inline List<Sequence> ranked(List<Sequence> sequences) {
+  std::stable_sort(sequences.begin(), sequences.end(),
+                   [](const Sequence& a, const Sequence& b) { return nodes_in(a) > nodes_in(b); });
+  return sequences;
+}
+
 inline List<Sequence> sequences_of(const List<Group>& groups, bool matched) {
   Map<std::string, Sequence> alike;
   for (const Group& group : groups) {
@@ -146,11 +154,7 @@ inline List<Sequence> sequences_of(const List<Group>& groups, bool matched) {
     alike.add(key, {group.module_class, group.operators});
     alike[key].scopes.push_back(group.scope);
   }
-  List<Sequence> sequences = alike.entries();
-  std::stable_sort(sequences.begin(), sequences.end(), [](const Sequence& a, const Sequence& b) {
-    return std::pair(a.scopes.size(), a.operators.size()) > std::pair(b.scopes.size(), b.operators.size());
-  });
-  return sequences;
+  return ranked(alike.entries());
 }
 
 inline Coverage coverage_of(const Trace& trace) {

@@ -91,7 +91,7 @@ struct Sequence {
 struct Coverage {
   List<Group> groups;
   size_t matched = 0;
-  /// The groups in which no rule fired, the most frequent sequence first.
+  /// The groups in which no rule fired, the sequence with the most nodes in all first.
   List<Sequence> unmatched;
   /// What remains of the groups in which a rule fired.
   List<Sequence> left_over;

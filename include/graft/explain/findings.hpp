@@ -92,8 +92,11 @@ inline Lead lead_from(const ApproximateMatch& miss, std::string_view rule, const
     const bool is_new = maker && fault.node && fault.node->op != node->op;
     fault.reason = (is_new ? fmt::format("{} makes it a {}: ", maker->rule, escaped(node->op_type())) : "") +
                    mismatch.reason(rule);
+    if (Node origin = where_size_is_lost(fault.reason, node))
+      fault.reason += fmt::format("; the size ? is unknown from {} on", origin->describe());
+    fault.reason = with_plain_unknowns(fault.reason);
     fault.subject = mismatch.subject;
-    fault.found = mismatch.found;
+    fault.found = with_plain_unknowns(mismatch.found);
     fault.expected = mismatch.expected;
     if (miss.nodes.contains(node) && !wrong.contains(node)) wrong.push_back(node);
   }
@@ -119,6 +122,16 @@ inline bool blames_a_rewrite(const RuleMiss& miss, const Trace& trace) {
     if (fault.node && (origin_of(fault.node) == 0 || trace.taken_by(origin_of(fault.node)))) return true;
   }
   return false;
+}
+
+/// Whether the fault lies in a Transpose that a rule of the stage `Layout` has put there.
+inline bool blames_a_layout(const RuleMiss& miss, const Trace& trace, const RuleSet& rules) {
+  Node node = miss.faults[0].node;
+  if (!node || !node->is("Transpose")) return false;
+  const Report::Event* maker = trace.taken_by(origin_of(node));
+  return std::any_of(rules.begin(), rules.end(), [&](const AnyRule& rule) {
+    return maker && rule.name == maker->rule && rule.stage == Stage::Layout;
+  });
 }
 
 /// The other rule that rewrote part of the site and so hid the miss, as when an RMSNorm lies within a LayerNorm.
@@ -174,12 +187,23 @@ inline List<Lead> find_leads(const Trace& trace, const RuleSet& rules, const Tar
     Node node = miss.faults[0].node;
     return !blames_a_rewrite(miss, trace) && told.add(origin_of(node ? node : miss.root->producer()));
   };
+  Set<NodeId> respelled;  // these sites are told as they were before
   for (const RuleMiss& miss : best_of_each_place(left)) {
-    if (is_new(miss)) leads.push_back(lead_from(miss, miss.rule->name, trace));
+    if (blames_a_layout(miss, trace, rules)) {
+      for (Node node : miss.required) respelled.add(origin_of(node));
+    } else if (is_new(miss)) {
+      leads.push_back(lead_from(miss, miss.rule->name, trace));
+    }
   }
+  Set<NodeId> remaining;
+  for (Node node : all_nodes(trace.optimized())) remaining.add(origin_of(node));
   for (const RuleMiss& miss : best_of_each_place(before)) {
     const std::string taker = taken_in_part_by(miss, trace);
-    if (!taker.empty() && is_new(miss))
+    Node node = miss.faults[0].node;
+    const bool is_gone = node && !trace.taken_by(origin_of(node)) && !remaining.contains(origin_of(node));
+    const bool is_respelled = std::any_of(miss.required.begin(), miss.required.end(),
+                                          [&](Node part) { return respelled.contains(origin_of(part)); });
+    if (((!taker.empty() && !is_gone) || is_respelled) && is_new(miss))
       leads.push_back(lead_from(miss, miss.rule->name, trace)).finding.taken_by = taker;
   }
   std::stable_sort(leads.begin(), leads.end(),

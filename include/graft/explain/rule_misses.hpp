@@ -37,13 +37,19 @@ inline bool speaks_for_its_pattern(const AnyRule& rule, const RuleSet& rules, co
   return last == &rule;
 }
 
+/// Arithmetic on positions and masks resembles many patterns, and is meant as none.
+inline bool holds_indices(Value value) {
+  using enum ElementType;
+  return value->type() == Int64 || value->type() == Bool;
+}
+
 inline void collect_rule_misses(const AnyRule& rule, const Model& model, size_t most_faults, List<RuleMiss>& misses) {
   Claims matched;
   List<RuleMiss> found;
   for (const Graph* graph : model.graphs()) {
     for (Node node : Walk(*graph)) {
       for (Value root : node->outputs()) {
-        if (!root || root->facts.elements || root->uses().empty()) continue;
+        if (!root || root->facts.elements || root->uses().empty() || holds_indices(root)) continue;
         try {
           if (Captures captures; first_match(*rule.pattern, root, captures)) {
             matched.add(captures.nodes());

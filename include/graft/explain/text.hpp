@@ -45,7 +45,7 @@ inline std::string sequence_table(const List<Sequence>& sequences, size_t most, 
     const Sequence& sequence = sequences[row];
     const std::string name =
         class_width == 0 ? "" : fmt::format("{:<{}}  ", escaped(sequence.module_class), class_width);
-    text += fmt::format("{:>5}  {}{:<{}}  {}\n", sequence.scopes.size(), name,
+    text += fmt::format("{:>5} {:>3}x  {}{:<{}}  {}\n", nodes_in(sequence), sequence.scopes.size(), name,
                         operators_text(sequence.operators, whole), operators_width, scopes_text(sequence.scopes));
   }
   return shown == sequences.size() ? text : fmt::format("{}       and {} more\n", text, sequences.size() - shown);
@@ -53,21 +53,19 @@ inline std::string sequence_table(const List<Sequence>& sequences, size_t most, 
 
 inline std::string coverage_text(const Coverage& coverage, bool whole) {
   size_t by_structure = 0;
-  for (const Group& group : coverage.groups) by_structure += group.by_structure ? 1 : 0;
-  std::string text =
-      fmt::format("\ncoverage: {} by {}, {} matched by a rule, {} by none\n", counted(coverage.groups.size(), "group"),
-                  by_structure == coverage.groups.size() ? "structure" : "module", coverage.matched,
-                  coverage.groups.size() - coverage.matched);
-  text += sequence_table(coverage.unmatched, 10, whole);
-  // A single operator or a few views are not worth fusing.
-  List<Sequence> left_over;
-  for (const Sequence& sequence : coverage.left_over) {
-    size_t computing = 0;
-    for (const std::string& op : sequence.operators)
-      computing += std::find(view_ops.begin(), view_ops.end(), op) == view_ops.end() ? 1U : 0U;
-    if (whole || computing > 1) left_over.push_back(sequence);
+  size_t nodes = 0;
+  size_t groups = 0;
+  for (const Group& group : coverage.groups) {
+    by_structure += group.by_structure ? 1 : 0;
+    nodes += group.operators.size();
+    groups += group.operators.empty() ? 0U : 1U;
   }
-  return left_over.empty() ? text : text + "left over in matched groups:\n" + sequence_table(left_over, 3, whole);
+  List<Sequence> all = coverage.unmatched;
+  all.append(coverage.left_over);
+  return fmt::format("\ncoverage: no rule matched {}, in {} of {} by {}\n", counted(nodes, "node"), groups,
+                     counted(coverage.groups.size(), "group"),
+                     by_structure == coverage.groups.size() ? "structure" : "module") +
+         sequence_table(ranked(all), 10, whole);
 }
 
 inline std::string progress_text(const Finding& finding) {
@@ -112,8 +110,11 @@ inline std::string summarize(const Explanation& explanation, bool whole = false)
   List<std::string> fired;
   for (const auto& [rule, count] : counts.entries()) fired.push_back(fmt::format("{} {}", rule, count));
   const Report& report = explanation.report;
-  std::string text = fmt::format("{}: {} -> {} nodes; fired: {}\n", explanation.target, report.nodes_before,
-                                 report.nodes_after, fired.empty() ? "none" : detail::comma_separated(fired));
+  const std::string label = explanation.is_narrowed && report.fired.size() > explanation.fired.size()
+                                ? fmt::format(", by {} in all; of the kind asked about", detail::counted(report.fired.size(), "rewrite"))
+                                : "; fired";
+  std::string text = fmt::format("{}: {} -> {} nodes{}: {}\n", explanation.target, report.nodes_before,
+                                 report.nodes_after, label, fired.empty() ? "none" : detail::comma_separated(fired));
   for (const std::string& remark : explanation.remarks) text += remark + '\n';
 
   const List<Finding>& findings = explanation.findings;

@@ -20,8 +20,7 @@ struct ApproximateMatch {
 
 /// Operators that are too common to be much evidence.
 inline bool is_commonplace(Node node) {
-  return node->is("Add") || node->is("Sub") || node->is("Mul") || node->is("Div") || node->is("Cast") ||
-         node->is("Gather") || node->is("Shape") || is_view(node);
+  return has_word("Add Sub Mul Div Cast Gather Shape Slice Split Concat Where", node->op) || is_view(node);
 }
 
 inline bool is_product(Node node) { return node->is("MatMul") || node->is("Gemm"); }
@@ -119,6 +118,8 @@ class ApproximateMatcher : Watcher {
     if (!term.is_node()) return as_if_met();
     // An optional step with the wrong operator is an extra node, which skipping has already covered.
     if (goal.loop && has_inner(term, false)) return false;
+    // No exporter means another operator where a pattern wants one that only a rule makes.
+    if (term.name.find("::") != std::string_view::npos && value == captures.root()) return false;
     if (is_here) return with_fault(goal, Repair::Substitute, [&] { return substitute(goal, matcher); });
     return node && has_operator(node, term) && as_if_met();  // it lies in an outer graph
   }
@@ -185,10 +186,12 @@ class ApproximateMatcher : Watcher {
   }
 
   /// Evidence against the match: a repeated capture that binds a different value, a constant that fails a condition, or
-  /// a skipped MatMul, Gemm or Conv.
+  /// a skipped MatMul, Gemm or Conv; or a commonplace node in the place of a Softmax, as in linear attention.
   static int doubt(const Fault& fault) {
     const Goal& goal = *fault.goal;
-    if (!fault.counts || fault.repair == Repair::Substitute || !goal.term || !goal.value) return 0;
+    if (!fault.counts || !goal.term || !goal.value) return 0;
+    if (fault.repair == Repair::Substitute)
+      return goal.term->name == "Softmax" && is_commonplace(goal.value->producer()) ? 4 : 0;
     if (fault.repair == Repair::Skip)
       return is_product(goal.value->producer()) || goal.value->producer()->is("Conv") ? 4 : 0;
     if (goal.term->kind == Kind::Var) return 4;

@@ -48,6 +48,46 @@ inline std::string why_shapeless(Value value) {
   return "no shape follows for its result from " + listed(inputs, "and");
 }
 
+/// The text of an unknown size is `?` and a serial number.
+inline constexpr size_t serial_digits = 12;
+
+inline size_t find_unknown(std::string_view text, size_t from = 0) {
+  for (size_t mark = text.find('?', from); mark != text.npos; mark = text.find('?', mark + 1)) {
+    const std::string_view serial = text.substr(mark + 1, serial_digits);
+    if (serial.size() == serial_digits && serial.find_first_not_of("0123456789") == text.npos) return mark;
+  }
+  return text.npos;
+}
+
+inline std::string with_plain_unknowns(std::string text) {
+  for (size_t mark = find_unknown(text); mark != text.npos; mark = find_unknown(text, mark + 1))
+    text.erase(mark + 1, serial_digits);
+  return text;
+}
+
+/// The first node up from `last` whose result has the first unknown size that `text` mentions; or null.
+inline Node where_size_is_lost(std::string_view text, Node last) {
+  constexpr size_t farthest = 2'000;
+  const size_t mark = find_unknown(text);
+  if (mark == text.npos || !last) return nullptr;
+  const auto has_it = [name = text.substr(mark, serial_digits + 1)](Value value) {
+    return value && (to_string(value->facts.shape.value_or(Shape{})) + to_string(value->facts.elements.value_or(Shape{})))
+                            .find(name) != std::string::npos;
+  };
+  List<Node> pending{last};
+  Set<Node> seen;
+  for (size_t next = 0; next < std::min(pending.size(), farthest); ++next) {
+    Node node = pending[next];
+    if (std::any_of(node->outputs().begin(), node->outputs().end(), has_it) &&
+        std::none_of(node->inputs().begin(), node->inputs().end(), has_it))
+      return node;
+    for (Value input : node->inputs()) {
+      if (input && input->producer() && seen.add(input->producer())) pending.push_back(input->producer());
+    }
+  }
+  return nullptr;
+}
+
 /// Sets the event's reason, and its node if the error names one.
 inline void blame(const Error& error, const Staging* staging, Report::Event& event) {
   event.reason = error.what();
@@ -62,6 +102,12 @@ inline void blame(const Error& error, const Staging* staging, Report::Event& eve
   // A node that the rule staged is not in the user's file, unless it is a copy, so the blame moves upstream.
   while (node && staging && node->written_as.empty() && node->output() && staging->is_staged(node->output()))
     node = node->input(0) ? node->input(0)->producer() : nullptr;
+  if (Node origin = where_size_is_lost(event.reason, staging && !staging->matched().empty() ? staging->matched()[0] : node)) {
+    event.reason = fmt::format("a size of its result, ?, is known only at run time, so at {}: {}",
+                               node ? node->describe() : event.node, event.reason);
+    node = origin;
+  }
+  event.reason = with_plain_unknowns(event.reason);
   if (node) lay_at(node, event);
   if (laid && node == laid->culprit.node) event.input_at_fault = laid->culprit.input;
 }

@@ -3,6 +3,7 @@
 #include <ostream>
 
 #include <graft/io/load.hpp>
+#include <graft/io/model_folder.hpp>
 #include <graft/tool/explain.hpp>
 #include <graft/tool/explain/json.hpp>
 #include <graft/tool/model_arguments.hpp>
@@ -25,6 +26,7 @@ struct ExplainCommand {
 
   void declare(CLI::App& app) {
     changes.declare(app, input);
+    app.get_option("IN")->description("The model to read, or a folder with a pipeline");
     choice.declare(app);
     const List<CLI::Option*> others{
         app.add_option("--rule", rule, "Only what concerns this rule")->type_name("R"),
@@ -49,6 +51,7 @@ struct ExplainCommand {
     options.continues_after_bugs = true;
     if (!rule.empty() && !ranges::contains(options.cleanup, rule, &AnyRule::name)) choice.chosen_rule(rule);
     if (same_file(dot_path, report_path)) throw Error("--dot and --report name the same file");
+    if (std::filesystem::is_directory(input)) return run_on_folder(rules, options, out);
     Model model = load(input);
     List<Job> jobs{{&model, {.float16 = changes.float16()}}};
     changes.apply(jobs);
@@ -66,6 +69,33 @@ struct ExplainCommand {
     report_file.commit();
     dot_file.commit();
     out << (json ? report_text : summarize(explanation, all));
+    return 0;
+  }
+
+  int run_on_folder(const RuleSet& rules, ExplainOptions options, std::ostream& out) {
+    if (changes.cuts_graph() || scope || !node.empty() || !dot_path.empty())
+      throw Error("--keep-inputs, --keep-outputs, --node, --dot and --suggest are for one model, and {:?} is a folder", input);
+    if (!report_path.empty() && is_within(report_path, input))
+      throw Error("cannot write {:?}: the report must lie outside the folder", report_path);
+    ModelFolder folder = load_folder(input);
+    List<Job> jobs;
+    for (auto& [path, model] : folder.components) jobs.push_back({&model, {.float16 = changes.float16()}, folder.root, path});
+    changes.apply(jobs);
+    SideFile report_file(report_path, folder.components[0].model, overwrite);
+    Json components = Json::array();
+    std::string text;
+    for (const Job& job : jobs) {
+      options.float16 = job.options.float16;
+      const Explanation explanation = explain(*job.model, rules, options);
+      Json entry{{"path", job.component.generic_string()}};
+      entry.update(explanation_json(explanation));
+      components.push_back(std::move(entry));
+      text += fmt::format("== {}\n{}", escaped(job.component.string()), summarize(explanation, all));
+    }
+    const std::string report_text = json_text({{"components", components}});
+    report_file.prepare(report_text);
+    report_file.commit();
+    out << (json ? report_text : text);
     return 0;
   }
 };

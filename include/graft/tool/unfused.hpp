@@ -16,7 +16,7 @@ inline void find_unfused(const Model& model, const RuleSet& rules, const Target&
     detail::collect_rule_misses(rule, model, detail::ApproximateMatcher::most_faults, misses);
     for (const detail::RuleMiss& miss : detail::best_of_each_place(misses)) {
       Report::Event& event = report.unfused.push_back(detail::event_for(rule.name, miss.root, miss.nodes));
-      event.reason = miss.faults[0].reason(rule.name);
+      event.reason = detail::with_plain_unknowns(miss.faults[0].reason(rule.name));
       if (miss.faults[0].node) detail::lay_at(miss.faults[0].node, event);
     }
   }

@@ -164,7 +164,11 @@ inline Arrays group_query_attention(Call& call) {
                               split_heads(call["value"], key_heads)}
                      : split_into(split_heads(call["query"], heads + 2 * key_heads), 1, {heads, key_heads, key_heads});
   const int64_t queries = parts[0].dim(2);
-  for (size_t i = 1; i < 3; ++i) require_shape(parts[i], with_size(parts[0].shape(), 1, key_heads), "a key or value");
+  const bool borrows = parts[1].dim(2) == 0 && queries > 0;  // another layer's cache has the new tokens already
+  const Ints fresh{parts[0].dim(0), key_heads, borrows ? 0 : queries, parts[0].dim(3)};
+  for (size_t i = 1; i < 3; ++i) require_shape(parts[i], fresh, "a key or value");
+  require(!borrows || (!call.flag("do_rotary") && !call.optional("query_seqlens")),
+          "without new keys, rotary and query_seqlens are not supported");
   const CacheSlots slots(call, parts[0].dim(0), queries);
   require(call.flag("causal", true), "causal = 0 is not supported");
   const double epsilon = call.real("qk_norm_epsilon", 1e-6);
@@ -182,8 +186,8 @@ inline Arrays group_query_attention(Call& call) {
       parts[i] =
           rotate(parts[i], rows_at(call["cos_cache"], positions), rows_at(call["sin_cache"], positions), interleaved);
   }
-  const Array keys = slots.present(call.optional("past_key"), parts[1]);
-  const Array values = slots.present(call.optional("past_value"), parts[2]);
+  const Array keys = borrows ? call["past_key"] : slots.present(call.optional("past_key"), parts[1]);
+  const Array values = borrows ? call["past_value"] : slots.present(call.optional("past_value"), parts[2]);
   TiledAttention a{parts[0], slice(keys, 2, 0, slots.total), slice(values, 2, 0, slots.total), call.real("scale", 0),
                    call.real("softcap", 0)};
   a.bias = exact_bias(call.optional("attention_bias"), a);

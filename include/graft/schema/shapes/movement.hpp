@@ -243,8 +243,12 @@ inline void infer_scatter(ShapeContext& c) {
     if (!depth || std::cmp_greater(*depth, c.in(0)->rank())) return;
     updates.append(sub_shape(c.in(0)->shape(), static_cast<size_t>(*depth)));
   }
-  for (size_t axis = 0; c.in(2)->rank() == updates.size() && axis < updates.size(); ++axis)
-    c.unify(updates[axis], c.in(2)->shape()[axis]);
+  for (size_t axis = 0; c.in(2)->rank() == updates.size() && axis < updates.size(); ++axis) {
+    const Dim& given = c.in(2)->shape()[axis];
+    const Dim simpler = c.unify(updates[axis], given);
+    // A sum of sizes that depend on the data cannot be solved for, as when sorted groups are put back in order.
+    if (axis < c.in(0)->rank() && c.in(0)->shape()[axis] == given) c.out().shape.value()[axis] = simpler;
+  }
 }
 
 /// What a Slice takes from one axis.
@@ -255,16 +259,16 @@ struct SliceRange {
 };
 
 /// A slice bound as an index in [low, size + high_offset].
-inline Dim clamp_bound(const Dim& bound, const Dim& size, int64_t low, int64_t high_offset) {
+inline Dim clamp_bound(const Dim& bound, const Dim& size, int64_t low, int64_t high_offset, const SizeRelations& known) {
   Dim high = size + high_offset;
   if (bound.at_least(INT32_MAX) && !size.is_constant()) return high;
   if (bound.constant().value_or(0) <= INT32_MIN && !size.is_constant()) return low;
   if (bound.at_least(0)) return smaller(bound, high);
   if (size + bound == 0 && low == 0) return 0;  // as in x[-len(x):]
   if (bound.constant()) return larger(size + bound, low);
-  const Dim count = 0 - bound;  // as in x[-n:], which for an n of 0 starts at the front
-  return low == 0 && high_offset == 0 && count.at_least(0) ? size - smaller(nonzero_or(count, size), size)
-                                                           : Dim::unknown_integer();
+  const Dim count = 0 - bound;  // as in x[-n:], which for an n of 0 would start at the front
+  const bool is_from_the_end = count.at_least(0) && known.nonzero(count) != NonZero::Unproven;
+  return is_from_the_end && high_offset == 0 ? size - smaller(count, size) : Dim::unknown_integer();
 }
 
 inline List<SliceRange> slice_ranges(Node slice) {
@@ -289,8 +293,8 @@ inline List<SliceRange> slice_ranges(Node slice) {
         (backwards && (ends[i].at_least(INT32_MAX) || shape[axis] == 0))) {
       throw Error("an unusual Slice");
     }
-    const Dim start = clamp_bound(starts[i], shape[axis], 0, backwards ? -1 : 0);
-    const Dim end = clamp_bound(ends[i], shape[axis], backwards ? -1 : 0, backwards ? -1 : 0);
+    const Dim start = clamp_bound(starts[i], shape[axis], 0, backwards ? -1 : 0, *c.known);
+    const Dim end = clamp_bound(ends[i], shape[axis], backwards ? -1 : 0, backwards ? -1 : 0, *c.known);
     const Dim length = larger(backwards ? start - end : end - start, 0);
     ranges[axis] = {start, as_size(divide(length + std::abs(step) - 1, std::abs(step))), step};
   }
@@ -318,11 +322,17 @@ inline void infer_slice(ShapeContext& c) {
   if (const auto first = start.constant()) pick_elements(c, strides, *first);
 }
 
+/// No index fits an empty axis, so it is not empty if the result is not.
+inline void note_indexed_axis(ShapeContext& c, const Dim& size) {
+  if (!size.is_constant()) c.nonzero.push_back({size, c.known->nonzero(product(c.out().shape.value_or(Shape{0})))});
+}
+
 inline void infer_gather(ShapeContext& c) {
   c.out().type = c.in(0)->type();
   const Shape& data = c.in(0)->shape();
   const size_t axis = normal_axis(int_attribute(c.node, "axis", 0), data.size());
   c.out().shape = joined(joined(sub_shape(data, 0, axis), c.in(1)->shape()), sub_shape(data, axis + 1));
+  note_indexed_axis(c, data[axis]);
   const std::optional<Shape>& input = c.in(0)->facts.elements;
   if (data.size() != 1 || !input) return;
   const Attribute indices = attribute_from_input("indices", c.in(1));
@@ -339,6 +349,7 @@ inline void infer_gather_nd(ShapeContext& c) {
   if (!taken) return;
   c.out().shape = joined(sub_shape(c.in(1)->shape(), 0, c.in(1)->rank() - 1),
                          sub_shape(c.in(0)->shape(), static_cast<size_t>(*taken)));
+  for (const Dim& size : sub_shape(c.in(0)->shape(), 0, static_cast<size_t>(*taken))) note_indexed_axis(c, size);
 }
 
 inline void infer_pad(ShapeContext& c) {

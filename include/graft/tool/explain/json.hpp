@@ -62,17 +62,20 @@ inline Json coverage_json(const Coverage& coverage) {
           {"groups", array_of(coverage.groups, group_json)}};
 }
 
-}  // namespace detail
-
-/// The format is described in docs/explain.md.
-inline std::string to_json(const Explanation& explanation) {
-  using namespace detail;
+inline Json explanation_json(const Explanation& explanation) {
   Json json{{"target", explanation.target},
             {"findings", array_of(explanation.findings, finding_json)},
             {"remarks", array_of(explanation.remarks)},
             {"coverage", explanation.is_narrowed ? Json() : coverage_json(explanation.coverage)}};
   json.update(report_json(explanation.report));
-  return json_text(json);
+  return json;
+}
+
+}  // namespace detail
+
+/// The format is described in docs/explain.md.
+inline std::string to_json(const Explanation& explanation) {
+  return detail::json_text(detail::explanation_json(explanation));
 }
 
 }  // namespace graft

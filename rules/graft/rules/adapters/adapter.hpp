@@ -20,8 +20,11 @@ struct AdapterLayer {
   bool magnitude_per_input = false;
   /// A full weight that replaces the model's before the product is added.
   Tensor weight{};
-  /// A key of this module that is none of the above, such as a bias.
+  /// A key of this module that is none of the others.
   std::string other_key{};
+  /// `[outputs, inputs...]`, which is added times `scale`, as for LoHa and LoKr. A bias or a norm's weight is a layer
+  /// of its own, with one input and a name that ends in `.bias` or `.weight`.
+  Tensor difference{};
 
   int64_t rank() const { return down.has_bytes() ? down.shape()[0] : 0; }
 };

@@ -4,6 +4,7 @@
 #include <regex>
 
 #include <graft/io/json.hpp>
+#include <graft/rules/adapters/keys.hpp>
 
 namespace graft::rules::detail::adapters {
 
@@ -22,19 +23,26 @@ class Config {
 
   bool has_alpha() const { return alpha_.has_value(); }
 
-  /// The rank comes from the tensors, so `r` and `rank_pattern` are ignored.
+  /// For a LoKr whose tensors do not show it; 0 without a configuration.
+  double rank(const std::string& module) const {
+    for (const Pattern& pattern : rank_patterns_) {
+      if (pattern.matches(module)) return pattern.number;
+    }
+    return rank_;
+  }
+
   double scale(const std::string& module, double rank, std::optional<double> own_alpha) const {
     for (const Pattern& pattern : patterns_) {
-      if (!own_alpha && pattern.matches(module)) own_alpha = pattern.alpha;
+      if (!own_alpha && pattern.matches(module)) own_alpha = pattern.number;
     }
     return own_alpha.value_or(alpha_.value_or(rank)) / (is_stabilized_ ? std::sqrt(rank) : rank);
   }
 
  private:
-  /// An `alpha_pattern` entry: a regular expression for a module path, or for its last components.
+  /// An entry of `alpha_pattern` or `rank_pattern`: a regular expression for a module path, or for its last components.
   struct Pattern {
     std::string text;
-    double alpha = 0;
+    double number = 0;
     std::optional<std::regex> expression{};
 
     bool matches(const std::string& module) const {
@@ -53,16 +61,16 @@ class Config {
     return value.get<double>();
   }
 
-  void take_patterns(const nlohmann::ordered_json& patterns) {
-    if (!patterns.is_object()) throw Error("its alpha_pattern is not an object");
+  static void take_patterns(const std::string& key, const nlohmann::ordered_json& patterns, List<Pattern>& list) {
+    if (!patterns.is_object()) throw Error("its {} is not an object", key);
     for (const auto& [text, alpha] : patterns.items()) {
-      Pattern& pattern = patterns_.push_back({text, number(text, alpha)});
-      if (text.size() > longest) throw Error("an alpha_pattern is longer than {} characters", longest);
+      Pattern& pattern = list.push_back({text, number(text, alpha)});
+      if (text.size() > longest) throw Error("an entry of its {} is longer than {} characters", key, longest);
       try {
         if (text.find_first_of("^$\\*+?()[]{}|") != std::string::npos)
           pattern.expression.emplace("(.*\\.)?(" + text + ")");
       } catch (const std::regex_error&) {
-        throw Error("its alpha_pattern {:?} is no regular expression that can be read here", text);
+        throw Error("its {} {:?} is no regular expression that can be read here", key, text);
       }
     }
   }
@@ -111,23 +119,28 @@ class Config {
                                              "lora_ga_config",
                                              "velora_config",
                                              "monteclora_config",
-                                             "merge_weights"};
+                                             "merge_weights", "rank_dropout", "rank_dropout_scale", "module_dropout", "use_effective_conv2d", "decompose_both", "decompose_factor", "init_weights"};
     return keys.contains(key);
   }
 
   void take(const std::string& key, const nlohmann::ordered_json& value) {
     const std::string word = value.is_string() ? value.get<std::string>() : value.dump(-1, ' ', true);
-    if (key == "lora_alpha") {
+    if (key == "lora_alpha" || (is_lycoris_ && key == "alpha")) {
       alpha_ = number(key, value);
+    } else if (is_lycoris_ && key == "r") {
+      rank_ = number(key, value);
+    } else if (is_lycoris_ && key == "rank_pattern" && !value.empty()) {
+      take_patterns(key, value, rank_patterns_);
     } else if (value.empty() || value == false || value == 0 || word.empty() || is_harmless(key)) {
       return;
     } else if (key == "alpha_pattern") {
-      take_patterns(value);
+      take_patterns(key, value, patterns_);
     } else if (key == "use_rslora") {
       if (!value.is_boolean()) throw Error("its use_rslora is neither true nor false");
       is_stabilized_ = true;
     } else if (key == "peft_type") {
-      if (word != "LORA") throw Error("it is {:?}; only LoRA and DoRA are supported", word);
+      is_lycoris_ = word == "LOHA" || word == "LOKR";
+      if (word != "LORA" && !is_lycoris_) throw Error("it is {:?}; {}", word, supported_kinds);
     } else if (key == "init_lora_weights") {
       require_unchanged_base(word);
     } else {
@@ -137,7 +150,10 @@ class Config {
 
   std::optional<double> alpha_;
   bool is_stabilized_ = false;
+  bool is_lycoris_ = false;
+  double rank_ = 0;
   List<Pattern> patterns_;
+  List<Pattern> rank_patterns_;
 };
 
 }  // namespace graft::rules::detail::adapters

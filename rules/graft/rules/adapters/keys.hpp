@@ -8,11 +8,13 @@
 namespace graft::rules::detail::adapters {
 
 struct Key {
-  enum class Role : uint8_t { Down, Up, Alpha, Magnitude, DoraScale, Weight, Other };
+  enum class Role : uint8_t { Down, Up, Alpha, Magnitude, DoraScale, Weight, Difference, Lycoris, Other };
 
   std::string part;
   std::string module;
   Role role = Role::Other;
+  /// For LoHa and LoKr, as `lokr_w1`.
+  std::string factor{};
 };
 
 inline bool drop_prefix(std::string& text, std::string_view prefix) {
@@ -46,10 +48,12 @@ inline std::string take_part(std::string& key) {
   return {};
 }
 
-/// Throws if the key belongs to an adapter that is neither LoRA nor DoRA.
+inline constexpr std::string_view supported_kinds = "only LoRA, DoRA, LoHa and LoKr are supported";
+
+/// Throws if the key belongs to a kind of adapter that is not supported.
 inline void refuse_other_kinds(const std::string& key) {
-  for (const auto& [mark, kind] : {std::pair{".hada_", "LoHa"},
-                                   {".lokr_", "LoKr"},
+  for (const auto& [mark, kind] : {std::pair{".hada_t", "LoHa with a Tucker core"},
+                                   {".lokr_t", "LoKr with a Tucker core"},
                                    {".ia3_", "IA3"},
                                    {".on_input", "IA3"},
                                    {".oft_", "OFT"},
@@ -62,11 +66,8 @@ inline void refuse_other_kinds(const std::string& key) {
                                    {".lora_mid.", "LoCon with a Tucker core"},
                                    {".a1.weight", "GLoRA"},
                                    {".lora_B.bias", "LoRA with lora_bias"},
-                                   {"prompt_embeddings", "prompt tuning"},
-                                   {".diff", "LyCORIS's full difference"}}) {
-    const size_t place = key.rfind(mark);
-    if (place != std::string::npos && !key.substr(place).starts_with(".diffus"))
-      throw Error("it is {} (it has {:?}); only LoRA and DoRA are supported", kind, key);
+                                   {"prompt_embeddings", "prompt tuning"}}) {
+    if (key.find(mark) != std::string::npos) throw Error("it is {} (it has {:?}); {}", kind, key, supported_kinds);
   }
 }
 
@@ -80,10 +81,30 @@ inline std::string from_processor(std::string module) {
   return module.ends_with(".to_out") ? module + ".0" : module;
 }
 
-inline Key parse_key(std::string text) {
+/// XLabs's keys for Flux name an attention processor. This puts in the layer that it adds to.
+inline void resolve_xlabs_processor(std::string& key) {
+  for (const auto& [mark, layer] : {std::pair{".processor.qkv_lora1.", ".img_attn.qkv"},
+                                    {".processor.qkv_lora2.", ".txt_attn.qkv"},
+                                    {".processor.proj_lora1.", ".img_attn.proj"},
+                                    {".processor.proj_lora2.", ".txt_attn.proj"},
+                                    {".processor.qkv_lora.", ".qkv"}}) {
+    if (const size_t place = key.rfind(mark); place != std::string::npos)
+      key.replace(place, std::string_view(mark).size(), fmt::format("{}.lora.", layer));
+  }
+}
+
+/// A tensor of one axis is a bias, or the weight of a norm.
+inline Key parse_key(std::string text, size_t rank = 2) {
   using enum Key::Role;
   refuse_other_kinds(text);
   Key key{take_part(text), {}};
+  resolve_xlabs_processor(text);
+  for (const char* mark : {".hada_w", ".lokr_w"}) {
+    if (const size_t place = text.rfind(mark); place != std::string::npos)
+      return {key.part, text.substr(0, place), Lycoris, text.substr(place + 1, text.find('.', place + 1) - place - 1)};
+  }
+  if (drop_suffix(text, ".diff_b")) return {key.part, text + ".bias", Difference};
+  if (drop_suffix(text, ".diff")) return {key.part, rank == 1 ? text + ".weight" : text, Difference};
   const bool is_alpha = drop_suffix(text, ".alpha");
   // A mark is followed by `.weight`, by PEFT's adapter name, or by both.
   for (const auto& [mark, role] : {std::pair{".lora_A", Down},
@@ -104,10 +125,12 @@ inline Key parse_key(std::string text) {
     if (place == std::string::npos || text.ends_with(".bias")) continue;
     return {key.part, from_processor(text.substr(0, place)), is_alpha ? Alpha : role};
   }
-  key.role = is_alpha ? Alpha : drop_suffix(text, ".weight") ? Weight : Other;
+  const bool is_bias = !is_alpha && rank == 1 && drop_suffix(text, ".bias");
+  key.role = is_alpha ? Alpha : is_bias || drop_suffix(text, ".weight") ? Weight : Other;
   if (is_alpha) drop_suffix(text, "_lora");
-  drop_suffix(text, ".base_layer");
+  for (const char* wrapper : {".base_layer", ".modules_to_save.default", ".modules_to_save"}) drop_suffix(text, wrapper);
   key.module = is_alpha ? from_processor(text) : text;
+  if (key.role == Weight && rank == 1) key.module += is_bias ? ".bias" : ".weight";
   return key;
 }
 

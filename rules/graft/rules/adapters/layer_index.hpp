@@ -30,6 +30,9 @@ inline bool fits(const AdapterLayer& update, const Layer& layer) {
   if (update.magnitude.has_bytes() &&
       std::cmp_not_equal(update.magnitude.count(), update.magnitude_per_input ? layer.inputs[0] : layer.outputs))
     return false;
+  if (update.difference.has_bytes() && (update.difference.rank() < 2 || (layer.node && layer.node->is("Gather")) ||
+                                        !has_shape_of(layer, update.difference.shape()[0], update.difference)))
+    return false;
   if (!update.weight.has_bytes()) return true;
   if (!layer.node || layer.outputs != layer.all_outputs() || update.weight.rank() < 2) return false;
   return layer.node->is("Gather") ? update.weight.shape() == layer.weight.shape()
@@ -57,6 +60,17 @@ class LayerIndex {
 
   bool has_names() const { return !direct_.empty(); }
   bool has_directly(const AdapterLayer& update) const { return direct_.contains(key_of(update.name)); }
+
+  /// The number of outputs of the layer with this name, in the model or a submodule; 0 if there is none.
+  int64_t width_of(const std::string& name) const {
+    for (const Table* table : {&direct_, &inner_}) {
+      for (const char* parameter : {"", ".weight"}) {
+        if (const auto found = table->find(key_of(name + parameter)); found != table->end())
+          return std::max<int64_t>(found->second[0]->outputs, 1);  // a quantised layer has none
+      }
+    }
+    return 0;
+  }
 
   /// With `inside`, the model's module paths may have any extra prefix, unless it contains a numeric index.
   Lookup find(const AdapterLayer& update, bool inside) const {
@@ -109,7 +123,7 @@ class LayerIndex {
   }
 
   static std::string misfit(const AdapterLayer& update, const Layer& layer) {
-    Ints own = update.rank() > 0 ? update.down.shape() : update.weight.shape();
+    Ints own = (update.rank() > 0 ? update.down : update.difference.has_bytes() ? update.difference : update.weight).shape();
     if (update.rank() > 0) own[0] = update.up.shape()[0];
     Ints theirs{layer.outputs};
     theirs.append(layer.inputs);

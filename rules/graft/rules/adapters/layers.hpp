@@ -1,6 +1,7 @@
 #pragma once
 // The layers of a model that an adapter can change, whether it is a plain export or fused.
 
+#include <range/v3/algorithm/count_if.hpp>
 #include <range/v3/range/conversion.hpp>
 #include <range/v3/view/filter.hpp>
 
@@ -30,7 +31,7 @@ struct Layer {
   /// Why the layer cannot be changed; empty if it can.
   std::string obstacle{};
 
-  bool has_channels_last() const { return node && node->is("com.microsoft::NhwcConv"); }
+  bool has_channels_last() const { return node && weight_input == 1 && node->is("com.microsoft::NhwcConv"); }
   int64_t fan_in() const { return static_cast<int64_t>(count_elements(inputs).value_or(0)); }
   int64_t all_outputs() const { return weight.shape()[outputs_first ? 0 : 1]; }
 };
@@ -123,10 +124,33 @@ inline void add_packed_layers(const Layer& whole, List<Layer>& layers) {
   }
 }
 
+/// Biases and the weights of norms. Only their own name shows that they are still the parameter, and not 1 + weight.
+inline void add_vectors(Node node, List<Layer>& layers) {
+  for (size_t index = 0; index < node->inputs().size() && !node->is("Identity"); ++index) {
+    Value input = node->input(index);
+    std::string module = input && input->has_shape() && input->rank() == 1 ? input->name : "";
+    Layer layer{{}, node, index};
+    if ((!drop_suffix(module, ".bias") && !drop_suffix(module, ".weight")) || !read_weight(layer) || !layer.source) continue;
+    layer.names = {module_of(module) + input->name.substr(module.size())};
+    // An exporter may have merged equal parameters of several modules.
+    const auto is_reader = [](const Use& use) { return !use.node->is("Identity"); };
+    if (ranges::count_if(input->uses(), is_reader) > 1 && unwrapped(module_of(node->provenance.scope)) != unwrapped(module_of(module)))
+      continue;
+    if (node->provenance.sources.size() > 1 || layer.source->provenance.is_rescaled)
+      layer.obstacle = "its node is fused; use the export";
+    layer.outputs_first = true;
+    layer.outputs = layer.all_outputs();
+    layer.inputs = {1};
+    layer.slice = {{}, {}, 0, layer.outputs, layer.outputs};
+    layers.push_back(layer);
+  }
+}
+
 inline List<Layer> layers_of(const Model& model) {
   List<Layer> layers;
   for (const Graph* graph : model.graphs()) {
     for (Node node : graph->nodes()) {
+      add_vectors(node, layers);
       Layer layer{{}, node};
       const bool is_lookup = node->is("Gather") && int_attribute(node, "axis", 0) == 0;
       if (is_lookup) layer.weight_input = 0;

@@ -8,6 +8,7 @@
 #include <graft/rules/adapters/adapter.hpp>
 #include <graft/rules/adapters/config.hpp>
 #include <graft/rules/adapters/keys.hpp>
+#include <graft/rules/adapters/lycoris.hpp>
 
 namespace graft::rules {
 
@@ -35,6 +36,7 @@ struct Entry {
   AdapterLayer layer;
   std::optional<double> alpha{};
   bool is_kohya_dora = false;
+  LycorisFactors lycoris{};
 };
 
 inline void add_tensor(const std::string& name, const Key& key, const Tensor& tensor, Entry& entry) {
@@ -45,19 +47,41 @@ inline void add_tensor(const std::string& name, const Key& key, const Tensor& te
   } else if (key.role == Alpha) {
     entry.alpha = tensor.only_value();
     if (!std::isfinite(entry.alpha.value_or(NAN))) throw Error("{:?} is not one finite number", name);
+  } else if (!is_float(tensor.type())) {
+    throw Error("{:?} is {}, not a float type", name, name_of(tensor.type()));
+  } else if (key.role == Lycoris) {
+    entry.lycoris.add(key.factor, tensor);
   } else {
     Tensor& place = key.role == Down     ? layer.down
                     : key.role == Up     ? layer.up
                     : key.role == Weight ? layer.weight
+                    : key.role == Difference ? layer.difference
                                          : layer.magnitude;
     if (place.has_bytes()) throw Error("{:?} repeats a tensor of its layer; is it two adapters in one file?", name);
-    if (!is_float(tensor.type())) throw Error("{:?} is {}, not a float type", name, name_of(tensor.type()));
-    place = tensor;
+    const bool is_vector = tensor.rank() == 1 && (key.role == Weight || key.role == Difference);
+    place = is_vector ? tensor.reshaped({tensor.shape()[0], 1}) : tensor;
     entry.is_kohya_dora = entry.is_kohya_dora || key.role == DoraScale;
   }
 }
 
+inline void take_lycoris(Entry& entry, const Config& config) {
+  AdapterLayer& layer = entry.layer;
+  try {
+    if (layer.difference.has_bytes()) throw Error("it also has a full difference");
+    layer.difference = entry.lycoris.difference();
+  } catch (const Error& error) {
+    throw Error("the layer {:?} is not a whole LoHa or LoKr: {}", layer.name, error.what());
+  }
+  // Without a factorised matrix, LyCORIS does not scale. PEFT still does, by the rank in its configuration.
+  const auto own = static_cast<double>(entry.lycoris.rank());
+  if (const double rank = own > 0 ? own : config.rank(layer.name); rank > 0)
+    layer.scale = config.scale(layer.name, rank, entry.alpha);
+}
+
 inline void check_factors(const AdapterLayer& layer) {
+  if (layer.difference.has_bytes() && (layer.down.has_bytes() || layer.up.has_bytes()))
+    throw Error("the layer {:?} has both LoRA factors and another change", layer.name);
+  if (layer.difference.has_bytes()) return;
   if (!layer.down.has_bytes() && !layer.up.has_bytes() && !layer.magnitude.has_bytes() &&
       (layer.weight.has_bytes() || !layer.other_key.empty()))
     return;
@@ -78,7 +102,7 @@ inline void read_layers(const Safetensors& file, const nlohmann::ordered_json& s
   bool has_flat_magnitudes = false;
   configs.try_emplace("", settings, "");  // first: it gives the better error for an unsupported kind
   for (const auto& [name, tensor] : file.tensors) {
-    const Key key = parse_key(name);
+    const Key key = parse_key(name, tensor.rank());
     add_tensor(name, key, tensor,
                entries.try_emplace({key.part, key.module}, AdapterLayer{key.part, key.module}).first->second);
     is_from_peft = is_from_peft || name.starts_with("base_model.");
@@ -86,25 +110,26 @@ inline void read_layers(const Safetensors& file, const nlohmann::ordered_json& s
   }
   for (auto& [key, entry] : entries) {
     AdapterLayer& layer = entry.layer;
-    check_factors(layer);
     const Config& config = configs.try_emplace(layer.part, settings, layer.part).first->second;
+    if (!entry.lycoris.empty()) take_lycoris(entry, config);
+    check_factors(layer);
     if (layer.rank() > 0) layer.scale = config.scale(layer.name, static_cast<double>(layer.rank()), entry.alpha);
     // LyCORIS stores per-input magnitudes as [1, inputs, ...]. Files converted from PEFT use that shape for the
     // per-output magnitudes of convolutions.
     layer.magnitude_per_input = entry.is_kohya_dora && !has_flat_magnitudes && layer.magnitude.rank() > 1 &&
-                                layer.magnitude.shape()[0] == 1 && layer.magnitude.shape()[1] == layer.down.shape()[1];
+                                layer.magnitude.shape()[0] == 1 && (layer.rank() == 0 || layer.magnitude.shape()[1] == layer.down.shape()[1]);
     if (is_from_peft && !config.has_alpha() && !entry.alpha && adapter.notes.empty())
       adapter.notes.push_back("no adapter_config.json gives its alpha, so that is taken to be its rank");
     adapter.layers.push_back(layer);
   }
-  if (ranges::none_of(adapter.layers, [](const AdapterLayer& layer) { return layer.rank() > 0; }))
+  if (ranges::none_of(adapter.layers, [](const AdapterLayer& layer) { return layer.rank() > 0 || layer.difference.has_bytes(); }))
     throw Error("it has no LoRA factors");
 }
 
 }  // namespace detail::adapters
 
 /// Loads a PEFT, diffusers or kohya `.safetensors` file, or its folder, and PEFT's `adapter_config.json` beside it. The
-/// tensors are memory-mapped. Throws on a malformed file, a pickle, and any kind of adapter but LoRA and DoRA.
+/// tensors are memory-mapped. Throws on a malformed file, a pickle, and any kind of adapter but LoRA, DoRA, LoHa and LoKr.
 inline Adapter load_adapter(const std::filesystem::path& path, double scale = 1) {
   const bool is_folder = std::filesystem::is_directory(path);
   const std::filesystem::path file = is_folder ? detail::adapters::file_in(path) : path;

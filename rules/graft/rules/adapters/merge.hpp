@@ -11,12 +11,12 @@ namespace graft::rules {
 
 namespace detail::adapters {
 
-/// Groups the updates by node, in order of first appearance.
+/// Groups the updates by the weight of a node, in order of first appearance.
 inline List<List<Update>> by_node(const List<Update>& updates) {
-  std::map<Node, size_t> places;
+  std::map<std::pair<Node, size_t>, size_t> places;
   List<List<Update>> groups;
   for (const Update& update : updates) {
-    const auto [place, is_new] = places.try_emplace(update.layer->node, groups.size());
+    const auto [place, is_new] = places.try_emplace({update.layer->node, update.layer->weight_input}, groups.size());
     if (is_new) groups.push_back({});
     groups[place->second].push_back(update);
   }
@@ -55,6 +55,47 @@ inline Tensor with_magnitudes(const Tensor& matrix, const Update& update) {
   return Tensor::computed(ElementType::Float32, matrix.shape(), {matrix}, 0, recipe);
 }
 
+/// Adds the update's scaled difference to its outputs of a float32 matrix.
+inline Tensor plus_difference(const Tensor& matrix, const Update& update) {
+  const Layer& layer = *update.layer;
+  Tensor change = converted(in_layout_of(layer, update.change->difference), ElementType::Float32)
+                      .reshaped({layer.outputs, layer.fan_in()});
+  if (!layer.outputs_first) change = transposed(change);
+  const auto width = static_cast<size_t>(matrix.shape()[1]);
+  const auto own_width = static_cast<size_t>(change.shape()[1]);
+  const auto recipe = [=, slice = layer.slice, scale = static_cast<float>(update.scale()),
+                       what = describe(update)](size_t offset, size_t bytes, std::byte* out) {
+    const size_t rows = bytes / sizeof(float) / width;
+    const Bytes own = change.read(offset / width * own_width, rows * own_width * sizeof(float));
+    const List<float> numbers =
+        finite_numbers(Tensor::from_bytes(ElementType::Float32, {static_cast<int64_t>(rows * own_width)}, own), what);
+    List<float> sums(rows * width);
+    std::memcpy(sums.data(), matrix.read(offset, bytes).data(), bytes);
+    List<size_t> columns;
+    while (columns.size() < own_width)
+      columns.push_back(own_width == width ? columns.size() : static_cast<size_t>(place_in(slice, std::ssize(columns))));
+    for (size_t row = 0; row < rows; ++row) {
+      for (size_t i = 0; i < own_width; ++i) sums.data()[row * width + columns.data()[i]] += scale * numbers.data()[row * own_width + i];
+    }
+    std::memcpy(out, sums.data(), bytes);
+  };
+  return Tensor::computed(ElementType::Float32, matrix.shape(), {matrix, change}, width * sizeof(float), recipe);
+}
+
+/// Rounds a float32 matrix to `type`. Throws, when it is read, on a number that overflows.
+inline Tensor rounded(const Tensor& matrix, ElementType type) {
+  if (matrix.type() == type || !(largest_finite(type) < largest_finite(matrix.type()))) return converted(matrix, type);
+  const size_t width = bits_of(type) / 8;
+  return Tensor::computed(type, matrix.shape(), {matrix}, width, [=](size_t offset, size_t size, std::byte* out) {
+    const Tensor piece = Tensor::from_bytes(matrix.type(), {static_cast<int64_t>(size / width)},
+                                            matrix.read(offset / width * sizeof(float), size / width * sizeof(float)));
+    for (const float number : piece.values<float>()) {
+      if (std::isfinite(number) && std::abs(number) > largest_finite(type)) throw Error("a merged weight, {}, overflows {}", number, type);
+    }
+    std::memcpy(out, converted(piece, type).read().data(), size);
+  });
+}
+
 /// The weight that the factors are added to: the node's, unless an adapter brings its own.
 inline Tensor base_weight(const List<Update>& updates) {
   const Layer& layer = *updates[0].layer;
@@ -77,17 +118,19 @@ inline Tensor merged_weight(const List<Update>& updates) {
   const Layer& layer = *updates[0].layer;
   const int64_t outputs = layer.all_outputs();
   const int64_t inputs = layer.fan_in();
-  const bool is_dora =
-      ranges::any_of(updates, [](const Update& update) { return update.change->magnitude.has_bytes(); });
+  const bool has_steps = ranges::any_of(updates, [](const Update& update) {
+    return update.change->magnitude.has_bytes() || update.change->difference.has_bytes();
+  });
   Tensor sum = base_weight(updates).reshaped(layer.outputs_first ? Ints{outputs, inputs} : Ints{inputs, outputs});
-  if (is_dora) sum = converted(sum, ElementType::Float32);
+  if (has_steps) sum = converted(sum, ElementType::Float32);
   const Tensor left = Factors::of(updates, layer.outputs_first ? Outputs : Inputs, sum.shape()[0], false);
   const Tensor right = Factors::of(updates, layer.outputs_first ? Inputs : Outputs, sum.shape()[1], true);
   if (left.count() > 0) sum = plus_low_rank(sum, left, right, 1);
   for (const Update& update : updates) {
+    if (update.change->difference.has_bytes()) sum = plus_difference(sum, update);
     if (update.change->magnitude.has_bytes()) sum = with_magnitudes(sum, update);
   }
-  return converted(sum, layer.weight.type()).reshaped(layer.weight.shape());
+  return rounded(sum, layer.weight.type()).reshaped(layer.weight.shape());
 }
 
 /// Each node gets a new weight, so other consumers of the old one are unaffected. Subgraphs that run the same module

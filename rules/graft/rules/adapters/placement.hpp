@@ -10,6 +10,7 @@
 #include <range/v3/view/take.hpp>
 
 #include <graft/rules/adapters/layer_index.hpp>
+#include <graft/rules/adapters/native_names.hpp>
 #include <graft/support/nearest_name.hpp>
 
 namespace graft::rules {
@@ -54,6 +55,8 @@ struct Component {
   std::string kind;
   std::unique_ptr<LayerIndex> index;
   List<Update> updates{};
+  /// The adapters that were translated for it, which its updates point at.
+  List<std::shared_ptr<const Adapter>> translated{};
 };
 
 inline bool is_part(std::string_view name) { return ranges::contains(pipeline_parts, name); }
@@ -106,6 +109,7 @@ class Placer {
   bool may_take(const Component& component, const std::string& part) const {
     const std::string& kind = !is_folder_ && !options_.part.empty() ? options_.part : component.kind;
     const std::string& wanted = is_folder_ && part.empty() ? options_.part : part;
+    if (wanted == "unet" && kind == "transformer") return true;  // kohya and ComfyUI have one name for both
     return wanted.empty() || wanted == kind || (!is_part(kind) && (!is_folder_ || kind.empty()));
   }
 
@@ -195,11 +199,28 @@ inline std::string kind_of(const Model& model) {
                                     : std::filesystem::path(model.source_files[0]).parent_path().filename().string();
 }
 
+/// The adapter in the names of diffusers, where a component has those and not the adapter's own.
+inline const Adapter& translated(const Adapter& adapter, List<Component>& components) {
+  for (Component& component : components) {
+    const auto width_of = [&](const std::string& name) { return component.index->width_of(name); };
+    const auto result = std::make_shared<Adapter>(Adapter{adapter.path, {}, adapter.scale, adapter.notes});
+    bool differs = false;
+    for (const AdapterLayer& layer : adapter.layers) {
+      const bool is_own = width_of(layer.name) > 0 || layer.part.starts_with("text_encoder");
+      const List<AdapterLayer> parts = is_own ? List<AdapterLayer>{} : in_diffusers_layers(layer, width_of);
+      result->layers.append(parts.empty() ? List{layer} : parts);
+      differs = differs || !parts.empty();
+    }
+    if (differs) return *component.translated.push_back(result);
+  }
+  return adapter;
+}
+
 inline List<AdapterReport> place_all(List<Component>& components, bool is_folder, const List<Adapter>& adapters,
                                      const AdapterOptions& options) {
   Placer placer(components, is_folder, options);
   List<AdapterReport> reports;
-  for (const Adapter& adapter : adapters) reports.push_back(placer.place(adapter));
+  for (const Adapter& adapter : adapters) reports.push_back(placer.place(translated(adapter, components)));
   return reports;
 }
 

@@ -70,8 +70,7 @@ inline List<Assignment> assignments_of(Value result) {
   return {};
 }
 
-struct Assigned : Maybe<Var<"moved", Op<"Transpose", Unshared<Inner>, Ignore<>>>,
-                        Var<"whole", Op<"ScatterND", Op<"ScatterND", Rest<>, Ignore<>>, Rest<>, Ignore<>>>> {};
+struct Assigned : Op<"ScatterND", Op<"ScatterND", Rest<>, Ignore<>>, Rest<>, Ignore<>> {};
 
 }  // namespace detail::algebra
 
@@ -80,10 +79,13 @@ struct ScattersAsConcat : Rule<"scatters-as-concat", detail::algebra::Assigned> 
   static constexpr Stage stage = Stage::Clean;
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
-    const auto parts = detail::algebra::assignments_of(m.value<"whole">());
+    const auto parts = detail::algebra::assignments_of(m.root());
     if (parts.empty()) Builder::decline();
-    const Ints order = m.maybe<"moved">() ? permutation_of(m.root()->producer()) : all_axes(m.root()->rank());
-    const int64_t axis = inverse_permutation(order)[parts[0].axis];
+    // The dynamo exporter moves the axis to the front. In the order that the parts had before, its Transposes cancel.
+    const bool is_moved = match<Op<"Transpose", Any>>(parts[0].updates).has_value();
+    const Ints moved = is_moved ? permutation_of(parts[0].updates->producer()) : all_axes(m.root()->rank());
+    const Ints order = inverse_permutation(moved);
+    const int64_t axis = moved[parts[0].axis];
     bool follow = true;
     bool alternate = true;
     Values inputs;
@@ -93,10 +95,12 @@ struct ScattersAsConcat : Rule<"scatters-as-concat", detail::algebra::Assigned> 
                   part.count == parts[0].count;
       inputs.push_back(b.transpose(part.updates, order));
     }
-    if (follow) return b.op("Concat", inputs, {{"axis", axis}});
+    if (follow) return b.transpose(b.op("Concat", inputs, {{"axis", axis}}), moved);
     if (!alternate) Builder::decline();
+    Shape whole = inputs[0]->shape();
+    whole[static_cast<size_t>(axis)] = m.root()->shape()[parts[0].axis];
     for (Value& input : inputs) input = b.op("Unsqueeze", {input}, {{"axes", Ints{axis + 1}}});
-    return b.reshape(b.op("Concat", inputs, {{"axis", axis + 1}}), m.root()->shape());
+    return b.transpose(b.reshape(b.op("Concat", inputs, {{"axis", axis + 1}}), whole), moved);
   }
 };
 

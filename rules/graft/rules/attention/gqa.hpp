@@ -81,19 +81,21 @@ struct Gqa : Rule<"gqa", AttentionPattern> {
     }
     Keys keys(a, true, b);
     keys.split_off_past(a, b);
-    const bool self = keys.is_cached() || a.keys() == a.queries;
+    const bool borrows = keys.are_borrowed(a, b);
+    const bool self = keys.is_cached() || borrows || a.keys() == a.queries;
     if (!keys.is_cached() && keys.heads == a.heads && !match<AfterPast>(a.value) && (!self || !(sinks || gains(a, b))))
       Builder::decline();  // MultiHeadAttention is enough
 
-    settle_mask(a, sinks != nullptr, b);
     b.require(self || a.key->type() == a.precision, "it is computed in {}, and its cache is {}", name_of(a.precision),
               name_of(a.key->type()));
     b.require(self, keys.key.fresh->producer(),
               "the keys are not provably a past of shape [batch, heads, length, size] and one for each query");
-    b.require(a.mask.causal, a.masked_by, "the mask does not provably hide every later key");
     b.require(a.value->dim(3) == a.head_size(), "the values differ from the keys in size");
+    settle_mask(a, sinks != nullptr, b);
+    b.require(a.mask.causal, a.masked_by, "the mask does not provably hide every later key");
     b.require(!a.bias || a.mask.rest != MaskMeaning::Rest::Other || can_represent(a.precision, a.bias->type()),
               "the bias is more precise than the keys");
+    if (borrows) return emit_borrowing_gqa(a, keys, sinks, b);
     keys.take_outputs(a, b);
     return emit_gqa(a, keys, sinks, b);
   }

@@ -40,6 +40,16 @@ struct Keys {
     if (k.past && v.past && k.present != v.present) std::tie(key, value) = std::tuple(k, v);
   }
 
+  /// Whether keys and values are a past and new entries that an earlier layer has joined, as in Gemma 3n.
+  bool are_borrowed(const Sdpa& a, const Builder& b) const {
+    const auto is_extended = [&](Value all) {
+      const auto found = match<Op<"Concat", Any, Var<"fresh">, Attr<"axis", 2>>>(all);
+      return found && all->type() == a.precision && all->shape() == Shape{a.batch, heads, a.keys(), a.head_size()} &&
+             found->value<"fresh">()->dim(2) == a.queries && !b.can_replace(all, {a.query, a.bias});
+    };
+    return !is_cached() && is_extended(key.fresh) && is_extended(value.fresh);
+  }
+
   bool is_cached() const { return key.past != nullptr; }
 
   /// A prefill-only model has no past, and outputs its keys and values as the present.

@@ -173,9 +173,11 @@ inline Mixture read_grouped(const Match<Unsorted>& unsorted, Value factors, int6
   Value rows = unsorted.value<"rows">();
   const ElementType type = rows->type();
   b.require(rows->rank() == 2, unsorted.root()->producer(), "it does not move rows of a matrix");
-  if (const auto weighted = factors ? std::nullopt : as_weighted(without_casts(rows, type))) {
-    factors = unsorted_source(weighted->factors, order, choices, choices, 1, b);
-    rows = weighted->rows;
+  if (!factors) {  // the groups' sizes sum to the number of choices, though their shapes do not show it
+    const auto weighted = match<Op<"Mul", Shaped<Var<"rows">, "_ _">, Shaped<Var<"factors">, "_ 1">>>(without_casts(rows, type));
+    if (!weighted) Builder::decline();
+    factors = unsorted_source(weighted->value<"factors">(), order, choices, choices, 1, b);
+    rows = weighted->value<"rows">();
   }
   b.require(factors != nullptr, rows->producer(), "it does not provably give each row its own weight");
   Groups groups(order, b);

@@ -36,11 +36,16 @@ inline void require_gqa(const Sdpa& a, bool has_bias, bool has_sinks, const Buil
   b.require_target("GroupQueryAttention", a.precision, a.head_size());
 }
 
+inline void require_tokens(const Sdpa& a, Builder& b) {
+  b.require((!b.may_be_zero(a.batch) && !b.may_be_zero(a.queries)) || b.assume(right_padding) || b.assume(non_empty),
+            "GroupQueryAttention refuses an empty batch or sequence; --assume non-empty gives those up");
+}
+
 /// Whether it needs `query_seqlens`, because it may get a chunked prefill of several rows.
-inline bool needs_chunk_lengths(const Sdpa& a, const Keys& keys, Builder& b) {
+inline bool needs_chunk_lengths(const Sdpa& a, bool extends_past, Builder& b) {
   const Dim past = a.keys() - a.queries;
-  if (!keys.is_cached() || a.batch == 1 || a.queries == 1 || past == 0) return false;
-  if (b.uses("GroupQueryAttention/chunks", a.precision)) return true;
+  if (a.batch == 1 || a.queries == 1 || past == 0) return false;
+  if (extends_past && b.uses("GroupQueryAttention/chunks", a.precision)) return true;
   b.require(!a.batch.at_least(2) || !a.queries.at_least(2) || !past.at_least(1),
             "every call is a chunked prefill of more than one row, which GroupQueryAttention refuses");
   b.require(b.assume(right_padding),
@@ -62,9 +67,8 @@ inline Value emit_gqa(Sdpa a, const Keys& keys, Value sinks, Builder& b) {
   const bool takes_lengths = can_take_lengths(a, keys, b);
   if (takes_lengths || a.mask.rest == MaskMeaning::Rest::Nothing) a.bias = nullptr;
   require_gqa(a, a.bias != nullptr, sinks != nullptr, b);
-  const bool has_chunk_lengths = needs_chunk_lengths(a, keys, b);
-  b.require((!b.may_be_zero(a.batch) && !b.may_be_zero(a.queries)) || b.assume(right_padding) || b.assume(non_empty),
-            "GroupQueryAttention refuses an empty batch or sequence; --assume non-empty gives those up");
+  const bool has_chunk_lengths = keys.is_cached() && needs_chunk_lengths(a, true, b);
+  require_tokens(a, b);
 
   // The past's own length is meaningless once it is a buffer with spare capacity.
   const Dim total = takes_lengths && keys.is_cached() ? b.simplest(a.mask.padding->dim(1)) : a.keys();
@@ -101,6 +105,33 @@ inline Value emit_gqa(Sdpa a, const Keys& keys, Value sinks, Builder& b) {
   if (keys.is_cached() && !takes_lengths && b.may_assume(right_padding))
     b.note("the lengths cannot come from a padding mask, so past and present cannot be one buffer");
   return as_result(keys.emit("com.microsoft::GroupQueryAttention", inputs, 3, attributes, a, b), a, b);
+}
+
+/// For a layer that reads another's cache: no new keys, and that cache as the past. Padding stays in the bias, since
+/// the other layer then keeps each token in its column.
+inline Value emit_borrowing_gqa(Sdpa a, const Keys& keys, Value sinks, Builder& b) {
+  constexpr ElementType int32 = ElementType::Int32;
+  b.require(b.uses("GroupQueryAttention/borrowed", a.precision),
+            "it reads another layer's cache, which GroupQueryAttention cannot on {}", b.target().name);
+  if (a.mask.rest == MaskMeaning::Rest::Nothing) a.bias = nullptr;
+  require_gqa(a, a.bias != nullptr, sinks != nullptr, b);
+  needs_chunk_lengths(a, false, b);
+  require_tokens(a, b);
+  const int64_t width = a.head_size().constant().value_or(0) * keys.heads;
+  Value none = b.expand(b.constant(Tensor::of(a.precision, {1, 0, width}, List<double>{})), {a.batch, 0, width});
+  Value total = b.cast(b.sizes({a.keys()}), int32);
+  const NamedInputs inputs{{"query", merge_heads(a.query, a.heads, a.queries, a, b)},
+                           {"key", none},
+                           {"value", none},
+                           {"past_key", keys.key.fresh},
+                           {"past_value", keys.value.fresh},
+                           {"seqlens_k", b.expand(b.op("Sub", {total, b.scalar(int32, 1)}), {a.batch})},
+                           {"total_sequence_length", total},
+                           {"attention_bias", full_bias(a, b)},
+                           {"head_sink", sinks}};
+  Attributes attributes{{"num_heads", a.heads}, {"kv_num_heads", keys.heads}};
+  if (a.mask.window > 0) attributes.push_back({"local_window_size", a.mask.window});
+  return as_result(keys.emit("com.microsoft::GroupQueryAttention", inputs, 1, attributes, a, b), a, b);
 }
 
 }  // namespace graft::rules::detail::attention

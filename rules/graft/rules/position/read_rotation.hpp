@@ -97,10 +97,12 @@ inline Rotation read_spelled(const Match<Spelled>& m, Builder& b) {
   b.require(products[1]->rank() > leading.size(), "its two products differ in shape");
   Value x = source;
   if (product(source->shape()) != product(m.root()->shape())) {
-    b.require(!as_pairs && source->rank() == products[0]->rank() && source->rank() == m.root()->rank(),
+    const Shape tail = sub_shape(source->shape(), std::min(leading.size(), source->rank()));
+    b.require(!tail.empty() && m.root()->rank() > leading.size() && product(tail).is_constant() &&
+                  product(sub_shape(m.root()->shape(), leading.size())) == product(tail),
               "its tables may broadcast {} to {}", to_string(source->shape()), to_string(m.root()->shape()));
     leading = sub_shape(m.root()->shape(), 0, leading.size());
-    x = b.expand(source, joined(leading, {source->dim(-1)}));
+    x = b.expand(source, joined(leading, tail));
   }
   const int64_t lanes = divide(product(x->shape()), product(leading)).constant().value_or(0);
   x = b.cast(x, products[0]->type());

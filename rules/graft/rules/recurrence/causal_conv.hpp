@@ -20,10 +20,21 @@ struct Cut : Op<"Slice", Inner, Rest<>, Ignore<>> {};
 struct ShortConv : Maybe<Cut, Repeat<Either<Cut, Var<"activation", Op<"com.microsoft::QuickGelu", Inner, Ignore<>>>>,
                                      Depthwise, 0, 3>> {};
 
-/// Whether `part` has the columns of `whole` from `first` on. Between them are Slices and activations.
-inline bool has_columns(Value part, Value whole, const Dim& first) {
+/// The dynamo exporter declares some fixed sizes as a name, such as "4". The operator checks its state's length, so
+/// another one is an error and never a wrong answer. -1 for an open size.
+inline int64_t declared_length(const Dim& length) {
+  const std::string name = name_of_size(length);
+  return length.constant().value_or(name.size() == 1 && std::isdigit(name[0]) != 0 ? name[0] - '0' : -1);
+}
+
+/// Whether `part` has `count` columns of `whole`, from `first` on. Between them are Slices and activations.
+inline bool has_columns(Value part, Value whole, const Dim& first, const Dim& count, const Dim& past) {
   Elements elements;
   return elements.all([&] {
+    elements.assume(past - declared_length(past));
+    elements.assume(declared_length(past) - past);
+    if (!elements.equal(part->dim(2), count) || sub_shape(part->shape(), 0, 2) != sub_shape(whole->shape(), 0, 2))
+      return false;
     Shape index = elements.index_within(part->shape());
     std::optional<Place> place = Place{part, index};
     while (place && place->value != whole) {
@@ -50,18 +61,19 @@ struct CausalConv : Rule<"causal-conv", detail::recurrence::ShortConv> {
   static constexpr std::string_view needs = "CausalConvWithState";
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
-    using detail::recurrence::has_columns;
+    using namespace detail::recurrence;
     Node conv = m.node<"conv">();
     Value x = m.value<"x">();
     const Tensor& weight = m.tensor<"weight">();
     const int64_t channels = weight.shape()[0];
-    const int64_t older = m.dim<"P">().constant().value_or(-1) + 1 - weight.shape()[2];
+    const int64_t length = declared_length(m.dim<"P">());
+    const int64_t older = length + 1 - weight.shape()[2];
     if (older < 0 || int_attribute(conv, "group", 1) != channels || m.root() == m.maybe<"activation">())
       Builder::decline();
     const int64_t padding = ints_attribute(conv, "pads", {0, 0}).at(0);
-    b.require(m.root()->shape() == x->shape() && has_columns(m.root(), conv->output(), older + padding),
+    b.require(has_columns(m.root(), conv->output(), older + padding, m.dim<"S">(), m.dim<"P">()),
               "it does not provably keep one column for each new token");
-    b.require_target(needs, x->type(), m.dim<"P">(), "a state of length");
+    b.require_target(needs, x->type(), length, "a state of length");
 
     // A state may be longer than the window needs. The older columns get taps of 0.
     const Tensor zeros = strided(Tensor::scalar(weight.type(), 0), {channels, 1, older}, {0, 0, 0});
@@ -71,7 +83,7 @@ struct CausalConv : Rule<"causal-conv", detail::recurrence::ShortConv> {
         {{"input", x}, {"weight", taps}, {"bias", m.maybe<"bias">()}, {"past_state", m.value<"past">()}}, 2);
     for (const Use& use : m.value<"all">()->uses()) {
       Value present = use.node->is("Slice") ? use.node->output() : nullptr;
-      if (present && present->shape() == results[1]->shape() && has_columns(present, m.value<"all">(), m.dim<"S">()) &&
+      if (present && has_columns(present, m.value<"all">(), m.dim<"S">(), length, m.dim<"P">()) &&
           b.can_replace(present, {x, m.value<"past">(), m.maybe<"bias">()}))
         b.replace(present, results[1]);
     }
