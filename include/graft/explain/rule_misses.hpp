@@ -40,7 +40,7 @@ inline bool speaks_for_its_pattern(const AnyRule& rule, const RuleSet& rules, co
 /// Arithmetic on positions and masks resembles many patterns, and is meant as none.
 inline bool holds_indices(Value value) {
   using enum ElementType;
-  return value->type() == Int64 || value->type() == Bool;
+  return value->type() == Int64 || value->type() == Int32 || value->type() == Bool;
 }
 
 inline void collect_rule_misses(const AnyRule& rule, const Model& model, size_t most_faults, List<RuleMiss>& misses) {

@@ -50,7 +50,8 @@ inline Dim polynomial(const Element& element, ElementType type) {
 
 /// Proves that `result` has the rotation's elements in row-major order, in any shape. `source` has those of `r.x` in
 /// the same way, unless it `is_moved` or broadcast to that.
-inline bool computes(Value result, Value source, bool is_moved, const Rotation& r, Builder& b) {
+/// It does not look into the `opaque` values.
+inline bool computes(Value result, Value source, bool is_moved, const Rotation& r, const Values& opaque, Builder& b) {
   const Shape leading = sub_shape(r.x->shape(), 0, r.x->rank() - 1);
   const Dim pairs = r.cos->dim(-1);
   Value cos = b.expand(r.cos, joined(leading, {pairs}));
@@ -60,6 +61,7 @@ inline bool computes(Value result, Value source, bool is_moved, const Rotation& 
   const auto of_source = [&](const Place& place) { return Element{.place = {source, {place.offset()}}}; };
   Elements elements;
   elements.given = [&](const Place& place) {
+    if (opaque.contains(place.value)) return std::optional(Element{.place = place});
     return place.value == source ? std::optional(of_source(place)) : std::nullopt;
   };
   return elements.all([&] {
@@ -130,10 +132,13 @@ inline Rotation read_spelled(const Match<Spelled>& m, Builder& b) {
         return b.slice(table, -1, interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1);
       };
       Rotation r{b.reshape(x, joined(leading, {lanes})), half(cos), half(signed_sin), interleaved};
-      if (computes(m.root(), source, false, r, b)) return r;
+      // Only a table with an entry for each lane has to show how it is made, to prove that a pair shares its angle.
+      const Values opaque = pairs == width ? Values{without_reshapes(m.value<"cos">()), without_reshapes(m.value<"sin">())} : Values{};
+      if (!opaque.empty() && computes(m.root(), source, false, r, opaque, b)) return r;
+      if (computes(m.root(), source, false, r, {}, b)) return r;
       if (interleaved || pairs * 2 != lanes) continue;
       r.x = even_lanes_first(r.x, b);
-      if (computes(m.root(), source, true, r, b)) return r;
+      if (computes(m.root(), source, true, r, {}, b)) return r;
     }
   }
   b.refuse("it does not turn pairs of lanes, each by one angle");
