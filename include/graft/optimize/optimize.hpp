@@ -183,6 +183,7 @@ inline Report optimize(Model& model, const RuleSet& rules, const OptimizeOptions
   report.nodes_before = model.count_nodes();
   const size_t computing_before = detail::count_computing_nodes(model.graph());
   if (options.inlining == Inlining::All) inline_functions(model);
+  for (Graph* graph : model.graphs()) detail::forget_unproven_declarations(*graph);
   detail::promise_sizes(model, rules, options.assumptions);
   detail::Optimizer optimizer(model, options, report);
   if (options.float16) optimizer.convert_to_float16(rules, *options.float16);

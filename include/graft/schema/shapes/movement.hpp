@@ -265,6 +265,7 @@ inline Dim clamp_bound(const Dim& bound, const Dim& size, int64_t low, int64_t h
   if (bound.constant().value_or(0) <= INT32_MIN && !size.is_constant()) return low;
   if (bound.at_least(0)) return smaller(bound, high);
   if (size + bound == 0 && low == 0) return 0;  // as in x[-len(x):]
+  if (bound == -1 && known.nonzero(size) == NonZero::Always) return size - 1;
   if (bound.constant()) return larger(size + bound, low);
   const Dim count = 0 - bound;  // as in x[-n:], which for an n of 0 would start at the front
   const bool is_from_the_end = count.at_least(0) && known.nonzero(count) != NonZero::Unproven;

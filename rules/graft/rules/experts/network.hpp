@@ -16,6 +16,11 @@ struct Projection {
 /// Reads the layer that makes a value, or refuses.
 using ReadLayer = std::function<Projection(Value)>;
 
+/// Entries of a constant's first axis.
+template <Name stack>
+struct Picked : Either<Op<"Gather", Const<stack>, Var<"picks">, Attr<"axis", 0>>,
+                       Op<"GatherND", Const<stack>, Shaped<Var<"picks">, "... 1">, Attr<"batch_dims", 0>>> {};
+
 inline const Tensor& weight_of(Value weight, Node reader, const Builder& b) {
   b.require(weight->constant() && weight->constant()->is_readable() && is_float(weight->type()), reader,
             "{:?} is not a float constant", weight->name);

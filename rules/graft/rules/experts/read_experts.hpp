@@ -22,7 +22,7 @@ struct Copies : Maybe<Op<"Transpose", Inner, Ignore<>>, Op<"Gather|GatherND", St
 struct DenseResults : Maybe<Op<"Add", Inner, Const<>>, Var<"dense", Op<"MatMul", Any, Stack>>> {};
 struct GatheredResults
     : Maybe<Op<"Add", Moved<Inner>, Any>, Either<Op<"MatMul", Copies, Any>, Op<"MatMul", Any, Copies>>> {};
-struct SortedResults : MaybeWeighted<Var<"groups", Op<"Concat", ExpertResult, Rest<>, Ignore<>>>> {};
+struct SortedResults : MaybeWeighted<Maybe<Op<"Add", Inner, Any>, Var<"groups", Op<"Concat", ExpertResult, Rest<>, Ignore<>>>>> {};
 struct GroupedResults : Either<Op<"ScatterND", Any, Any, SortedResults, Ignore<>>,
                                Op<"Gather|GatherND", SortedResults, Any, Ignore<>>> {};
 
@@ -42,7 +42,7 @@ inline Mixture read_summed(const Captures& found, Builder& b) {
   }
   const int64_t choices = terms->shape()[axis].constant().value_or(0);
   Value source = without_casts(terms, terms->type());
-  const auto weighted = as_weighted(source);
+  const auto weighted = found.value("groups") ? as_weighted_unsorted(source) : as_weighted(source);
   const auto unsorted = match<Unsorted>(weighted ? without_casts(weighted->rows, terms->type()) : source);
   if (choices == 0 || (!unsorted && (!weighted || found.value("groups")))) Builder::decline();
   Mixture mixture = unsorted ? read_grouped(*unsorted, weighted ? weighted->factors : nullptr, choices, b)

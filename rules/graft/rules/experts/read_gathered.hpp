@@ -6,11 +6,6 @@
 
 namespace graft::rules::detail::experts {
 
-/// Entries of a constant's first axis.
-template <Name stack>
-struct Picked : Either<Op<"Gather", Const<stack>, Var<"picks">, Attr<"axis", 0>>,
-                       Op<"GatherND", Const<stack>, Shaped<Var<"picks">, "... 1">, Attr<"batch_dims", 0>>> {};
-
 struct PickedMatrices : Var<"matrices", Maybe<Var<"flipped", Op<"Transpose", Inner, Ignore<>>>, Picked<"stack">>> {};
 
 struct GatheredProduct : Either<Op<"MatMul", PickedMatrices, Shaped<Var<"column">, "... _ 1">>,

@@ -31,6 +31,24 @@ class Groups {
   Groups(Value order, const Builder& b) : sorter_(order->producer()), builder_(&b) {}
 
   Projection read_layer(Value result) {
+    // The sorted choices pick each row's bias.
+    const auto biased = match<Op<"Add", Var<"product">, Shaped<Repeat<ReshapeStep, Picked<"biases">>, "_ _">>>(result);
+    if (!biased) return read_products(result);
+    Projection all = read_products(biased->value<"product">());
+    const Tensor& biases = weight_of(biased->value<"biases">(), result->producer(), *builder_);
+    builder_->require(without_reshapes(biased->value<"picks">()) == sorter_->output(0) && all.layers.biases.empty() &&
+                          biases.shape() == Ints{std::ssize(all.layers.weights), all.layers.outputs()} &&
+                          result->shape() == Shape{sorter_->output(0)->dim(0), all.layers.outputs()},
+                      result->producer(), "its bias is not each expert's own");
+    all.layers.biases = rows_of(biases, all.layers.outputs());
+    return all;
+  }
+
+  bool has_read(Value joined_results) const { return read_.contains(joined_results); }
+
+ private:
+  Projection read_products(Value result) {
+    read_.push_back(result);
     const auto found = match<Op<"Concat", Rest<Each<"parts">>, Attr<"axis", 0>>>(result);
     if (!found) builder_->refuse(result->producer(), "it does not join the results of the experts");
     const Values parts = found->values<"parts">();
@@ -46,17 +64,11 @@ class Groups {
     return all;
   }
 
- private:
   /// The value of whose rows `group` is the run of this expert; or null.
   Value rows_for(Value group, int64_t expert, int64_t experts) {
     struct Run : Either<Op<"Gather", Var<"rows">, Op<"Range", Var<"from">, Var<"to">, Scalar<1>>, Attr<"axis", 0>>,
                         Op<"Slice", Var<"rows">, Var<"from">, Var<"to">, Optional<Scalar<0>>, Optional<Scalar<1>>>> {};
-    Node node = group->producer();
-    if (is_made_by(group, "Split")) {
-      const bool fits = int_attribute(node, "axis", 0) == 0 && std::cmp_equal(group->output_index(), expert) &&
-                        node->input(1) && counts_choices(node->input(1), experts);
-      return fits ? node->input(0) : nullptr;
-    }
+    if (is_made_by(group, "Split")) Builder::decline();  // this is the form that `as_sorted_experts` writes
     const auto run = match<Run>(group);
     const bool fits = run && is_end(run->value<"from">(), expert - 1, experts) &&
                       is_end(run->value<"to">(), expert, experts);
@@ -84,21 +96,12 @@ class Groups {
   bool counts_choices(Value counts, int64_t experts) {
     struct Scattered : Op<"ScatterElements", Var<"zeros">, Shaped<Var<"bins">, "R">, Var<"ones">,
                           Attr<"reduction", "add">> {};
-    struct Compared : Op<"ReduceSum", Op<"Cast", Op<"Equal", Shaped<Listed<"bins">, "R 1">, Const<"experts">>, Attr<"to", 7>>,
-                         Attr<"axes", 0>> {};
     counts = integer_source(counts);
     if (counts == proven_ || counts->shape() != Shape{experts}) return counts == proven_;
-    if (const auto compared = match<Compared>(counts)) {
-      const Tensor& listed = compared->tensor<"experts">();
-      if (compared->value<"bins">() != without_reshapes(sorter_->input(0)) || listed.rank() != 1 ||
-          listed.values<int64_t>() != all_axes(static_cast<size_t>(experts)))
-        return false;
-    } else {
-      const auto scattered = match<Scattered>(counts);
-      if (!scattered || bits_of(counts->type()) < 32 || uniform_number(scattered->value<"zeros">()) != 0.0 ||
-          uniform_number(scattered->value<"ones">()) != 1.0 || !has_own_bins(scattered->value<"bins">(), experts))
-        return false;
-    }
+    const auto scattered = match<Scattered>(counts);
+    if (!scattered || bits_of(counts->type()) < 32 || uniform_number(scattered->value<"zeros">()) != 0.0 ||
+        uniform_number(scattered->value<"ones">()) != 1.0 || !has_own_bins(scattered->value<"bins">(), experts))
+      return false;
     proven_ = counts;
     return true;
   }
@@ -127,13 +130,26 @@ class Groups {
   Node sorter_;
   const Builder* builder_;
   Value proven_ = nullptr;
+  Values read_;
 };
 
-/// The permutation that `unsorted` undoes. It sorts all choices.
-inline Value sorting_order(const Match<Unsorted>& unsorted, const Builder& b) {
+/// Like `as_weighted`, for unsorted rows. Their number is a sum of sizes that depend on the data, so the reader proves it.
+inline std::optional<Weighted> as_weighted_unsorted(Value product) {
+  for (size_t side = 0; side < 2 && is_made_by(product, "Mul"); ++side) {
+    const Weighted found{product->producer()->input(side), product->producer()->input(1 - side)};
+    const size_t rank = product->rank();
+    if (rank > 1 && found.rows->rank() == rank && match<Unsorted>(without_casts(found.rows, product->type())) &&
+        found.factors->shape() == joined(joined({found.factors->dim(0)}, sub_shape(found.rows->shape(), 1, rank - 1)), {1}))
+      return found;
+  }
+  return std::nullopt;
+}
+
+/// The permutation that `unsorted` undoes. It sorts all choices, of which there are also `total`.
+inline Value sorting_order(const Match<Unsorted>& unsorted, const Dim& total, const Builder& b) {
   Value order = unsorted.value<"order">();
   Node node = unsorted.root()->producer();
-  b.require(match<ArgSort<Any>>(order).has_value(), node, "its indices do not sort all choices");
+  b.require(match<ArgSort<Any>>(order).has_value(), node, "its indices do not provably sort all choices");
   Node scatter = unsorted.captures().node("scatter");
   if (!scatter) return order;
   Value counting = unsorted.maybe<"counting">();
@@ -142,7 +158,7 @@ inline Value sorting_order(const Match<Unsorted>& unsorted, const Builder& b) {
     const Dim index = elements.index_below(order->dim(0));
     return is_integer_at(elements, {counting, {index}}, index);
   };
-  b.require(scatter_assigns(scatter) && scatter->output()->dim(0) == order->dim(0) &&
+  b.require(scatter_assigns(scatter) && Shape{order->dim(0), total}.contains(scatter->output()->dim(0)) &&
                 (scatter->is("ScatterElements") || scatter->input(1)->dim(-1) == 1) &&
                 (!counting || (counting->rank() == 1 && elements.all(counts_up))),
             scatter, "it does not provably undo the sorting");
@@ -169,9 +185,11 @@ inline Value unsorted_source(Value sorted, Value order, int64_t choices, int64_t
 
 /// `factors` are the weights in the order of the tokens, or null if the sorted rows are weighted.
 inline Mixture read_grouped(const Match<Unsorted>& unsorted, Value factors, int64_t choices, Builder& b) {
-  Value order = sorting_order(unsorted, b);
   Value rows = unsorted.value<"rows">();
   const ElementType type = rows->type();
+  // The network's reader proves that these groups are all choices.
+  const auto last = match<Repeat<Op<"Add|Mul", Inner, Any>, Var<"groups", Op<"Concat", Rest<>>>, 0, 2>>(rows);
+  Value order = sorting_order(unsorted, last ? last->value<"groups">()->dim(0) : rows->dim(0), b);
   b.require(rows->rank() == 2, unsorted.root()->producer(), "it does not move rows of a matrix");
   if (!factors) {  // the groups' sizes sum to the number of choices, though their shapes do not show it
     const auto weighted = match<Op<"Mul", Shaped<Var<"rows">, "_ _">, Shaped<Var<"factors">, "_ 1">>>(without_casts(rows, type));
@@ -182,6 +200,7 @@ inline Mixture read_grouped(const Match<Unsorted>& unsorted, Value factors, int6
   b.require(factors != nullptr, rows->producer(), "it does not provably give each row its own weight");
   Groups groups(order, b);
   const Network network(without_casts(rows, type), [&](Value result) { return groups.read_layer(result); }, b);
+  b.require(!last || groups.has_read(last->value<"groups">()), rows->producer(), "it joins other rows than the experts'");
   Value x = unsorted_source(network.input, order, choices, 1, network.width(), b);
   b.require(x && rows->dim(-1) == network.width(), network.input->producer(),
             "it does not provably give each choice its token's row");

@@ -9,7 +9,7 @@ namespace graft::rules::detail::experts {
 struct ExpertResult
     : Repeat<Either<ReshapeStep, FloatCastStep>, Maybe<Op<"Add", Inner, Const<>>, Linear<Any, Const<>>>, 0, 3> {};
 
-struct Term : Repeat<FloatCastStep, Var<"term", Op<"Mul", ExpertResult, Any>>, 0, 1> {};
+struct Term : Maybe<Op<"Expand", Inner, Any>, Maybe<FloatCastStep, Var<"term", Op<"Mul", ExpertResult, Any>>>> {};
 
 struct Column : Repeat<Op<"@view|Gather|Slice", Inner, Rest<>, Ignore<>>, SparseWeights, 1, 4> {};
 
@@ -67,7 +67,7 @@ inline Dispatch dispatch_by_non_zero(Value targets, const Weighted& term, const 
     token_axis = found->index[0] == 0 ? 0 : 1;
     return found->value;
   });
-  b.require(places && places->dim(0) == 2 && targets->dim(0) == places->dim(1), blamed,
+  b.require(places && places->dim(0) == 2, blamed,
             "its rows are not provably the tokens that NonZero finds");
   Value mask = places->producer()->input(0);
   Dispatch dispatch;
@@ -76,6 +76,9 @@ inline Dispatch dispatch_by_non_zero(Value targets, const Weighted& term, const 
 
   const Dim tokens = mask->shape()[token_axis];
   const Dim choices = mask->shape()[1 - token_axis];
+  // TorchScript's index_add broadcasts to the first row of the sum. Without tokens there is none, and nothing is found.
+  b.require(targets->dim(0) == places->dim(1) || targets->dim(0) == b.simplest(broadcast(places->dim(1), smaller(1, tokens))),
+            blamed, "it does not provably have one row for each token that NonZero finds");
   const auto source = [&](Value gathered, int64_t width, bool is_per_choice) -> Value {
     if (count_of(gathered) != places->dim(1) * width) return nullptr;
     Value rows = b.reshape(without_reshapes(gathered), {places->dim(1), width});

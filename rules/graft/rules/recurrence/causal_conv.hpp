@@ -31,8 +31,10 @@ inline int64_t declared_length(const Dim& length) {
 inline bool has_columns(Value part, Value whole, const Dim& first, const Dim& count, const Dim& past) {
   Elements elements;
   return elements.all([&] {
-    elements.assume(past - declared_length(past));
-    elements.assume(declared_length(past) - past);
+    if (const int64_t length = declared_length(past); length >= 0) {
+      elements.assume(past - length);
+      elements.assume(length - past);
+    }
     if (!elements.equal(part->dim(2), count) || sub_shape(part->shape(), 0, 2) != sub_shape(whole->shape(), 0, 2))
       return false;
     Shape index = elements.index_within(part->shape());
@@ -66,25 +68,30 @@ struct CausalConv : Rule<"causal-conv", detail::recurrence::ShortConv> {
     Value x = m.value<"x">();
     const Tensor& weight = m.tensor<"weight">();
     const int64_t channels = weight.shape()[0];
-    const int64_t length = declared_length(m.dim<"P">());
-    const int64_t older = length + 1 - weight.shape()[2];
-    if (older < 0 || int_attribute(conv, "group", 1) != channels || m.root() == m.maybe<"activation">())
+    const int64_t window = weight.shape()[2] - 1;
+    const int64_t declared = declared_length(m.dim<"P">());
+    const int64_t length = declared < 0 ? window : declared;
+    if (length < window || window == 0 || int_attribute(conv, "group", 1) != channels || m.root() == m.maybe<"activation">())
       Builder::decline();
-    const int64_t padding = ints_attribute(conv, "pads", {0, 0}).at(0);
-    b.require(has_columns(m.root(), conv->output(), older + padding, m.dim<"S">(), m.dim<"P">()),
+    const Ints pads = ints_attribute(conv, "pads", {0, 0});
+    const Dim first = (declared < 0 ? m.dim<"P">() : length) - window + pads.at(0);
+    b.require((declared >= 0 || (pads == Ints{0, 0} && m.dim<"S">() == 1)) &&
+                  has_columns(m.root(), conv->output(), first, m.dim<"S">(), m.dim<"P">()),
               "it does not provably keep one column for each new token");
     b.require_target(needs, x->type(), length, "a state of length");
 
-    // A state may be longer than the window needs. The older columns get taps of 0.
-    const Tensor zeros = strided(Tensor::scalar(weight.type(), 0), {channels, 1, older}, {0, 0, 0});
-    Value taps = older > 0 ? b.weight(concatenated({zeros, weight}, 2), {m.value<"weight">()}) : m.value<"weight">();
+    // A state may be longer than the window needs. The older columns get taps of 0, or are cut off if their number is open.
+    const Tensor zeros = strided(Tensor::scalar(weight.type(), 0), {channels, 1, length - window}, {0, 0, 0});
+    Value taps = length > window ? b.weight(concatenated({zeros, weight}, 2), {m.value<"weight">()}) : m.value<"weight">();
+    Value past = m.value<"past">();
+    if (declared < 0) past = b.op("Slice", {past, b.sizes({-window}), b.sizes({INT64_MAX}), b.sizes({2})});
     const Values results = b.op_with_outputs(
         "com.microsoft::CausalConvWithState",
-        {{"input", x}, {"weight", taps}, {"bias", m.maybe<"bias">()}, {"past_state", m.value<"past">()}}, 2);
+        {{"input", x}, {"weight", taps}, {"bias", m.maybe<"bias">()}, {"past_state", past}}, 2);
     for (const Use& use : m.value<"all">()->uses()) {
-      Value present = use.node->is("Slice") ? use.node->output() : nullptr;
+      Value present = use.node->is("Slice") && declared >= 0 ? use.node->output() : nullptr;
       if (present && has_columns(present, m.value<"all">(), m.dim<"S">(), length, m.dim<"P">()) &&
-          b.can_replace(present, {x, m.value<"past">(), m.maybe<"bias">()}))
+          b.can_replace(present, {x, past, m.maybe<"bias">()}))
         b.replace(present, results[1]);
     }
     return m.maybe<"activation">() ? b.copy(m.maybe<"activation">()->producer(), 0, results[0]) : results[0];

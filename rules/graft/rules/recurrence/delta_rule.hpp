@@ -16,7 +16,7 @@ template <class State, Name vector>
 struct Read : Either<Op<"ReduceSum", Op<"Mul", State, Shaped<Var<vector>, "_ _ K 1">>, Attr<"axes", -2>, Ignore<"keepdims">>,
                      Op<"MatMul", Shaped<Var<vector>, "_ _ 1 K">, State>> {};
 
-struct Decayed : Var<"decayed", Op<"Mul", Shaped<Var<"past">, "_ N K V">, Var<"decay", Reshaped<Op<"Exp", Var<"log">>>>>> {
+struct Decayed : Var<"decayed", Op<"Mul", Shaped<Var<"past">, "_ _ _ _">, Var<"decay", Reshaped<Op<"Exp", Var<"log">>>>>> {
 };
 struct Surprise : Op<"Sub", Var<"value">, Var<"recalled", Reshaped<Var<"read", Read<Var<"decayed">, "probe">>>>> {};
 struct Correction : Shaped<Var<"row", Reshaped<Var<"delta", Op<"Mul", Surprise, Var<"beta">>>>>, "_ N 1 V"> {};
@@ -54,9 +54,12 @@ inline DeltaStep read_step(const Match<Step>& m, Builder& b) {
   Value recalled = m.value<"recalled">();
   const Shape lanes = sub_shape(delta->shape(), 2);
   const auto has_lanes = [&](Value x) { return sub_shape(padded_to(x->shape(), delta->rank()), 2) == lanes; };
+  bool recalls_lanes = recalled->rank() == delta->rank() && lanes.contains(m.dim<"V">());  // the past may broadcast
+  for (size_t axis = 0; recalls_lanes && axis < lanes.size(); ++axis)
+    recalls_lanes = lanes[axis] != 1 || recalled->shape()[axis + 2] == 1;
   b.require(heads > 0 && m.dim<"K">().at_least(1) && m.dim<"V">().at_least(1), "its heads have no fixed size");
-  b.require(recalled->rank() == delta->rank() && batch_and_heads(recalled) == batch_and_heads(m.value<"read">()) &&
-                batch_and_heads(delta) == batch_and_heads(m.value<"row">()) && has_lanes(recalled) &&
+  b.require(recalls_lanes && batch_and_heads(recalled) == batch_and_heads(m.value<"read">()) &&
+                batch_and_heads(delta) == batch_and_heads(m.value<"row">()) && 
                 has_lanes(m.value<"value">()) && m.root()->dim(0) == batch && m.value<"decay">()->rank() <= 4,
             delta->producer(), "it does not keep each head's values apart");
   b.require(without_reshapes(m.value<"probe">()) == without_reshapes(m.value<"key">()) &&
