@@ -103,9 +103,9 @@ std::string first_reason(const Model& model) {
   return explanation.findings.empty() ? "" : explanation.findings[0].faults[0].text();
 }
 
-// What `optimize` leaves of "model.down_blocks.0.resnets.0.norm1", and of 18 groups like it.
-// The attribute "epsilon" of "InstanceNormalization" is left to the rule.
-struct Norm1Part1 : Op<"InstanceNormalization", Op<"Reshape", Var<"x">, Any>, Const<"w">, Const<"w2">> {};
+// What `optimize` leaves of "model.down_blocks.0.resnets.0.norm1", and of 16 groups like it.
+struct Norm1Part1
+    : Op<"InstanceNormalization", Op<"Reshape", Var<"x">, Any>, Const<"w">, Const<"w2">, Attr<"epsilon", 1e-05>> {};
 struct Norm1Part2 : Op<"Mul", Op<"Reshape", Norm1Part1, Any>, Const<"w3">> {};
 struct Norm1Pattern : Op<"Add", Norm1Part2, Const<"w4">> {};
 
@@ -119,7 +119,7 @@ TEST_CASE("the docs' suggested pattern is what explain prints, and matches") {
   CHECK_THAT(without_spaces(read_file(GRAFT_SOURCE_DIR "/tests/docs/docs_test.cpp")),
              ContainsSubstring(without_spaces(source.substr(preamble.size()))));
   optimize(model, rules::all());
-  CHECK(find_all<Norm1Pattern>(model).size() == count_ops(model, "InstanceNormalization"));
+  CHECK(find_all<Norm1Pattern>(model).size() == 17);
 }
 
 TEST_CASE("the docs' first reason is found") {

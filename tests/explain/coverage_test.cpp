@@ -70,13 +70,13 @@ struct MPattern : Roots<MPart3, MPart4> {};
 }  // namespace
 
 TEST_CASE("nodes are grouped by module, and a rule merges the groups that it spans") {
-  CHECK(coverage_in(two_layers(true)) == R"(coverage: 4 groups by module, 1 matched by a rule, 3 by none
-    2  Act   Exp Tanh  layers.*.act
-    1  ReLU  Relu      head
+  CHECK(coverage_in(two_layers(true)) == R"(coverage: no rule matched 5 nodes, in 3 of 4 groups by module
+    4   2x  Act   Exp Tanh  layers.*.act
+    1   1x  ReLU  Relu      head
 )");
-  CHECK(coverage_in(two_layers(false)) == R"(coverage: 4 groups by module, 1 matched by a rule, 3 by none
-    2  Exp Tanh  layers.*.act
-    1  Relu      head
+  CHECK(coverage_in(two_layers(false)) == R"(coverage: no rule matched 5 nodes, in 3 of 4 groups by module
+    4   2x  Exp Tanh  layers.*.act
+    1   1x  Relu      head
 )");
   const Model model = two_layers(true);
   const Group merged = explain(model, shipped_rules()).coverage.groups.at(0);
@@ -88,20 +88,19 @@ TEST_CASE("nodes are grouped by module, and a rule merges the groups that it spa
 
 TEST_CASE("without modules, layers and what lies between them are groups") {
   const Model model =
-      model_of(R"((float[3,8] x) => (y) <float[8,8] v = random, float[8,8] w = random, float[8] b = random> {
+      model_of(R"((float[1,3,8] x) => (y) <float[8,8] v = random, float[8,8] w = random, float[8] b = random> {
       m0 = MatMul(x, v) h0 = Add(m0, b) e = Exp(h0) s = Sin(h0) act = Div(e, s) m1 = MatMul(act, w) h1 = Add(m1, b)
       g = Sigmoid(h1) y = Mul(h1, g) })");
-  CHECK(coverage_in(model) == R"(coverage: 4 groups by structure, 1 matched by a rule, 3 by none
-    2  MatMul Add   h0 (+1)
-    1  Exp Sin Div  act
+  CHECK(coverage_in(model) == R"(coverage: no rule matched 7 nodes, in 3 of 4 groups by structure
+    4   2x  MatMul Add   h0 (+1)
+    3   1x  Exp Sin Div  act
 )");
 }
 
 TEST_CASE("what a rule leaves of its group is listed, and the whole text cuts nothing") {
   CHECK(coverage_in(named_model(plain_attention, "/attn/")) ==
-        R"(coverage: 1 group by module, 1 matched by a rule, 0 by none
-left over in matched groups:
-    1  MatMul MatMul MatMul  attn
+        R"(coverage: no rule matched 3 nodes, in 1 of 1 group by module
+    3   1x  MatMul MatMul MatMul  attn
 )");
   CHECK_THAT(coverage_in(named_model(edited(plain_attention, "Softmax", "Hardmax"), "/attn/"), true),
              ContainsSubstring("Transpose MatMul Div Add Hardmax MatMul Transpose Reshape  attn"));

@@ -33,8 +33,8 @@ TEST_CASE("an explanation is one screen: what fired, the cause, and what is left
  1. Softmax "/attn/p": axis is 2, attention needs the last axis, 3; over the queries, or any axis but the keys, it is not attention
     attention matched 4 of 5 nodes in attn
 
-coverage: 1 group by module, 0 matched by a rule, 1 by none
-    1  MatMul Reshape Transpose ...10 more... MatMul Transpose Reshape  attn
+coverage: no rule matched 16 nodes, in 1 of 1 group by module
+   16   1x  MatMul Reshape Transpose ...10 more... MatMul Transpose Reshape  attn
 )");
   const Finding finding = explain(model, shipped_rules()).findings.at(0);
   CHECK(finding.kind == Finding::Kind::NearMiss);
@@ -82,10 +82,9 @@ and ReduceMean "variance": keepdims is 0, layer-norm needs 1; without that axis,
 }
 
 TEST_CASE("a miss is told even where a smaller rule took a part of its place") {
-  CHECK(with_edit(plain_layer_norm, "axes = [-1], keepdims", "axes = [0], keepdims") ==
-        R"( 1. ReduceMean "mean": axes is 0, layer-norm needs the last axis, 1
-    layer-norm matched 8 of 9 nodes; rms-norm fired there instead
-)");
+  CHECK_THAT(with_edit(plain_layer_norm, "mean = ReduceMean", "mean = ReduceMax"),
+             ContainsSubstring(R"( 1. ReduceMax "mean": the operator is ReduceMax, layer-norm needs ReduceMean)") &&
+                 ContainsSubstring("rms-norm fired there instead"));
 }
 
 TEST_CASE("a place that is refused at each of its optional steps is one finding") {
@@ -253,4 +252,27 @@ TEST_CASE("a user's rule is explained, and its predicate is not asked about what
   CHECK(explained("m = Neg(e)") == R"( 1. Neg "m": the operator is Neg, activated needs Mul)");
   CHECK(explained("m = Mul(e, x)") ==
         R"( 1. Mul "m": its result is float32[4], activated needs a product with a matrix)");
+}
+
+TEST_CASE("data movement and arithmetic on indices come near no pattern") {
+  const std::string text = GENERATE(
+      "(float[2,4] x) => (y) { a, b = Split<axis = 1>(x) c = Relu(b) y = Concat<axis = 1>(a, b, c) }",
+      R"((int64[2,4,2] x) => (y) <int64 two = {2}> { a, b = Split<axis = 2>(x) n = Neg(b) m = Mul(n, two) y = Add(a, m) })",
+      R"((float[2,3,4] q, float[2,4,3] k, float[2,3,4] v, float[2,3,3] decay) => (y) {
+          s = MatMul(q, k) p = Mul(s, decay) y = MatMul(p, v) })");
+  CHECK(findings_in(named_model(text)) == "no refusal and no near miss\n");
+}
+
+TEST_CASE("a size that was lost is traced to the node that lost it") {
+  const std::string findings = findings_in(named_model(R"((float[2,4] x, float[2,4] z, int64[1] end) => (y)
+      <int64[1] start = {0}, float[4] gamma = random> { cut = Slice(z, start, end) e = Exp(cut) t = Tanh(x)
+      w = Unsqueeze(e, start) kt = Transpose<perm = [0, 2, 1]>(w) s = MatMul(kt, w) p = Softmax(s) y = MatMul(p, kt) })"),
+                                           {.target = find_target("ort-webgpu"), .assumptions = {"non-empty"}});
+  CHECK_THAT(findings, ContainsSubstring(R"( 1. Slice "cut": a size of its result, ?, is known only at run time)") &&
+                           !ContainsSubstring("?0"));
+}
+
+TEST_CASE("a narrowed explanation does not say that nothing fired") {
+  CHECK(summarize(explain(named_model(plain_attention), shipped_rules(), {.rule = "gelu"}))
+            .find("by 1 rewrite in all; of the kind asked about: none") != std::string::npos);
 }

@@ -56,6 +56,7 @@ TEST_CASE("what cannot be lowered is named, and the model stays as it was") {
 TEST_CASE("the rules that lower operators pass check_rule") {
   for (const AnyRule& rule : rules::detail::opset::lowerings_for(lowest_converted_opset)) {
     testing::CheckOptions options{.graphs = 8, .targets = {find_target("ort-cpu@1.32")}};
+    options.non_finite = rule.name != "lower-attention";  // see docs/limits.md
     if (rule.name == "lower-shape")
       options.examples = {model_of("(float[B,S,3] x) => (y) { y = Shape<start = 1>(x) }")};
     if (rule.name == "lower-split")

@@ -22,6 +22,7 @@ class RandomNode {
     return low + static_cast<int64_t>(generator_() % static_cast<uint64_t>(high - low + 1));
   }
   std::string real() const { return is_half_ ? "float16" : "float"; }
+  void only_in_newest() { feed_.runtimes = {Runtime::Newest}; }
   bool coin() { return between(0, 1) == 1; }
 
   void input(const Ints& shape, bool is_given = true) { typed_input(real(), shape, {}, is_given); }
@@ -310,4 +311,82 @@ TEST_CASE("the operators that only CUDA has agree with their definitions in ONNX
   check_spelled(rows, "y = com.microsoft.BiasAdd(x, bias, skip)", "y = Sum(x, bias, skip)");
   check_spelled(rows, "y = com.microsoft.BiasSplitGelu(x, bias)",
                 "z = Add(x, bias) a, b = Split<axis = 2, num_outputs = 2>(z) g = Gelu(b) y = Mul(a, g)");
+}
+
+TEST_CASE("the operators for experts agree with ONNX Runtime") {
+  const int seed = GENERATE(range(0, 12));
+  const bool is_quantized = seed % 4 == 1;
+  RandomNode node(seed);
+  node.only_in_newest();
+  const int64_t tokens = node.between(1, 5);
+  const bool is_gated = is_quantized || node.coin();
+  const int64_t bits = node.coin() ? 4 : 8;
+  node.input({tokens, 16});
+  node.input({tokens, 3});
+  for (const Ints& matrix : {Ints{is_gated ? 64 : 32, 16}, Ints{16, 32}}) {
+    if (is_quantized) node.typed_input("uint8", {3, matrix[0], matrix[1] * bits / 8}, node.integers(97, 0, 255));
+    node.input(is_quantized ? Ints{3, matrix[0]} : Ints{3, matrix[0], matrix[1]});
+    node.input({3, matrix[0]}, node.coin());
+  }
+  const List<const char*> functions{R"("relu")", R"("silu")", R"("gelu")", R"("identity")"};
+  node.attribute("activation_type", is_gated ? R"("swiglu")" : functions[static_cast<size_t>(node.between(0, 3))]);
+  node.attribute("swiglu_fusion", 1, is_gated);
+  node.attribute("swiglu_limit", "1.5", is_gated && node.coin());
+  node.attribute("activation_beta", "0.5", is_gated && node.coin());
+  node.attribute("k", node.between(1, 3));
+  node.attribute("normalize_routing_weights", node.between(0, 1));
+  node.attribute("expert_weight_bits", bits, is_quantized);
+  node.check(is_quantized ? "com.microsoft.QMoE" : "com.microsoft.MoE");
+}
+
+TEST_CASE("the operators for recurrent layers agree with ONNX Runtime") {
+  const int seed = GENERATE(0, 1, 2, 4, 5, 6, 8, 9);
+  const auto check = [&](const char* op, const char* outputs, const std::function<void(RandomNode&)>& fill) {
+    RandomNode node(seed);
+    node.only_in_newest();
+    fill(node);
+    node.check(std::string("com.microsoft.") + op, outputs);
+  };
+  check("CausalConvWithState", "xx", [](RandomNode& node) {
+    node.input({2, 3, 3});
+    node.input({3, 1, 4});
+    node.input({3}, node.coin());
+    node.input({2, 3, 3}, node.coin());
+    node.attribute("activation", R"("silu")", node.coin());
+    node.attribute("channels_last", node.between(0, 1));
+  });
+  check("LinearAttention", "xx", [](RandomNode& node) {
+    const int64_t heads = node.coin() ? 2 : 4;
+    const bool corrects = node.coin();
+    for (const int64_t width : {heads * 3, heads * 3, int64_t{8}}) node.input({2, 3, width});
+    node.input({2, 4, 3, 2}, node.coin());
+    node.input({2, 3, node.coin() ? 4 : 12});
+    node.input({2, 3, 4}, corrects);
+    node.attribute("update_rule", corrects ? R"("gated_delta")" : R"("gated")");
+    node.attribute("q_num_heads", heads);
+    node.attribute("kv_num_heads", 4);
+  });
+  check("LinearAttentionGate", "xx", [](RandomNode& node) {
+    for (const Ints& shape : {Ints{2, 3, 4}, {4}, {4}, {2, 3, 4}}) node.input(shape);
+  });
+  check("GatedRMSNorm", "x", [](RandomNode& node) {
+    for (const Ints& shape : {Ints{2, 3, 8}, {4}, {2, 3, 8}}) node.input(shape);
+    node.attribute("activation", R"("sigmoid")", node.coin());
+  });
+  check("GatedAdd", "x", [](RandomNode& node) {
+    for (const Ints& shape : {Ints{2, 3, 8}, {2, 3, 8}, {2, 3, 1}}) node.input(shape);
+  });
+  check("BranchwiseRMSNorm", "x", [](RandomNode& node) {
+    node.input({2, 3, 8});
+    node.input({node.coin() ? 4 : 8}, node.coin());
+    node.attribute("num_branches", 2);
+  });
+  check("MRotaryEmbedding", "x", [](RandomNode& node) {
+    node.input({2, 3, 32});
+    node.typed_input("int64", {3, 2, 3}, node.integers(18, 0, 6));
+    for (int table = 0; table < 2; ++table) node.input({7, 8});
+    node.attribute("num_heads", 2);
+    node.attribute("mrope_section", "[4, 2, 2]");
+    node.attribute("mrope_layout", node.between(0, 1));
+  });
 }

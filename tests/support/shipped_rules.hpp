@@ -18,8 +18,8 @@ RuleSet algebra_rules();
 /// The same as `rules::all()`, which a test checks.
 inline RuleSet shipped_rules() {
   RuleSet every;
-  for (const auto family :
-       {linear_rules, norm_rules, activation_rules, position_rules, attention_rules, experts_rules, recurrence_rules, layout_rules, algebra_rules})
+  for (const auto family : {linear_rules, norm_rules, activation_rules, position_rules, attention_rules, experts_rules,
+                            recurrence_rules, layout_rules, algebra_rules})
     every.append(family());
   return in_running_order(every);
 }

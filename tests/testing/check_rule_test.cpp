@@ -8,7 +8,9 @@
 #include <graft/rules/all.hpp>
 #include <graft/testing.hpp>
 
+#include "support/mixtures.hpp"
 #include "support/models.hpp"
+#include "support/recurrences.hpp"
 
 using namespace graft;
 using namespace graft::test;
@@ -78,8 +80,8 @@ template <class... Axis>
 struct Heads : View<Op<"MatMul", Op<"Softmax", Logits, Opset<13>, Axis...>, View<Var<"v">, "B T (N H) -> B N T H">>,
                     "B N S H -> B S (N H)"> {};
 
-template <Mistake mistake,
-          class Pattern = std::conditional_t<mistake == Mistake::AnyAxis, Heads<>, Heads<Attr<"axis", -1>>>>
+template <Mistake mistake, class Pattern = std::conditional_t<mistake == Mistake::AnyAxis, Heads<Ignore<"axis">>,
+                                                              Heads<Attr<"axis", -1>>>>
 struct FuseAttention : Rule<"simple-attention", Pattern> {
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     const Captures& found = m.captures();
@@ -248,10 +250,25 @@ List<Example> diffusion_examples_for(std::string_view rule) {
 
 /// For the parts of a pattern that are outlines, which a predicate or the rule's body then looks into.
 List<Example> examples_for(std::string_view rule) {
-  if (rule == "drop-scatter")
-    return {model_of("(float[3,2] x, float[3,2] u) => (y) <int64[3,1] at = {0, 1, 2}> { y = ScatterND(x, at, u) }")};
-  if (rule == "drop-zero-term")
-    return {model_of("(float[B,2] x) => (y) <float zero = {0}> { a = Add(x, zero) y = Exp(a) }")};
+  if (rule == "experts")
+    return {model_of(loop_experts()), model_of(dense_experts()), model_of(gathered_experts()),
+            model_of(grouped_experts())};
+  if (rule == "causal-conv") return {model_of(short_convolution)};
+  if (rule == "delta-rule") return {model_of(delta_step)};
+  if (rule == "scatters-as-concat") {
+    return {
+        model_of(R"((float[4,B] x, float[2,B] a, float[2,B] b) => (y) <int64[2,1] i = {1, 3}, int64[2,1] j = {0, 2}> {
+        h = ScatterND(x, i, a) y = ScatterND(h, j, b) })")};
+  }
+  if (rule == "drop-scatter") {
+    return {model_of("(float[3,2] x, float[3,2] u) => (y) <int64[3,1] at = {0, 1, 2}> { y = ScatterND(x, at, u) }"),
+            model_of(R"((float[3,1] x, float[3,1] u) => (y) <int64[3,1] at = {0, 0, 0}> { a = Exp(u)
+                s = ScatterElements<axis = 1>(x, at, a) y = Tanh(s) })")};
+  }
+  if (rule == "drop-zero-term") {
+    return {model_of(R"((float[B,2] x) => (y) <float zero = {0}, float[2] w = random> { m = Mul(x, w) a = Add(m, zero)
+        s = Sub(a, w) y = Exp(s) })")};
+  }
   if (rule == "drop-zero-state") {
     return {model_of(
         R"((float[S,1,3] x) => (y) <float[1,6,3] w = random, float[1,6,2] r = random, float[1,1,2] h = {0, 0}> {
@@ -377,14 +394,21 @@ TEST_CASE("every shipped rule passes check_rule") {
       {"gemm", 24, 0},
       {"cancel-transposes", 24, 0},
       {"softmax", 24, 0},
+      {"drop-gather", 1, 0},
+      {"scatters-as-concat", 0, 0},
+      {"head-norm", 0, 0},
+      {"experts", 0, 99},
+      {"causal-conv", 0, 99},
+      {"delta-rule", 0, 99},
   }));
   const RuleSet shipped = rules::all();
-  REQUIRE(shipped.size() == 47);
+  REQUIRE(shipped.size() == 53);
   const AnyRule* rule = std::find_if(shipped.begin(), shipped.end(), [&](const AnyRule& r) { return r.name == name; });
   REQUIRE(rule != shipped.end());
-  const bool drops_nan_guard = name == "attention" || name == "plain-attention" || name == "gqa";  // see docs/limits.md
+  const bool moves_nan =  // see docs/limits.md
+      List<std::string_view>{"attention", "plain-attention", "gqa", "experts", "causal-conv"}.contains(name);
   const RuleCheck check =
-      check_rule(*rule, {.examples = examples_for(name), .mutants_of_example = 8, .non_finite = !drops_nan_guard});
+      check_rule(*rule, {.examples = examples_for(name), .mutants_of_example = 8, .non_finite = !moves_nan});
   INFO(check);
   CHECK(check.passed());
   CHECK(check.generated.compared >= generated);

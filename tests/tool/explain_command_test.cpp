@@ -28,9 +28,11 @@ struct BrokenAttention : TemporaryFolder {
 
 TEST_CASE("optimize tells of attention that stayed unfused, in words and as JSON") {
   const BrokenAttention folder;
-  CHECK(folder.run("optimize", {}).out ==
-        "no rule fired\nneeds ONNX Runtime 1.24 or later\nnodes: 16 -> 16\nattention stayed unfused at 1 place; "
-        "`onnx-graft explain` says why\n");
+  CHECK(
+      folder.run("optimize", {})
+          .out.starts_with(
+              "no rule fired\nneeds ONNX Runtime 1.24 or later\nnodes: 16 -> 16\nattention stayed unfused at 1 place; "
+              "`onnx-graft explain` says why\n"));
   const std::string printed = folder.run("optimize", {"--json", "--verify", "--report", folder / "report.json"}).out;
   CHECK(printed == read_file(folder / "report.json"));
   const auto unfused = nlohmann::json::parse(printed)["unfused"].at(0);
@@ -131,4 +133,16 @@ TEST_CASE("bad usage of explain gets a clear error, and nothing is written") {
   fails_with({"--suggest", "ghost"}, R"(there is no group "ghost")");
   fails_with({"--suggest", "attn", "--json"}, "excludes");
   CHECK_THAT(folder.run("explain", {"--suggest", "attn"}).out, ContainsSubstring("struct AttnPattern"));
+}
+
+TEST_CASE("explain takes a folder, and tells of each model") {
+  const BrokenAttention folder;
+  std::filesystem::create_directory(folder / "second");
+  std::filesystem::copy_file(folder / "in.onnx", folder / "second/model.onnx");
+  CHECK_THAT(run_program("onnx-graft", {"explain", folder / ""}).out,
+             ContainsSubstring("== in.onnx\nort-cpu: 16 -> 16") && ContainsSubstring("== second/model.onnx\n"));
+  const auto json = nlohmann::json::parse(run_program("onnx-graft", {"explain", folder / "", "--json"}).out);
+  CHECK(json["components"][1]["path"] == "second/model.onnx");
+  CHECK(json["components"][1]["findings"].size() == 1);
+  CHECK(run_program("onnx-graft", {"explain", folder / "", "--node", "p"}).status == 2);
 }

@@ -51,7 +51,7 @@ TEST_CASE("inspect, diff and the summary show what changed") {
   CHECK(run_program("onnx-graft", {"diff", network.in(), "missing.onnx"}).status == 2);
 }
 
-TEST_CASE("--input-shape opens and fixes axes, however the list is typed") {
+TEST_CASE("the flag --input-shape opens and fixes axes, however the list is typed") {
   const Network network;
   REQUIRE(network.optimize({"--input-shape", GENERATE("image=N,3,10,?", "image = [N, 3, 10, -1]")}).status == 0);
   CHECK(network.result()["inputs"][0]["shape"] == "[N,3,10,?]");
@@ -59,7 +59,7 @@ TEST_CASE("--input-shape opens and fixes axes, however the list is typed") {
   CHECK(run_model(read_file(network.out()), {{{"N", 2}}})[0].shape == std::vector<int64_t>{2, 4, 8, 1});
 }
 
-TEST_CASE("--keep-inputs cuts a graph at inner values") {
+TEST_CASE("the flag --keep-inputs cuts a graph at inner values") {
   const Network network;
   REQUIRE(network.optimize({"--keep-inputs", "m=features,gain"}).status == 0);
   CHECK(network.result()["inputs"][0] ==
@@ -69,7 +69,7 @@ TEST_CASE("--keep-inputs cuts a graph at inner values") {
   CHECK(network.result()["inputs"].size() == 1);
 }
 
-TEST_CASE("--opset converts either way, and fuses nothing newer") {
+TEST_CASE("the flag --opset converts either way, and fuses nothing newer") {
   const Network network;
   const int version = GENERATE(13, 23);
   REQUIRE(network.optimize({"--opset", std::to_string(version), "--target", "onnx", "--verify"}).status == 0);

@@ -158,8 +158,10 @@ class Elements : public Cases {
       const bool is_plain = dividend && divisor.is_constant() && divisor.at_least(1) && proves(*dividend);
       if (const auto parts = is_plain ? divide_index(*dividend, divisor) : std::nullopt)
         return Element::of(op == "Div" ? parts->first : parts->second);
-      if (dividend && divisor.is_constant() && divisor != 0 && !operands[0].number)  // equal dividends give equal results
-        return Element::of(integer_for(fmt::format("{} {} {} {}", op, int_attribute(node, "fmod", 0), dividend->text(), divisor.text())));
+      if (dividend && divisor.is_constant() && divisor != 0 &&
+          !operands[0].number)  // equal dividends give equal results
+        return Element::of(integer_for(
+            fmt::format("{} {} {} {}", op, int_attribute(node, "fmod", 0), dividend->text(), divisor.text())));
     }
     if (op == "MatMul") {  // an outer product broadcasts like Mul
       const bool outer = node->input(0)->rank() >= 2 && node->input(0)->dim(-1) == 1 && node->input(1)->dim(-2) == 1;

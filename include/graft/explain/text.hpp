@@ -110,9 +110,10 @@ inline std::string summarize(const Explanation& explanation, bool whole = false)
   List<std::string> fired;
   for (const auto& [rule, count] : counts.entries()) fired.push_back(fmt::format("{} {}", rule, count));
   const Report& report = explanation.report;
-  const std::string label = explanation.is_narrowed && report.fired.size() > explanation.fired.size()
-                                ? fmt::format(", by {} in all; of the kind asked about", detail::counted(report.fired.size(), "rewrite"))
-                                : "; fired";
+  const std::string label =
+      explanation.is_narrowed && report.fired.size() > explanation.fired.size()
+          ? fmt::format(", by {} in all; of the kind asked about", detail::counted(report.fired.size(), "rewrite"))
+          : "; fired";
   std::string text = fmt::format("{}: {} -> {} nodes{}: {}\n", explanation.target, report.nodes_before,
                                  report.nodes_after, label, fired.empty() ? "none" : detail::comma_separated(fired));
   for (const std::string& remark : explanation.remarks) text += remark + '\n';

@@ -100,7 +100,8 @@ inline Tensor concatenated(const List<Tensor>& parts, size_t axis) {
   });
 }
 
-/// Tensors of one type and shape, along a new first axis. Any number of them stay lazy, and each is read in its own pieces.
+/// Tensors of one type and shape, along a new first axis. Any number of them stay lazy, and each is read in its own
+/// pieces.
 inline Tensor stacked(const List<Tensor>& parts) {
   const size_t each = parts.at(0).byte_size();
   size_t granule = 1;

@@ -71,8 +71,9 @@ inline Node where_size_is_lost(std::string_view text, Node last) {
   const size_t mark = find_unknown(text);
   if (mark == text.npos || !last) return nullptr;
   const auto has_it = [name = text.substr(mark, serial_digits + 1)](Value value) {
-    return value && (to_string(value->facts.shape.value_or(Shape{})) + to_string(value->facts.elements.value_or(Shape{})))
-                            .find(name) != std::string::npos;
+    return value &&
+           (to_string(value->facts.shape.value_or(Shape{})) + to_string(value->facts.elements.value_or(Shape{})))
+                   .find(name) != std::string::npos;
   };
   List<Node> pending{last};
   Set<Node> seen;
@@ -102,7 +103,8 @@ inline void blame(const Error& error, const Staging* staging, Report::Event& eve
   // A node that the rule staged is not in the user's file, unless it is a copy, so the blame moves upstream.
   while (node && staging && node->written_as.empty() && node->output() && staging->is_staged(node->output()))
     node = node->input(0) ? node->input(0)->producer() : nullptr;
-  if (Node origin = where_size_is_lost(event.reason, staging && !staging->matched().empty() ? staging->matched()[0] : node)) {
+  if (Node origin =
+          where_size_is_lost(event.reason, staging && !staging->matched().empty() ? staging->matched()[0] : node)) {
     event.reason = fmt::format("a size of its result, ?, is known only at run time, so at {}: {}",
                                node ? node->describe() : event.node, event.reason);
     node = origin;

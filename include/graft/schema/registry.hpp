@@ -15,9 +15,10 @@ namespace detail {
 inline bool add_shipped_operators() {
   using namespace records;
   add_standard_signatures();
-  for (const auto add : {add_arithmetic, add_activations, add_conversions, add_movement, add_creation, add_control,
-                         add_products, add_windows, add_reductions, add_normalizations, add_fused_attention,
-                         add_fused_normalizations, add_fused_activations, add_fused_layers, add_experts, add_recurrent_layers})
+  for (const auto add :
+       {add_arithmetic, add_activations, add_conversions, add_movement, add_creation, add_control, add_products,
+        add_windows, add_reductions, add_normalizations, add_fused_attention, add_fused_normalizations,
+        add_fused_activations, add_fused_layers, add_experts, add_recurrent_layers})
     add();
   return true;
 }

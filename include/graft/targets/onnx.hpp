@@ -13,7 +13,7 @@ inline Target standard_onnx() {
                     {"LayerNormalization-17", all},
                     {"RMSNormalization-23", all},
                     {"Gelu-20", all},
- {"Experts/sorted", all}},
+                    {"Experts/sorted", all}},
           .highest_opset = 23,
           .is_standard = true};
 }

@@ -22,7 +22,7 @@ inline Target ort_cpu() {
                      {"Experts/sorted", floats}},
                     {{"MultiHeadAttention/empty", floats},
                      {"GroupQueryAttention/chunks", floats},
- {"GroupQueryAttention/borrowed", floats},
+                     {"GroupQueryAttention/borrowed", floats},
                      {"Attention/zeros", all},
                      {"MoE", floats},
                      {"CausalConvWithState", floats, 1, longest_state},

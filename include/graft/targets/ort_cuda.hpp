@@ -32,7 +32,7 @@ inline Target ort_cuda() {
                      {"BiasSplitGelu", floats, 1, INT64_MAX, {2560, 5120, 6144, 10240, 12288}},
                      {"BiasAdd", floats, 1, INT64_MAX, {320, 640, 1280}}},
                     {{"GroupQueryAttention/chunks", halves},
- {"GroupQueryAttention/sinks", halves},
+                     {"GroupQueryAttention/sinks", halves},
                      {"Attention/zeros", all},
                      {"SkipLayerNormalization", all},
                      {"SkipSimplifiedLayerNormalization", all},

@@ -13,7 +13,7 @@ inline Target ort_webgpu() {
                     {{"MultiHeadAttention", floats, 1, 256},
                      {"GroupQueryAttention", floats, 8, 256},
                      {"GroupQueryAttention/bias", floats},
- {"GroupQueryAttention/sinks", floats},
+                     {"GroupQueryAttention/sinks", floats},
                      {"GroupQueryAttention/outer-rotary", floats},
                      {"QuickGelu", single},
                      {"BiasSplitGelu", single, 1, INT64_MAX, {2560, 5120, 10240}},

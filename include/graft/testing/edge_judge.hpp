@@ -109,10 +109,11 @@ class EdgeJudge {
       });
     };
     bool overflows = false;
-    run(*original_, [&](Value /*value*/, Array& result) {
+    run(*original_, [&](Value value, Array& result) {
       if (palette.kind != Palette::Kind::Scaled || !is_float(result.type())) return;
       // Close to the limit, the order of a sum decides.
-      const double limit = largest_finite(result.type()) / 2;
+      const double limit =
+          std::min(largest_finite(result.type()), value->producer()->is("MatMul") ? least_fill() : HUGE_VAL) / 2;
       overflows = overflows ||
                   !ranges::all_of(result.values<double>(), [&](double number) { return std::abs(number) < limit; });
     });
@@ -128,6 +129,19 @@ class EdgeJudge {
       });
     }
     return noise;
+  }
+
+  /// The magnitude of the mildest fill of an attention mask. It hides a key only beside smaller logits, as
+  /// docs/limits.md states.
+  double least_fill() const {
+    constexpr double hiding = -1e9;
+    double least = HUGE_VAL;
+    const auto nodes = reachable_nodes(*original_);
+    for (Node node : nodes) {
+      for (Value input : node->is("Where") ? node->inputs() : Values{})
+        least = input->scalar().value_or(0) <= hiding ? std::min(least, -input->scalar().value_or(0)) : least;
+    }
+    return ranges::all_of(nodes, [](Node node) { return !node->is("Softmax"); }) ? HUGE_VAL : least;
   }
 
   /// Each element moves by about one ULP. `rounded_otherwise` spares huge numbers, which may cancel, and whole ones,

@@ -74,12 +74,14 @@ struct ExplainCommand {
 
   int run_on_folder(const RuleSet& rules, ExplainOptions options, std::ostream& out) {
     if (changes.cuts_graph() || scope || !node.empty() || !dot_path.empty())
-      throw Error("--keep-inputs, --keep-outputs, --node, --dot and --suggest are for one model, and {:?} is a folder", input);
+      throw Error("--keep-inputs, --keep-outputs, --node, --dot and --suggest are for one model, and {:?} is a folder",
+                  input);
     if (!report_path.empty() && is_within(report_path, input))
       throw Error("cannot write {:?}: the report must lie outside the folder", report_path);
     ModelFolder folder = load_folder(input);
     List<Job> jobs;
-    for (auto& [path, model] : folder.components) jobs.push_back({&model, {.float16 = changes.float16()}, folder.root, path});
+    for (auto& [path, model] : folder.components)
+      jobs.push_back({&model, {.float16 = changes.float16()}, folder.root, path});
     changes.apply(jobs);
     SideFile report_file(report_path, folder.components[0].model, overwrite);
     Json components = Json::array();

@@ -15,8 +15,8 @@ namespace graft::rules {
 /// The shipped rules, less those of the clean-up, in the order in which they run.
 inline RuleSet all() {
   RuleSet every;
-  for (const auto family :
-       {linear_rules, norm_rules, activation_rules, position_rules, attention_rules, experts_rules, recurrence_rules, layout_rules, algebra_rules})
+  for (const auto family : {linear_rules, norm_rules, activation_rules, position_rules, attention_rules, experts_rules,
+                            recurrence_rules, layout_rules, algebra_rules})
     every.append(family());
   return in_running_order(every);
 }

@@ -58,7 +58,7 @@ TEST_CASE("a configuration that cannot be followed is refused by name") {
       {R"({"lora_alpha": 1e999})", "is not a JSON object"},
       {R"({"use_rslora": "false"})", "neither true nor false"},
       {R"({"alpha_pattern": {"(": 1}})", "no regular expression"},
-      {R"({"peft_type": "LOHA"})", R"(it is "LOHA")"},
+      {R"({"peft_type": "OFT"})", R"(it is "OFT")"},
       {R"({"init_lora_weights": "pissa_niter_4"})", "that pissa has changed"},
       {R"({"init_lora_weights": "OLoRA"})", "that olora has changed"},
       {R"({"init_lora_weights": "newer"})", R"("newer", which is unknown)"},
@@ -71,8 +71,8 @@ TEST_CASE("a configuration that cannot be followed is refused by name") {
 
 TEST_CASE("tensors that are no LoRA are refused by name") {
   const auto [key, shape, message] = GENERATE(table<std::string, Ints, std::string>({
-      {"lora_unet_fc.hada_w1_a", {1}, "it is LoHa"},
-      {"lora_unet_fc.lokr_w1", {1}, "it is LoKr"},
+      {"lora_unet_fc.hada_t1", {1}, "it is LoHa with a Tucker core"},
+      {"lora_unet_fc.lokr_w1", {1, 1}, "lacks a factor of lokr_w2"},
       {"base_model.model.h.0.fc.lora_E", {1}, "it is AdaLoRA"},
       {"base_model.model.h.0.fc.lora_B.bias", {5}, "lora_bias"},
       {"lora_unet_fc.lora_down.weight", {1, 2}, R"(the layer "fc" lacks its up factor)"},

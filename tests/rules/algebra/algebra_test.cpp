@@ -108,3 +108,18 @@ TEST_CASE("twin DequantizeLinear nodes stay apart") {
       n = Neg(a) y = Add(n, b) })")
             .ops() == "DequantizeLinear DequantizeLinear Neg Add");
 }
+
+TEST_CASE("assignments that fill an axis become a Concat, and others stay") {
+  const auto [first, second, is_joined] = GENERATE(table<std::string, std::string, bool>({
+      {"2, 3", "0, 1", true},
+      {"1, 3", "0, 2", true},
+      {"0, 1", "1, 2", false},
+      {"0, 3", "1, 2", false},
+      {"1, 0", "2, 3", false},
+  }));
+  CAPTURE(first, second);
+  const Optimized result = Optimized::from_text(fmt::format(R"((float[4,B] x, float[2,B] a, float[2,B] b) => (y)
+      <int64[2,1] i = {{{}}}, int64[2,1] j = {{{}}}> {{ h = ScatterND(x, i, a) y = ScatterND(h, j, b) }})",
+                                                            first, second));
+  CHECK(result.report.count("scatters-as-concat") == (is_joined ? 1 : 0));
+}

@@ -134,8 +134,10 @@ TEST_CASE("operands of any batch layout fuse") {
 }
 
 TEST_CASE("attention fuses with every size open") {
-  fused(R"((float[B,N,S,H] q, float[B,N,H,T] k, float[B,N,T,H] v) => (float[?,?,?,?] y) {
-      s = MatMul(q, k) p = Softmax(s) y = MatMul(p, v) })");
+  const std::string text = R"((float[B,N,S,H] q, float[B,N,H,T] k, float[B,N,T,H] v) => (float[?,?,?,?] y) {
+      s = MatMul(q, k) p = Softmax(s) y = MatMul(p, v) })";
+  fused_with(text, {.assume = {"non-empty"}});
+  CHECK_THAT(Optimized::from_text(text).reasons(), ContainsSubstring("its heads may have a size of 0"));
 }
 
 TEST_CASE("keys that are held head by head are not transposed, and heads beyond a target's limit are refused") {

@@ -408,3 +408,39 @@ TEST_CASE("the standard's Attention is read, where its editions agree") {
   setting.target = "onnx";
   CHECK(Optimized::from_text(standard(call), setting).report.fired.empty());
 }
+
+TEST_CASE("sinks go into GroupQueryAttention, or become one more key") {
+  std::string text =
+      with("p = Softmax<axis = -1>(masked)", R"(size = Shape<end = 3>(masked) one = Concat<axis = 0>(size, second)
+      sunk = Expand(sinks, one) all = Concat<axis = -1>(masked, sunk) wide = Softmax<axis = -1>(all)
+      p = Slice(wide, start, end, end))");
+  text = with_constants("float[4,1,1] sinks = random, int64[1] start = {0}, int64[1] end = {-1}", text);
+  CHECK(form_of(text, on_newest()) == "4/2 packed bias");
+  CHECK(form_of(text, assuming()) == "4/2 packed");
+  CHECK(form_of(text, exact()) == "multi-head");
+  Setting standard = exact();
+  standard.target = "onnx";
+  CHECK(form_of(text, standard) == "standard");
+  const std::string shifted = with("start = {0}", "start = {1}, int64[1] far = {1000}", text);
+  CHECK(form_of(with("start, end, end)", "start, far, end)", shifted), exact()) == "unfused");
+}
+
+TEST_CASE("a layer that reads another's cache gets no keys of its own") {
+  const std::string text =
+      with("y = Reshape(t, merge)", R"(q2 = Tanh(o) scores2 = MatMul(q2, kt) masked2 = Add(scores2, bias)
+      p2 = Softmax<axis = -1>(masked2) o2 = MatMul(p2, vr) t2 = Transpose<perm = [0, 2, 1, 3]>(o2) y = Reshape(t2, merge))");
+  Setting setting = assuming();
+  CHECK(Optimized::from_text(text, setting).report.count("gqa") == 1);
+  setting.target = "ort-cpu@1.32";
+  for (Feed& feed : setting.feeds) feed.runtimes = {Runtime::Newest};
+  const Optimized result = Optimized::from_text(text, setting);
+  CHECK(result.report.count("gqa") == 2);
+  for (const Feed& feed : setting.feeds) CHECK(runner_error(result.bytes, result.bytes, feed) <= float32_tolerance);
+}
+
+TEST_CASE("a chunked mask shows each query its own key") {
+  const std::string text =
+      with("visible = And(causal, real)", R"(own = Div(row, i3) other = Div(column, i3) same = Equal(own, other)
+      near = And(causal, same) visible = And(near, real))");
+  CHECK(form_of(text) == "4/2 packed bias");
+}

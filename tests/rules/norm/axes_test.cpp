@@ -44,3 +44,12 @@ TEST_CASE("LayerNorm is fused as Keras and Flax spell it") {
       e = Add(vu, eps) d = Sqrt(e) i = Reciprocal(d) g = Mul(i, lanes) p = Mul(c, g) y = Add(p, lanes))") ==
         "LayerNormalization");
 }
+
+TEST_CASE("an L2 norm is an RMSNorm, and one of each head needs no Reshapes") {
+  const std::string text = R"((float[B,S,8] x) => (y) <int64[4] split = {0, 0, 2, 4}, int64[3] merge = {0, 0, 8},
+      int64[1] last = {-1}, float epsilon = {0.3}> { h = Reshape(x, split) s = Mul(h, h) t = ReduceSum(s, last)
+      e = Add(t, epsilon) r = Sqrt(e) n = Div(h, r) y = Reshape(n, merge) })";
+  CHECK(Optimized::from_text(text).ops() == "Reshape SimplifiedLayerNormalization Reshape");
+  const Setting newest{.target = "ort-cpu@1.32", .feeds = {{.runtimes = {Runtime::Newest}}}};
+  CHECK(Optimized::from_text(text, newest).ops() == "BranchwiseRMSNorm");
+}

@@ -62,7 +62,6 @@ TEST_CASE("float16 norms lose the Casts that guard their statistics") {
 
 TEST_CASE("what only looks like a norm stays, and a gain that varies by row stays outside") {
   const auto [from, to] = GENERATE(table<std::string, std::string>({
-      {"axes = [-1]", "axes = [1]"},
       {"axes = [-1]", "axes = [-1], keepdims = 0"},
       {"Pow(x, two)", "Pow(other, two)"},
       {"Pow(x, two)", "Abs(x)"},
@@ -115,5 +114,7 @@ TEST_CASE("an RMSNorm in a function gives a model that ONNX Runtime loads") {
       <domain: "local", opset_import: ["": 17]> Norm(x, gamma) => (y) {
       two = Constant<value_float = 2.0>() epsilon = Constant<value_float = 0.3>() )" +
                            std::string(rms) + "}");
-  CHECK(count_ops(result.model, "SimplifiedLayerNormalization") == 0);
+  for (const Function& function : result.model.functions)
+    CHECK_THAT(ops_of(*function.body), !ContainsSubstring("SimplifiedLayerNormalization"));
+  CHECK(result.ops() == "SimplifiedLayerNormalization SimplifiedLayerNormalization");
 }

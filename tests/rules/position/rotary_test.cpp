@@ -126,3 +126,24 @@ TEST_CASE("the standard's RotaryEmbedding becomes ONNX Runtime's") {
       {.opset = 23});
   CHECK(first_node(result.model, "RotaryEmbedding")->domain() == "com.microsoft");
 }
+
+TEST_CASE("a rotation fuses with Casts around it, with merged axes, assigned in place, and as DeepSeek writes it") {
+  std::string cast =
+      edited(edited(model(halves), "float[B,2,S,8] x", "float16[B,2,S,8] x"), "Mul(x, cos)", "Mul(wide, cos)");
+  cast = edited(cast, "xc =", "wide = Cast<to = 1>(x) wide_r = Cast<to = 1>(r) xc =");
+  CHECK(rotation_in(edited(cast, "Mul(r, sin)", "Mul(wide_r, sin)")) == "halves 8");
+
+  const std::string tiled =
+      edited(model(halves), "cos = Concat<axis = -1>(c, c) sin = Concat<axis = -1>(s, s)",
+             R"(flat = Constant<value_ints = [0, 1, 0, 4]>() again = Constant<value_ints = [1, 1, 1, 2]>()
+      merged = Reshape(angles, flat) all = Tile(merged, again) cos = Cos(all) sin = Sin(all))");
+  CHECK(rotation_in(edited(tiled, "float[B,1,S,8] free", "float[B,1,S,2,2] angles")) == "halves 8");
+
+  const std::string neighbouring =
+      "a = Slice(x, i0, i8, last, i2) b = Slice(x, i1, i8, last, i2)" + std::string(products);
+  CHECK(rotation_in(model(neighbouring + "y = Concat<axis = -1>(u, v)")) == "halves 8");
+  const std::string assigned = model(neighbouring + R"(even = Constant<value = int64[4,1] {0, 2, 4, 6}>()
+      odd = Constant<value = int64[4,1] {1, 3, 5, 7}>() base = Transpose(x) ut = Transpose(u) vt = Transpose(v)
+      half = ScatterND(base, even, ut) whole = ScatterND(half, odd, vt) y = Transpose(whole))");
+  CHECK(rotation_in(assigned) == "neighbours 8");
+}

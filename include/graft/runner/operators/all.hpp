@@ -19,10 +19,26 @@ namespace graft::detail::operators {
 inline const KernelTable& all() {
   static const KernelTable kernels = [] {
     KernelTable table;
-    for (const auto add :
-         {add_elementwise, add_shapes, add_indexing, add_reductions, add_norms, add_products, add_windows,
-          add_resampling, add_detection, add_signals, add_recurrent, add_quantized, add_bit_packing, add_losses,
-          add_control, add_rotary, add_standard_attention, add_fused_attention, add_experts, add_linear_attention})
+    for (const auto add : {add_elementwise,
+                           add_shapes,
+                           add_indexing,
+                           add_reductions,
+                           add_norms,
+                           add_products,
+                           add_windows,
+                           add_resampling,
+                           add_detection,
+                           add_signals,
+                           add_recurrent,
+                           add_quantized,
+                           add_bit_packing,
+                           add_losses,
+                           add_control,
+                           add_rotary,
+                           add_standard_attention,
+                           add_fused_attention,
+                           add_experts,
+                           add_linear_attention})
       add(table);
     return table;
   }();

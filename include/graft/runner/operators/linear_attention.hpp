@@ -9,7 +9,8 @@
 namespace graft::detail::operators {
 
 inline Arrays causal_conv(Call& call) {
-  require(call.integer("ndim", 1) == 1 && call.integer("dilation", 1) == 1, "only one axis without dilation is supported");
+  require(call.integer("ndim", 1) == 1 && call.integer("dilation", 1) == 1,
+          "only one axis without dilation is supported");
   const bool channels_last = call.flag("channels_last");
   const auto oriented = [&](const Array& x) { return channels_last ? transpose(x, {0, 2, 1}) : x; };
   require_rank(call["input"], 3, "the input");
@@ -17,7 +18,8 @@ inline Arrays causal_conv(Call& call) {
   const int64_t taps = call["weight"].dim(-1);
   require_shape(call["weight"], {x.dim(1), 1, taps}, "the weight");
   const Ints state{x.dim(0), x.dim(1), taps - 1};
-  const Array past = call.optional("past_state") ? oriented(call["past_state"]) : filled(call.backend, x.type(), state, 0);
+  const Array past =
+      call.optional("past_state") ? oriented(call["past_state"]) : filled(call.backend, x.type(), state, 0);
   require_shape(past, state, "the past");
   const Array all = concat({past, x}, 2);
   Array sum = biased(filled(call.backend, x.type(), x.shape(), 0), call.optional("bias"), 1);
@@ -64,8 +66,8 @@ inline Arrays linear_attention(Call& call) {
 
 inline Arrays linear_attention_gate(Call& call) {
   const Array x = call["a"] + call["dt_bias"];
-  const Array softplus = map(ScalarOp::Max, {x, 0}) +
-                         apply(ScalarOp::Log, apply(ScalarOp::Exp, apply(ScalarOp::Abs, x) * -1) + 1);
+  const Array softplus =
+      map(ScalarOp::Max, {x, 0}) + apply(ScalarOp::Log, apply(ScalarOp::Exp, apply(ScalarOp::Abs, x) * -1) + 1);
   return {softplus * call["decay_scale"], call.optional("b") ? apply(ScalarOp::Sigmoid, call["b"]) : Array()};
 }
 

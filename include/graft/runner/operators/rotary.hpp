@@ -68,7 +68,8 @@ inline Arrays multimodal_rotary(Call& call) {
   const Ints sections = call.ints("mrope_section");
   const int64_t pairs = call["cos_cache"].dim(-1);
   const bool in_turns = call.flag("mrope_layout");
-  require(sections.size() == 3 && sections[0] + sections[1] + sections[2] == pairs, "its sections are not {} pairs", pairs);
+  require(sections.size() == 3 && sections[0] + sections[1] + sections[2] == pairs, "its sections are not {} pairs",
+          pairs);
   require_shape(call["position_ids"], {3, x.dim(0), x.dim(-2)}, "position_ids");
   Ints columns;
   for (int64_t pair = 0; pair < pairs; ++pair) {

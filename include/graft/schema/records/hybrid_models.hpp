@@ -9,14 +9,9 @@ inline void add_experts() {
   using enum Parameter::Role;
   using enum Attribute::Kind;
   using Half = Float16Use;
-  List<AttributeSchema> routing{{"activation_alpha", 1.0},
-                                {"activation_beta", 0.0},
-                                {"activation_type", "relu"},
-                                {"k", 1},
-                                {"normalize_routing_weights", 0},
-                                {"swiglu_fusion", 0},
-                                {"swiglu_limit", Float},
-                                {"use_sparse_mixer", 0}};
+  List<AttributeSchema> routing{
+      {"activation_alpha", 1.0},        {"activation_beta", 0.0}, {"activation_type", "relu"}, {"k", 1},
+      {"normalize_routing_weights", 0}, {"swiglu_fusion", 0},     {"swiglu_limit", Float},     {"use_sparse_mixer", 0}};
   microsoft({.name = "MoE",
              .inputs = {"input", "router_probs", "fc1_experts_weights", "fc1_experts_bias?", "fc2_experts_weights",
                         "fc2_experts_bias?"},
@@ -27,8 +22,14 @@ inline void add_experts() {
                       .generator = needs_example}});
   routing.append({{"accuracy_level", 0}, {"block_size", Int}, {"expert_weight_bits", 4}});
   microsoft({.name = "QMoE",
-             .inputs = {"input", "router_probs", {"fc1_experts_weights", Other}, {"fc1_scales", Other},
-                        "fc1_experts_bias?", {"fc2_experts_weights", Other}, {"fc2_scales", Other}, "fc2_experts_bias?"},
+             .inputs = {"input",
+                        "router_probs",
+                        {"fc1_experts_weights", Other},
+                        {"fc1_scales", Other},
+                        "fc1_experts_bias?",
+                        {"fc2_experts_weights", Other},
+                        {"fc2_scales", Other},
+                        "fc2_experts_bias?"},
              .outputs = {"output"},
              .attributes = routing,
              .shape = infer_like_input,
@@ -55,7 +56,10 @@ inline void add_recurrent_layers() {
   microsoft({.name = "LinearAttention",
              .inputs = {"query", "key", "value", {"past_state?", "S"}, "decay?", "beta?"},
              .outputs = {"output", {"present_state", "S"}},
-             .attributes = {{"chunk_size", 64}, {"kv_num_heads", Int}, {"q_num_heads", Int}, {"scale", 0.0},
+             .attributes = {{"chunk_size", 64},
+                            {"kv_num_heads", Int},
+                            {"q_num_heads", Int},
+                            {"scale", 0.0},
                             {"update_rule", "gated_delta"}},
              .shape = infer_linear_attention,
              .gaps = {.float16 = needs_precision, .generator = needs_example}});
@@ -81,7 +85,10 @@ inline void add_recurrent_layers() {
   microsoft({.name = "MRotaryEmbedding",
              .inputs = {"input", {"position_ids", ElementType::Int64}, "cos_cache", "sin_cache"},
              .outputs = {"output"},
-             .attributes = {{"interleaved", 0}, {"mrope_layout", 0}, {"mrope_section", IntList}, {"num_heads", 0},
+             .attributes = {{"interleaved", 0},
+                            {"mrope_layout", 0},
+                            {"mrope_section", IntList},
+                            {"num_heads", 0},
                             {"rotary_embedding_dim", 0}},
              .shape = infer_like_input,
              .float16 = Half::Computes,

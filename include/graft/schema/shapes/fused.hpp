@@ -96,7 +96,8 @@ inline void infer_causal_conv(ShapeContext& c) {
 
 inline void infer_linear_attention(ShapeContext& c) {
   for (Facts& output : c.outputs) output.type = c.in(0)->type();
-  if (c.outputs.size() > 1 && c.has("past_state")) c.outputs[1] = {c.in("past_state")->type(), c.in("past_state")->facts.shape};
+  if (c.outputs.size() > 1 && c.has("past_state"))
+    c.outputs[1] = {c.in("past_state")->type(), c.in("past_state")->facts.shape};
   const int64_t heads = required_attribute(c.node, "kv_num_heads").as_int();
   if (required_attribute(c.node, "q_num_heads").as_int() <= heads) c.out().shape = c.in("value")->facts.shape;
 }

@@ -259,7 +259,8 @@ struct SliceRange {
 };
 
 /// A slice bound as an index in [low, size + high_offset].
-inline Dim clamp_bound(const Dim& bound, const Dim& size, int64_t low, int64_t high_offset, const SizeRelations& known) {
+inline Dim clamp_bound(const Dim& bound, const Dim& size, int64_t low, int64_t high_offset,
+                       const SizeRelations& known) {
   Dim high = size + high_offset;
   if (bound.at_least(INT32_MAX) && !size.is_constant()) return high;
   if (bound.constant().value_or(0) <= INT32_MIN && !size.is_constant()) return low;

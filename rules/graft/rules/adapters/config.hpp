@@ -119,7 +119,14 @@ class Config {
                                              "lora_ga_config",
                                              "velora_config",
                                              "monteclora_config",
-                                             "merge_weights", "rank_dropout", "rank_dropout_scale", "module_dropout", "use_effective_conv2d", "decompose_both", "decompose_factor", "init_weights"};
+                                             "merge_weights",
+                                             "rank_dropout",
+                                             "rank_dropout_scale",
+                                             "module_dropout",
+                                             "use_effective_conv2d",
+                                             "decompose_both",
+                                             "decompose_factor",
+                                             "init_weights"};
     return keys.contains(key);
   }
 

@@ -128,7 +128,8 @@ inline Key parse_key(std::string text, size_t rank = 2) {
   const bool is_bias = !is_alpha && rank == 1 && drop_suffix(text, ".bias");
   key.role = is_alpha ? Alpha : is_bias || drop_suffix(text, ".weight") ? Weight : Other;
   if (is_alpha) drop_suffix(text, "_lora");
-  for (const char* wrapper : {".base_layer", ".modules_to_save.default", ".modules_to_save"}) drop_suffix(text, wrapper);
+  for (const char* wrapper : {".base_layer", ".modules_to_save.default", ".modules_to_save"})
+    drop_suffix(text, wrapper);
   key.module = is_alpha ? from_processor(text) : text;
   if (key.role == Weight && rank == 1) key.module += is_bias ? ".bias" : ".weight";
   return key;

@@ -123,7 +123,10 @@ class LayerIndex {
   }
 
   static std::string misfit(const AdapterLayer& update, const Layer& layer) {
-    Ints own = (update.rank() > 0 ? update.down : update.difference.has_bytes() ? update.difference : update.weight).shape();
+    Ints own = (update.rank() > 0               ? update.down
+                : update.difference.has_bytes() ? update.difference
+                                                : update.weight)
+                   .shape();
     if (update.rank() > 0) own[0] = update.up.shape()[0];
     Ints theirs{layer.outputs};
     theirs.append(layer.inputs);

@@ -130,11 +130,13 @@ inline void add_vectors(Node node, List<Layer>& layers) {
     Value input = node->input(index);
     std::string module = input && input->has_shape() && input->rank() == 1 ? input->name : "";
     Layer layer{{}, node, index};
-    if ((!drop_suffix(module, ".bias") && !drop_suffix(module, ".weight")) || !read_weight(layer) || !layer.source) continue;
+    if ((!drop_suffix(module, ".bias") && !drop_suffix(module, ".weight")) || !read_weight(layer) || !layer.source)
+      continue;
     layer.names = {module_of(module) + input->name.substr(module.size())};
     // An exporter may have merged equal parameters of several modules.
     const auto is_reader = [](const Use& use) { return !use.node->is("Identity"); };
-    if (ranges::count_if(input->uses(), is_reader) > 1 && unwrapped(module_of(node->provenance.scope)) != unwrapped(module_of(module)))
+    if (ranges::count_if(input->uses(), is_reader) > 1 &&
+        unwrapped(module_of(node->provenance.scope)) != unwrapped(module_of(module)))
       continue;
     if (node->provenance.sources.size() > 1 || layer.source->provenance.is_rescaled)
       layer.obstacle = "its node is fused; use the export";

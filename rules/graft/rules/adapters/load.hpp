@@ -52,11 +52,11 @@ inline void add_tensor(const std::string& name, const Key& key, const Tensor& te
   } else if (key.role == Lycoris) {
     entry.lycoris.add(key.factor, tensor);
   } else {
-    Tensor& place = key.role == Down     ? layer.down
-                    : key.role == Up     ? layer.up
-                    : key.role == Weight ? layer.weight
+    Tensor& place = key.role == Down         ? layer.down
+                    : key.role == Up         ? layer.up
+                    : key.role == Weight     ? layer.weight
                     : key.role == Difference ? layer.difference
-                                         : layer.magnitude;
+                                             : layer.magnitude;
     if (place.has_bytes()) throw Error("{:?} repeats a tensor of its layer; is it two adapters in one file?", name);
     const bool is_vector = tensor.rank() == 1 && (key.role == Weight || key.role == Difference);
     place = is_vector ? tensor.reshaped({tensor.shape()[0], 1}) : tensor;
@@ -117,19 +117,22 @@ inline void read_layers(const Safetensors& file, const nlohmann::ordered_json& s
     // LyCORIS stores per-input magnitudes as [1, inputs, ...]. Files converted from PEFT use that shape for the
     // per-output magnitudes of convolutions.
     layer.magnitude_per_input = entry.is_kohya_dora && !has_flat_magnitudes && layer.magnitude.rank() > 1 &&
-                                layer.magnitude.shape()[0] == 1 && (layer.rank() == 0 || layer.magnitude.shape()[1] == layer.down.shape()[1]);
+                                layer.magnitude.shape()[0] == 1 &&
+                                (layer.rank() == 0 || layer.magnitude.shape()[1] == layer.down.shape()[1]);
     if (is_from_peft && !config.has_alpha() && !entry.alpha && adapter.notes.empty())
       adapter.notes.push_back("no adapter_config.json gives its alpha, so that is taken to be its rank");
     adapter.layers.push_back(layer);
   }
-  if (ranges::none_of(adapter.layers, [](const AdapterLayer& layer) { return layer.rank() > 0 || layer.difference.has_bytes(); }))
+  if (ranges::none_of(adapter.layers,
+                      [](const AdapterLayer& layer) { return layer.rank() > 0 || layer.difference.has_bytes(); }))
     throw Error("it has no LoRA factors");
 }
 
 }  // namespace detail::adapters
 
 /// Loads a PEFT, diffusers or kohya `.safetensors` file, or its folder, and PEFT's `adapter_config.json` beside it. The
-/// tensors are memory-mapped. Throws on a malformed file, a pickle, and any kind of adapter but LoRA, DoRA, LoHa and LoKr.
+/// tensors are memory-mapped. Throws on a malformed file, a pickle, and any kind of adapter but LoRA, DoRA, LoHa and
+/// LoKr.
 inline Adapter load_adapter(const std::filesystem::path& path, double scale = 1) {
   const bool is_folder = std::filesystem::is_directory(path);
   const std::filesystem::path file = is_folder ? detail::adapters::file_in(path) : path;

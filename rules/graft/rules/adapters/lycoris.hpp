@@ -12,7 +12,8 @@ class LycorisFactors {
   void add(const std::string& name, const Tensor& tensor) {
     if (tensor.rank() < 2 || tensor.count() == 0) throw Error("its {} is no matrix", name);
     const int64_t rows = tensor.shape()[0];
-    const Tensor matrix = converted(tensor, ElementType::Float32).reshaped({rows, static_cast<int64_t>(tensor.count()) / rows});
+    const Tensor matrix =
+        converted(tensor, ElementType::Float32).reshaped({rows, static_cast<int64_t>(tensor.count()) / rows});
     if (!factors_.try_emplace(name, matrix).second) throw Error("it has two {}; is it two adapters in one file?", name);
   }
 
@@ -42,7 +43,8 @@ class LycorisFactors {
   Tensor matrix(const std::string& name, size_t& used) const {
     used += factors_.contains(name) ? 1U : 2U;
     if (factors_.contains(name)) return factors_.at(name);
-    if (!factors_.contains(name + "_a") || !factors_.contains(name + "_b")) throw Error("it lacks a factor of {}", name);
+    if (!factors_.contains(name + "_a") || !factors_.contains(name + "_b"))
+      throw Error("it lacks a factor of {}", name);
     const Tensor& left = factors_.at(name + "_a");
     const Tensor& right = factors_.at(name + "_b");
     const Tensor zeros = strided(Tensor::scalar(ElementType::Float32, 0), {left.shape()[0], right.shape()[1]}, {0, 0});
@@ -51,7 +53,8 @@ class LycorisFactors {
 
   static List<float> floats(const Tensor& tensor, size_t first, size_t count) {
     List<float> numbers(count);
-    std::memcpy(numbers.data(), tensor.read(first * sizeof(float), count * sizeof(float)).data(), count * sizeof(float));
+    std::memcpy(numbers.data(), tensor.read(first * sizeof(float), count * sizeof(float)).data(),
+                count * sizeof(float));
     return numbers;
   }
 

@@ -63,8 +63,8 @@ inline Tensor plus_difference(const Tensor& matrix, const Update& update) {
   if (!layer.outputs_first) change = transposed(change);
   const auto width = static_cast<size_t>(matrix.shape()[1]);
   const auto own_width = static_cast<size_t>(change.shape()[1]);
-  const auto recipe = [=, slice = layer.slice, scale = static_cast<float>(update.scale()),
-                       what = describe(update)](size_t offset, size_t bytes, std::byte* out) {
+  const auto recipe = [=, slice = layer.slice, scale = static_cast<float>(update.scale()), what = describe(update)](
+                          size_t offset, size_t bytes, std::byte* out) {
     const size_t rows = bytes / sizeof(float) / width;
     const Bytes own = change.read(offset / width * own_width, rows * own_width * sizeof(float));
     const List<float> numbers =
@@ -73,9 +73,11 @@ inline Tensor plus_difference(const Tensor& matrix, const Update& update) {
     std::memcpy(sums.data(), matrix.read(offset, bytes).data(), bytes);
     List<size_t> columns;
     while (columns.size() < own_width)
-      columns.push_back(own_width == width ? columns.size() : static_cast<size_t>(place_in(slice, std::ssize(columns))));
+      columns.push_back(own_width == width ? columns.size()
+                                           : static_cast<size_t>(place_in(slice, std::ssize(columns))));
     for (size_t row = 0; row < rows; ++row) {
-      for (size_t i = 0; i < own_width; ++i) sums.data()[row * width + columns.data()[i]] += scale * numbers.data()[row * own_width + i];
+      for (size_t i = 0; i < own_width; ++i)
+        sums.data()[row * width + columns.data()[i]] += scale * numbers.data()[row * own_width + i];
     }
     std::memcpy(out, sums.data(), bytes);
   };
@@ -90,7 +92,8 @@ inline Tensor rounded(const Tensor& matrix, ElementType type) {
     const Tensor piece = Tensor::from_bytes(matrix.type(), {static_cast<int64_t>(size / width)},
                                             matrix.read(offset / width * sizeof(float), size / width * sizeof(float)));
     for (const float number : piece.values<float>()) {
-      if (std::isfinite(number) && std::abs(number) > largest_finite(type)) throw Error("a merged weight, {}, overflows {}", number, type);
+      if (std::isfinite(number) && std::abs(number) > largest_finite(type))
+        throw Error("a merged weight, {}, overflows {}", number, type);
     }
     std::memcpy(out, converted(piece, type).read().data(), size);
   });

@@ -37,8 +37,15 @@ inline constexpr auto flux_single_block = std::to_array<Translation>({
 });
 
 inline constexpr auto wan_attention = std::to_array<Translation>({
-    {"q", "to_q"}, {"k", "to_k"}, {"v", "to_v"}, {"o", "to_out.0"}, {"k_img", "add_k_proj"}, {"v_img", "add_v_proj"},
-    {"norm_q", "norm_q"}, {"norm_k", "norm_k"}, {"norm_k_img", "norm_added_k"},
+    {"q", "to_q"},
+    {"k", "to_k"},
+    {"v", "to_v"},
+    {"o", "to_out.0"},
+    {"k_img", "add_k_proj"},
+    {"v_img", "add_v_proj"},
+    {"norm_q", "norm_q"},
+    {"norm_k", "norm_k"},
+    {"norm_k_img", "norm_added_k"},
 });
 
 inline constexpr auto wan_block =
@@ -99,7 +106,8 @@ inline List<std::string> diffusers_names(std::string name) {
 /// Applies `change` to each tensor of the layer that has a row for each output.
 inline void change_outputs(AdapterLayer& layer, const std::function<Tensor(const Tensor&)>& change) {
   if (layer.magnitude_per_input) throw Error("{:?} is DoRA over its inputs, which cannot be split", layer.name);
-  if (layer.magnitude.has_bytes()) layer.magnitude = layer.magnitude.reshaped({static_cast<int64_t>(layer.magnitude.count())});
+  if (layer.magnitude.has_bytes())
+    layer.magnitude = layer.magnitude.reshaped({static_cast<int64_t>(layer.magnitude.count())});
   for (Tensor* tensor : {&layer.up, &layer.magnitude, &layer.weight, &layer.difference}) {
     if (tensor->has_bytes()) *tensor = change(*tensor);
   }
@@ -118,7 +126,9 @@ inline Tensor rows_of(const Tensor& tensor, int64_t first, int64_t count) {
 inline List<AdapterLayer> in_diffusers_layers(const AdapterLayer& layer,
                                               const std::function<int64_t(const std::string&)>& width_of) {
   std::string native = layer.name;
-  const std::string parameter = drop_suffix(native, ".bias") ? ".bias" : drop_suffix(native, ".weight") ? ".weight" : "";
+  const std::string parameter = drop_suffix(native, ".bias")     ? ".bias"
+                                : drop_suffix(native, ".weight") ? ".weight"
+                                                                 : "";
   native = unwrapped(native);
   const List<std::string> names = diffusers_names(native);
   List<AdapterLayer> parts;
@@ -130,7 +140,8 @@ inline List<AdapterLayer> in_diffusers_layers(const AdapterLayer& layer,
     // The last part takes all that is left, so that a layer with too many outputs does not fit.
     const bool is_last = parts.size() == names.size();
     if (names.size() > 1)
-      change_outputs(part, [&](const Tensor& all) { return rows_of(all, first, is_last ? all.shape().at(0) - first : width); });
+      change_outputs(
+          part, [&](const Tensor& all) { return rows_of(all, first, is_last ? all.shape().at(0) - first : width); });
     first += width;
     if (native != flux_last_modulation) continue;
     change_outputs(part, [](const Tensor& all) {  // diffusers has the scale before the shift

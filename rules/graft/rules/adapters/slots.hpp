@@ -37,7 +37,8 @@ inline List<Layer> slots_of(const Model& model) {
 
 inline void require_switchable(const List<Update>& updates) {
   for (const Update& update : updates) {
-    if (update.change->difference.has_bytes()) throw Error("{} is not of low rank, so it can only be merged", describe(update));
+    if (update.change->difference.has_bytes())
+      throw Error("{} is not of low rank, so it can only be merged", describe(update));
     if (update.change->magnitude.has_bytes() || update.change->weight.has_bytes()) {
       throw Error("{} {}, so it can only be merged", describe(update),
                   update.change->magnitude.has_bytes() ? "is DoRA" : "brings a whole weight");

@@ -13,8 +13,8 @@ namespace graft::rules {
 
 inline RuleSet algebra_rules() {
   return rule_set<SplitSequence, PickFromSequence, ConcatSequence, KeepDims, SumAsMean, DropExpand, DropWhere,
-                  DropScatter, DropGather, ScattersAsConcat, DropZeroState, MergeClips, HardSigmoid, HardSwish, MergeFactors, MergeTerms,
-                  DropZeroTerm, MergeConcats, MergeSlices, SlicesAsSplit>();
+                  DropScatter, DropGather, ScattersAsConcat, DropZeroState, MergeClips, HardSigmoid, HardSwish,
+                  MergeFactors, MergeTerms, DropZeroTerm, MergeConcats, MergeSlices, SlicesAsSplit>();
 }
 
 }  // namespace graft::rules

@@ -59,7 +59,8 @@ inline std::optional<Assignment> assignment_of(Value result) {
 inline List<Assignment> assignments_of(Value result) {
   List<Assignment> parts;
   int64_t count = 0;
-  for (Value next = result; const auto part = next == result || next->uses().size() == 1 ? assignment_of(next) : std::nullopt;
+  for (Value next = result;
+       const auto part = next == result || next->uses().size() == 1 ? assignment_of(next) : std::nullopt;
        next = next->producer()->input(0)) {
     if (parts.push_back(*part).axis != parts[0].axis) break;
     count += part->count;
@@ -75,7 +76,8 @@ struct Assigned : Op<"ScatterND", Op<"ScatterND", Rest<>, Ignore<>>, Rest<>, Ign
 }  // namespace detail::algebra
 
 struct ScattersAsConcat : Rule<"scatters-as-concat", detail::algebra::Assigned> {
-  static constexpr std::string_view summary = "Concatenates or interleaves the slices that are assigned to fill an axis";
+  static constexpr std::string_view summary =
+      "Concatenates or interleaves the slices that are assigned to fill an axis";
   static constexpr Stage stage = Stage::Clean;
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {

@@ -45,8 +45,8 @@ struct MergeConcats : Rule<"merge-concats", detail::algebra::Concats> {
 };
 
 struct DropScatter : CleanRewrite<"drop-scatter", "Removes a scatter that assigns every element in order",
-                                  Where<Op<"ScatterND|ScatterElements", Any, Any, Var<"updates">>, detail::algebra::assigns_everything,
-                                        "all elements assigned">,
+                                  Where<Op<"ScatterND|ScatterElements", Any, Any, Var<"updates">>,
+                                        detail::algebra::assigns_everything, "all elements assigned">,
                                   Var<"updates">> {};
 
 struct DropGather : Rule<"drop-gather", Op<"Gather", detail::algebra::Real<Var<"x">>, Scalar<0>, AttrVar<"axis">>> {

@@ -37,7 +37,8 @@ struct CacheLength : Rule<"cache-length", detail::attention::PastLength> {
 
   static Values rewrite(const Match<Pattern>& m, Builder& b) {
     const std::optional<Shape>& total = m.value<"total">()->facts.elements;
-    if (m.dim<"P">().is_constant() || !total || total->size() != 1 || m.root()->facts.elements != Shape{m.dim<"P">()}) Builder::decline();
+    if (m.dim<"P">().is_constant() || !total || total->size() != 1 || m.root()->facts.elements != Shape{m.dim<"P">()})
+      Builder::decline();
     // Otherwise the count of new tokens may be computed from the past's length.
     if (!detail::attention::is_given(m.dim<"S">(), m.root()->graph()->root())) Builder::decline();
     const Dim length = total->at(0) - m.dim<"S">();

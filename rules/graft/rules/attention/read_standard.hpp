@@ -75,7 +75,8 @@ inline Sdpa read_standard(Node node, Builder& b) {
   a.queries = a.query->dim(2);
   a.key = attended(node, 1, a.heads, b);
   a.value = attended(node, 2, a.heads, b);
-  b.require(a.head_size().is_constant() || node->find_attribute("scale"), node, "its scale follows from an open head size");
+  b.require(a.head_size().is_constant() || node->find_attribute("scale"), node,
+            "its scale follows from an open head size");
   a.scale = float_attribute(node, "scale", 1 / std::sqrt(a.head_size().constant().value_or(0)));
   a.softcap = std::max(float_attribute(node, "softcap", 0), 0.0);
   a.result = node->output();

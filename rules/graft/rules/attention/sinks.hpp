@@ -21,7 +21,8 @@ inline Value read_sinks(const Match<Spelled>& m, const Sdpa& a, Builder& b) {
   b.require(column->dim(-1) == 1 && kept->shape() == logits->shape() && elements.all(keeps_keys), kept->producer(),
             "it does not drop just the column that was appended to the logits");
 
-  const auto stored = match<Repeat<Either<Op<"Expand", Inner, Any>, Where<FloatCastStep, is_upcast>>, Const<"stored">>>(column);
+  const auto stored =
+      match<Repeat<Either<Op<"Expand", Inner, Any>, Where<FloatCastStep, is_upcast>>, Const<"stored">>>(column);
   Node blamed = m.maybe<"extended">()->producer();
   if (!stored || logits->rank() != 4 || logits->dim(1) != a.heads)
     b.refuse(blamed, "it does not append a constant for each head");
@@ -46,7 +47,8 @@ inline Sdpa with_sink_key(Sdpa a, Value sinks, Builder& b) {
   const auto extended = [&](Value x) {
     const Dim& rows = x->dim(0);
     const Dim& size = x->dim(3);
-    Value padded = b.op("Pad", {b.expand(x, {rows, keys.heads, length, size})}, {{"pads", Ints{0, 0, 0, 0, 0, 0, 1, 0}}});
+    Value padded =
+        b.op("Pad", {b.expand(x, {rows, keys.heads, length, size})}, {{"pads", Ints{0, 0, 0, 0, 0, 0, 1, 0}}});
     Value groups = b.reshape(padded, {rows, keys.heads, 1, length + 1, size});
     return b.reshape(b.expand(groups, {rows, keys.heads, a.heads / keys.heads, length + 1, size}),
                      {rows, a.heads, length + 1, size});

@@ -49,8 +49,8 @@ struct WithSinks : Each<"chain", Var<"kept", Op<"Slice", Softmax<SinkColumn>, Re
 
 struct NanGuard : Op<"Where", Op<"IsNaN", Var<"unguarded">>, Scalar<0>, Var<"unguarded", Inner>> {};
 
-struct Probabilities
-    : Repeat<Each<"chain", Either<FloatCastStep, Each<"reshapes", ReshapeStep>, NanGuard>>, Either<Softmax<LogitChain>, WithSinks>> {};
+struct Probabilities : Repeat<Each<"chain", Either<FloatCastStep, Each<"reshapes", ReshapeStep>, NanGuard>>,
+                              Either<Softmax<LogitChain>, WithSinks>> {};
 
 inline bool swaps_last_axes(Value result) {
   return result->rank() >= 2 && permutation_of(result->producer()) == last_axes_swapped(result->rank());

@@ -30,8 +30,7 @@ class ActivationNodes {
     for (size_t index = 0; index < steps_.size(); ++index) {
       Node own = steps_[index]->producer();
       Node others = other.steps_[index]->producer();
-      if (signature(own) != other.signature(others))
-        return false;
+      if (signature(own) != other.signature(others)) return false;
     }
     return true;
   }
@@ -88,12 +87,11 @@ class ActivationNodes {
 template <Name name>
 struct Number : Var<name, Scalar<>> {};
 
-struct Gate
-    : Maybe<Either<Op<"Clip", Inner, Absent, Number<"top">>, Op<"Min", Inner, Number<"top">>>, Var<"gate">> {};
+struct Gate : Maybe<Either<Op<"Clip", Inner, Absent, Number<"top">>, Op<"Min", Inner, Number<"top">>>, Var<"gate">> {};
 struct Swish : Either<Op<"com.microsoft::QuickGelu", Gate, As<"quick">>,
                       Op<"Mul", Var<"limited", Gate>, Op<"Sigmoid", Scaled<"alpha", Var<"limited">>>>> {};
-struct Up : Maybe<Op<"Add", Inner, Number<"beta">>, Maybe<Op<"Clip", Inner, Number<"low">, Number<"high">>, Var<"up">>> {
-};
+struct Up
+    : Maybe<Op<"Add", Inner, Number<"beta">>, Maybe<Op<"Clip", Inner, Number<"low">, Number<"high">>, Var<"up">>> {};
 
 /// Names the function, where it is one that fused operators know. For SwiGlu it puts the gate first among the leaves.
 inline ExpertActivation classify(Value result, Values& leaves) {

@@ -18,7 +18,8 @@ inline void route_sparse(Mixture& mixture, Value x, Value sparse, Builder& b) {
   if (!found) Builder::decline();
   Node scatter = found->node<"scatter">();
   const bool is_squashed = found->maybe<"squashed">() != nullptr;
-  const bool is_zeroed = !is_squashed && match<Op<"Mul", Op<"Softmax|Sigmoid", Any>, Scalar<0>>>(found->value<"others">());
+  const bool is_zeroed =
+      !is_squashed && match<Op<"Mul", Op<"Softmax|Sigmoid", Any>, Scalar<0>>>(found->value<"others">());
   b.require((is_zeroed || uniform_number(found->value<"others">()) == (is_squashed ? -HUGE_VAL : 0)) &&
                 scatter_assigns(scatter),
             scatter, "the experts that are not chosen do not provably get a weight of 0");

@@ -22,13 +22,13 @@ struct Copies : Maybe<Op<"Transpose", Inner, Ignore<>>, Op<"Gather|GatherND", St
 struct DenseResults : Maybe<Op<"Add", Inner, Const<>>, Var<"dense", Op<"MatMul", Any, Stack>>> {};
 struct GatheredResults
     : Maybe<Op<"Add", Moved<Inner>, Any>, Either<Op<"MatMul", Copies, Any>, Op<"MatMul", Any, Copies>>> {};
-struct SortedResults : MaybeWeighted<Maybe<Op<"Add", Inner, Any>, Var<"groups", Op<"Concat", ExpertResult, Rest<>, Ignore<>>>>> {};
-struct GroupedResults : Either<Op<"ScatterND", Any, Any, SortedResults, Ignore<>>,
-                               Op<"Gather|GatherND", SortedResults, Any, Ignore<>>> {};
+struct SortedResults
+    : MaybeWeighted<Maybe<Op<"Add", Inner, Any>, Var<"groups", Op<"Concat", ExpertResult, Rest<>, Ignore<>>>>> {};
+struct GroupedResults
+    : Either<Op<"ScatterND", Any, Any, SortedResults, Ignore<>>, Op<"Gather|GatherND", SortedResults, Any, Ignore<>>> {
+};
 
-struct Summed : Op<"ReduceSum",
-                   Var<"terms", MaybeWeighted<Either<DenseResults, GatheredResults,
-                                                     GroupedResults>>>,
+struct Summed : Op<"ReduceSum", Var<"terms", MaybeWeighted<Either<DenseResults, GatheredResults, GroupedResults>>>,
                    Rest<>, Ignore<"keepdims noop_with_empty_axes">> {};
 
 inline Mixture read_summed(const Captures& found, Builder& b) {

@@ -41,7 +41,8 @@ inline Projection read_gathered_layer(Value result, Value& chosen, Builder& b) {
                        : b.expand(found->maybe<"row">(), joined(leading, {1, inputs}));
   if (!bias) return layer;
   const auto picked = match<Picked<"biases">>(without_reshapes(bias));
-  if (!picked || bias->shape() != result->shape() || picked->tensor<"biases">().shape() != Ints{stack.shape()[0], outputs})
+  if (!picked || bias->shape() != result->shape() ||
+      picked->tensor<"biases">().shape() != Ints{stack.shape()[0], outputs})
     b.refuse(node, "its bias is not each expert's own");
   take_picks(picked->value<"picks">());
   layer.layers.biases = rows_of(weight_of(picked->value<"biases">(), node, b), outputs);

@@ -8,21 +8,22 @@ namespace graft::rules::detail::experts {
 
 /// The indices that sort a whole list.
 template <class Entries>
-struct ArgSort : Shaped<Op<"TopK", Shaped<Entries, "R">, Rest<>, Attr<"largest", 0>, Attr<"sorted", 1>, Output<1>>, "R"> {
-};
+struct ArgSort
+    : Shaped<Op<"TopK", Shaped<Entries, "R">, Rest<>, Attr<"largest", 0>, Attr<"sorted", 1>, Output<1>>, "R"> {};
 
 template <Name name>
 struct Listed : Repeat<ReshapeStep, Var<name>> {};
 
 /// The inverse of the permutation `order`. Unless it sorts that, the rule proves that `counting` is 0, 1, 2 and so on.
-struct Inverse : Either<ArgSort<Var<"order">>, Op<"ScatterND", Var<"base">, Listed<"order">, Var<"counting">, As<"scatter">>,
-                        Op<"ScatterElements", Var<"base">, Listed<"order">, Var<"counting">, As<"scatter">>> {};
+struct Inverse
+    : Either<ArgSort<Var<"order">>, Op<"ScatterND", Var<"base">, Listed<"order">, Var<"counting">, As<"scatter">>,
+             Op<"ScatterElements", Var<"base">, Listed<"order">, Var<"counting">, As<"scatter">>> {};
 
 /// Puts sorted rows back in the order of the tokens.
-struct Unsorted : Either<Op<"ScatterND", Var<"base">, Listed<"order">, Var<"rows">, As<"scatter">>,
-                         Op<"Gather", Var<"rows">, Repeat<ReshapeStep, Inverse>, Attr<"axis", 0>>,
-                         Op<"GatherND", Var<"rows">, Shaped<Repeat<ReshapeStep, Inverse>, "... 1">,
-                            Attr<"batch_dims", 0>>> {};
+struct Unsorted
+    : Either<Op<"ScatterND", Var<"base">, Listed<"order">, Var<"rows">, As<"scatter">>,
+             Op<"Gather", Var<"rows">, Repeat<ReshapeStep, Inverse>, Attr<"axis", 0>>,
+             Op<"GatherND", Var<"rows">, Shaped<Repeat<ReshapeStep, Inverse>, "... 1">, Attr<"batch_dims", 0>>> {};
 
 /// The run of each expert among the sorted rows.
 class Groups {
@@ -70,8 +71,8 @@ class Groups {
                         Op<"Slice", Var<"rows">, Var<"from">, Var<"to">, Optional<Scalar<0>>, Optional<Scalar<1>>>> {};
     if (is_made_by(group, "Split")) Builder::decline();  // this is the form that `as_sorted_experts` writes
     const auto run = match<Run>(group);
-    const bool fits = run && is_end(run->value<"from">(), expert - 1, experts) &&
-                      is_end(run->value<"to">(), expert, experts);
+    const bool fits =
+        run && is_end(run->value<"from">(), expert - 1, experts) && is_end(run->value<"to">(), expert, experts);
     return fits ? run->value<"rows">() : nullptr;
   }
 
@@ -94,8 +95,8 @@ class Groups {
 
   /// Whether `counts` is the histogram of the choices.
   bool counts_choices(Value counts, int64_t experts) {
-    struct Scattered : Op<"ScatterElements", Var<"zeros">, Shaped<Var<"bins">, "R">, Var<"ones">,
-                          Attr<"reduction", "add">> {};
+    struct Scattered
+        : Op<"ScatterElements", Var<"zeros">, Shaped<Var<"bins">, "R">, Var<"ones">, Attr<"reduction", "add">> {};
     counts = integer_source(counts);
     if (counts == proven_ || counts->shape() != Shape{experts}) return counts == proven_;
     const auto scattered = match<Scattered>(counts);
@@ -133,13 +134,15 @@ class Groups {
   Values read_;
 };
 
-/// Like `as_weighted`, for unsorted rows. Their number is a sum of sizes that depend on the data, so the reader proves it.
+/// Like `as_weighted`, for unsorted rows. Their number is a sum of sizes that depend on the data, so the reader proves
+/// it.
 inline std::optional<Weighted> as_weighted_unsorted(Value product) {
   for (size_t side = 0; side < 2 && is_made_by(product, "Mul"); ++side) {
     const Weighted found{product->producer()->input(side), product->producer()->input(1 - side)};
     const size_t rank = product->rank();
     if (rank > 1 && found.rows->rank() == rank && match<Unsorted>(without_casts(found.rows, product->type())) &&
-        found.factors->shape() == joined(joined({found.factors->dim(0)}, sub_shape(found.rows->shape(), 1, rank - 1)), {1}))
+        found.factors->shape() ==
+            joined(joined({found.factors->dim(0)}, sub_shape(found.rows->shape(), 1, rank - 1)), {1}))
       return found;
   }
   return std::nullopt;
@@ -165,7 +168,8 @@ inline Value sorting_order(const Match<Unsorted>& unsorted, const Dim& total, co
   return order;
 }
 
-/// What `sorted`, with a row of `width` for each sorted choice, has from a value with `per_token` such rows for each token.
+/// What `sorted`, with a row of `width` for each sorted choice, has from a value with `per_token` such rows for each
+/// token.
 inline Value unsorted_source(Value sorted, Value order, int64_t choices, int64_t per_token, int64_t width, Builder& b) {
   const Dim tokens = divide(order->dim(0), choices);
   if (count_of(sorted) != order->dim(0) * width) return nullptr;
@@ -192,7 +196,8 @@ inline Mixture read_grouped(const Match<Unsorted>& unsorted, Value factors, int6
   Value order = sorting_order(unsorted, last ? last->value<"groups">()->dim(0) : rows->dim(0), b);
   b.require(rows->rank() == 2, unsorted.root()->producer(), "it does not move rows of a matrix");
   if (!factors) {  // the groups' sizes sum to the number of choices, though their shapes do not show it
-    const auto weighted = match<Op<"Mul", Shaped<Var<"rows">, "_ _">, Shaped<Var<"factors">, "_ 1">>>(without_casts(rows, type));
+    const auto weighted =
+        match<Op<"Mul", Shaped<Var<"rows">, "_ _">, Shaped<Var<"factors">, "_ 1">>>(without_casts(rows, type));
     if (!weighted) Builder::decline();
     factors = unsorted_source(weighted->value<"factors">(), order, choices, choices, 1, b);
     rows = weighted->value<"rows">();
@@ -200,7 +205,8 @@ inline Mixture read_grouped(const Match<Unsorted>& unsorted, Value factors, int6
   b.require(factors != nullptr, rows->producer(), "it does not provably give each row its own weight");
   Groups groups(order, b);
   const Network network(without_casts(rows, type), [&](Value result) { return groups.read_layer(result); }, b);
-  b.require(!last || groups.has_read(last->value<"groups">()), rows->producer(), "it joins other rows than the experts'");
+  b.require(!last || groups.has_read(last->value<"groups">()), rows->producer(),
+            "it joins other rows than the experts'");
   Value x = unsorted_source(network.input, order, choices, 1, network.width(), b);
   b.require(x && rows->dim(-1) == network.width(), network.input->producer(),
             "it does not provably give each choice its token's row");

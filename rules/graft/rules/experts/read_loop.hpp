@@ -1,6 +1,6 @@
 #pragma once
-// The loop spelling: one expert after another adds its term to a sum. It runs on the tokens that NonZero finds for it, or
-// on all of them.
+// The loop spelling: one expert after another adds its term to a sum. It runs on the tokens that NonZero finds for it,
+// or on all of them.
 
 #include <graft/rules/experts/read_dense.hpp>
 
@@ -13,7 +13,8 @@ struct Term : Maybe<Op<"Expand", Inner, Any>, Maybe<FloatCastStep, Var<"term", O
 
 struct Column : Repeat<Op<"@view|Gather|Slice", Inner, Rest<>, Ignore<>>, SparseWeights, 1, 4> {};
 
-struct ScatteredTerm : Op<"ScatterElements", Var<"zeros">, Var<"targets">, Term, Attr<"axis", 0>, Ignore<"reduction">, As<"spread">> {};
+struct ScatteredTerm
+    : Op<"ScatterElements", Var<"zeros">, Var<"targets">, Term, Attr<"axis", 0>, Ignore<"reduction">, As<"spread">> {};
 struct DenseTerm : Var<"term", Op<"Mul", ExpertResult, Column>> {};
 
 /// One turn of the loop. index_add has a spelling for each opset.
@@ -41,7 +42,8 @@ inline void read_mask(Value mask, size_t token_axis, Dispatch& dispatch) {
   dispatch.chosen = in_all_cases([&](Elements& elements) -> Value {
     const Shape index = elements.index_within(mask->shape());
     const Dim choice = index[token_axis] * choices + index[1 - token_axis];
-    const auto found = trace(elements, {mask, index}, [](const Place& at) { return match<Either<Hot, Same>>(at.value).has_value(); });
+    const auto found =
+        trace(elements, {mask, index}, [](const Place& at) { return match<Either<Hot, Same>>(at.value).has_value(); });
     if (!found) return nullptr;
     if (const auto same = match<Same>(found->value)) {
       dispatch.expert = static_cast<int64_t>(std::clamp(same->scalar<"expert">(), -1.0, 1e9));
@@ -62,13 +64,13 @@ inline Dispatch dispatch_by_non_zero(Value targets, const Weighted& term, const 
   size_t token_axis = 0;
   Value places = targets->rank() != 2 ? nullptr : in_all_cases([&](Elements& elements) -> Value {
     const Shape index = elements.index_within(targets->shape());
-    const auto found = trace(elements, {targets, index}, [](const Place& at) { return is_made_by(at.value, "NonZero"); });
+    const auto found =
+        trace(elements, {targets, index}, [](const Place& at) { return is_made_by(at.value, "NonZero"); });
     if (!found || !found->index[0].is_constant() || !elements.proves_equal(found->index[1], index[0])) return nullptr;
     token_axis = found->index[0] == 0 ? 0 : 1;
     return found->value;
   });
-  b.require(places && places->dim(0) == 2, blamed,
-            "its rows are not provably the tokens that NonZero finds");
+  b.require(places && places->dim(0) == 2, blamed, "its rows are not provably the tokens that NonZero finds");
   Value mask = places->producer()->input(0);
   Dispatch dispatch;
   read_mask(mask, token_axis, dispatch);
@@ -77,8 +79,9 @@ inline Dispatch dispatch_by_non_zero(Value targets, const Weighted& term, const 
   const Dim tokens = mask->shape()[token_axis];
   const Dim choices = mask->shape()[1 - token_axis];
   // TorchScript's index_add broadcasts to the first row of the sum. Without tokens there is none, and nothing is found.
-  b.require(targets->dim(0) == places->dim(1) || targets->dim(0) == b.simplest(broadcast(places->dim(1), smaller(1, tokens))),
-            blamed, "it does not provably have one row for each token that NonZero finds");
+  b.require(
+      targets->dim(0) == places->dim(1) || targets->dim(0) == b.simplest(broadcast(places->dim(1), smaller(1, tokens))),
+      blamed, "it does not provably have one row for each token that NonZero finds");
   const auto source = [&](Value gathered, int64_t width, bool is_per_choice) -> Value {
     if (count_of(gathered) != places->dim(1) * width) return nullptr;
     Value rows = b.reshape(without_reshapes(gathered), {places->dim(1), width});
@@ -110,7 +113,8 @@ inline Dispatch dispatch_to_all(const Weighted& term, const Network& network, co
     dispatch.experts = found->value->dim(-1).constant().value_or(-1);
     return found->value;
   });
-  b.require(dispatch.weights != nullptr, term.factors->producer(), "it is not provably one expert's weight for each token");
+  b.require(dispatch.weights != nullptr, term.factors->producer(),
+            "it is not provably one expert's weight for each token");
   return dispatch;
 }
 
@@ -142,7 +146,8 @@ class Loop {
                 "the loop does not have one turn for each expert");
       b.require(by.x == first.x && by.chosen == first.chosen && by.weights == first.weights, node,
                 "this expert is routed otherwise than the first");
-      b.require(network.nodes.equals(turns_[0].network.nodes), node, "this expert has another activation than the first");
+      b.require(network.nodes.equals(turns_[0].network.nodes), node,
+                "this expert has another activation than the first");
       if (expert++ == 0) continue;
       append(all.down, network.down.layers, node, b);
       for (size_t layer = 0; layer < all.inner.size(); ++layer) append(all.inner[layer], network.inner[layer], node, b);

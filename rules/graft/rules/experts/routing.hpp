@@ -19,8 +19,7 @@ inline bool picks_in_turn(const Values& parts, int64_t experts) {
     const auto struck =
         match<Op<"ScatterElements", Var<"scores">, Var<"taken">, Var<"fill">, Attr<"axis", -1>>>(scores);
     if (earlier && (!struck || struck->value<"scores">() != earlier || struck->value<"taken">() != parts[turn - 1] ||
-                    uniform_number(struck->value<"fill">()) != -HUGE_VAL ||
-                    !scatter_assigns(scores->producer())))
+                    uniform_number(struck->value<"fill">()) != -HUGE_VAL || !scatter_assigns(scores->producer())))
       return false;
   }
   return std::ssize(parts) <= experts;
@@ -100,7 +99,8 @@ inline std::optional<SoftmaxRouter> as_softmax_router(const Mixture& mixture, Bu
   }
   if (is_made_by(logits, "Cast") && is_upcast(logits)) logits = logits->producer()->input(0);
   if (logits->type() != type) return std::nullopt;
-  return SoftmaxRouter{b.reshape(logits, {mixture.x->dim(0), mixture.experts()}), found->root() != found->value<"best">()};
+  return SoftmaxRouter{b.reshape(logits, {mixture.x->dim(0), mixture.experts()}),
+                       found->root() != found->value<"best">()};
 }
 
 }  // namespace graft::rules::detail::experts

@@ -87,7 +87,7 @@ inline Value emit_gqa(Sdpa a, const Keys& keys, Value sinks, Builder& b) {
                      {"seqlens_k", last},
                      {"total_sequence_length", longest},
                      {"attention_bias", full_bias(a, b)},
- {"head_sink", sinks}};
+                     {"head_sink", sinks}};
   if (has_chunk_lengths) {
     Value fresh = uneven ? count_real_tokens(a, total - a.queries, b) : b.cast(b.sizes({a.queries}), int32);
     inputs["query_seqlens"] = b.expand(fresh, {a.batch});

@@ -27,7 +27,8 @@ inline Value weights_as_logits(const Mixture& mixture, Value weights, Builder& b
   Value zeros = b.expand(b.scalar(weights->type(), 0), {mixture.x->dim(0), mixture.experts()});
   Attributes attributes{{"axis", 1}};
   if (mixture.may_repeat) attributes.push_back({"reduction", "add"});
-  return b.cast(b.op("Log", {b.op("ScatterElements", {zeros, mixture.chosen, weights}, attributes)}), mixture.x->type());
+  return b.cast(b.op("Log", {b.op("ScatterElements", {zeros, mixture.chosen, weights}, attributes)}),
+                mixture.x->type());
 }
 
 /// The rows of each expert's layers in turn, which is the layout of `swiglu_fusion = 1`.
@@ -68,7 +69,8 @@ inline Value as_moe(const Mixture& mixture, Builder& b) {
   const ElementType type = mixture.x->type();
   b.require_target("MoE", type);
   const auto router = as_softmax_router(mixture, b);
-  Value weights = router ? nullptr : b.cast(mixture.weights, common_float(mixture.weights->type(), ElementType::Float32));
+  Value weights =
+      router ? nullptr : b.cast(mixture.weights, common_float(mixture.weights->type(), ElementType::Float32));
   // Of equal logits TopK takes the first and MoE the last, so the experts are listed backwards.
   Ints backwards = all_axes(static_cast<size_t>(mixture.experts()));
   std::reverse(backwards.begin(), backwards.end());

@@ -26,7 +26,8 @@ inline Value grouped_product(Value rows, Value counts, const List<ExpertLayers>&
       shape[0] *= std::ssize(parts);
       return b.constant(stacked(parts).reshaped(shape));
     };
-    groups[expert] = b.op("Gemm", {groups[expert], whole(weights), has_bias ? whole(biases) : nullptr}, {{"transB", 1}});
+    groups[expert] =
+        b.op("Gemm", {groups[expert], whole(weights), has_bias ? whole(biases) : nullptr}, {{"transB", 1}});
   }
   return b.declare(b.op("Concat", groups, {{"axis", 0}}), rows->type(), {rows->dim(0), outputs * std::ssize(layers)});
 }

@@ -7,8 +7,8 @@ namespace graft::rules {
 namespace detail::norms {
 
 struct Heads : Shaped<Op<"Reshape", Shaped<Var<"x">, "... (N H)">, Any, Ignore<>>, "... H"> {};
-struct NormOfHeads : Op<"SimplifiedLayerNormalization", Heads, Shaped<Var<"gamma">, "H">, Attr<"axis", -1>,
-                        AttrVar<"epsilon">> {};
+struct NormOfHeads
+    : Op<"SimplifiedLayerNormalization", Heads, Shaped<Var<"gamma">, "H">, Attr<"axis", -1>, AttrVar<"epsilon">> {};
 struct MergedHeads : Shaped<Op<"Reshape", Unshared<NormOfHeads>, Any, Ignore<>>, "... (N H)"> {};
 
 }  // namespace detail::norms

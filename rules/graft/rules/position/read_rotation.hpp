@@ -7,10 +7,9 @@ namespace graft::rules {
 
 namespace detail::rotary {
 
-struct LaneMove
-    : Either<ReshapeStep, Op<"Neg", Inner>, Op<"Slice", Inner, Rest<>>, Op<"Split", Inner, Rest<>>,
-             Op<"Split", Inner, Rest<>, Output<1>>, Op<"Gather", Inner, Const<>>, Op<"Concat", Inner, Rest<>>,
- Where<FloatCastStep, is_upcast>> {};
+struct LaneMove : Either<ReshapeStep, Op<"Neg", Inner>, Op<"Slice", Inner, Rest<>>, Op<"Split", Inner, Rest<>>,
+                         Op<"Split", Inner, Rest<>, Output<1>>, Op<"Gather", Inner, Const<>>,
+                         Op<"Concat", Inner, Rest<>>, Where<FloatCastStep, is_upcast>> {};
 
 template <Name table>
 struct Product : Each<"products", Op<"Mul", Repeat<LaneMove, Var<"x">, 0, 9>, Var<table>>> {};
@@ -31,8 +30,8 @@ inline bool mixes_lanes_in_place(const Captures& found) {
 }
 
 /// Only the rough structure: two products of one value's lanes. The rule works out where each lane goes.
-struct Spelled : Where<Repeat<Either<ReshapeStep, Op<"Concat", Inner, Rest<>>>, Maybe<FloatCastStep, Sum>, 0, 4>, mixes_lanes_in_place,
-                       "the lanes of one value, swapped in place"> {};
+struct Spelled : Where<Repeat<Either<ReshapeStep, Op<"Concat", Inner, Rest<>>>, Maybe<FloatCastStep, Sum>, 0, 4>,
+                       mixes_lanes_in_place, "the lanes of one value, swapped in place"> {};
 
 // Before `by_token`, a Rotation's `x` may have any leading axes. Its tables have those, or ones, and then `pairs`.
 
@@ -133,7 +132,8 @@ inline Rotation read_spelled(const Match<Spelled>& m, Builder& b) {
       };
       Rotation r{b.reshape(x, joined(leading, {lanes})), half(cos), half(signed_sin), interleaved};
       // Only a table with an entry for each lane has to show how it is made, to prove that a pair shares its angle.
-      const Values opaque = pairs == width ? Values{without_reshapes(m.value<"cos">()), without_reshapes(m.value<"sin">())} : Values{};
+      const Values opaque =
+          pairs == width ? Values{without_reshapes(m.value<"cos">()), without_reshapes(m.value<"sin">())} : Values{};
       if (!opaque.empty() && computes(m.root(), source, false, r, opaque, b)) return r;
       if (computes(m.root(), source, false, r, {}, b)) return r;
       if (interleaved || pairs * 2 != lanes) continue;

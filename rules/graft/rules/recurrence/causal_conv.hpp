@@ -8,8 +8,7 @@ namespace graft::rules {
 
 namespace detail::recurrence {
 
-struct Extended
-    : Var<"all", Op<"Concat", Shaped<Var<"past">, "_ C P">, Shaped<Var<"x">, "_ C S">, Attr<"axis", 2>>> {};
+struct Extended : Var<"all", Op<"Concat", Shaped<Var<"past">, "_ C P">, Shaped<Var<"x">, "_ C S">, Attr<"axis", 2>>> {};
 
 struct Depthwise : Op<"Conv", Extended, Shaped<Const<"weight">, "C 1 K">, Optional<Var<"bias">>, Attr<"strides", 1>,
                       Attr<"dilations", 1>, Attr<"auto_pad", "NOTSET">, As<"conv">> {};
@@ -17,8 +16,10 @@ struct Depthwise : Op<"Conv", Extended, Shaped<Const<"weight">, "C 1 K">, Option
 struct Cut : Op<"Slice", Inner, Rest<>, Ignore<>> {};
 
 /// Slices keep the columns of the new tokens. An activation may come between them.
-struct ShortConv : Maybe<Cut, Repeat<Either<Cut, Var<"activation", Op<"com.microsoft::QuickGelu", Inner, Ignore<>>>>,
-                                     Depthwise, 0, 3>> {};
+struct ShortConv
+    : Maybe<Cut,
+            Repeat<Either<Cut, Var<"activation", Op<"com.microsoft::QuickGelu", Inner, Ignore<>>>>, Depthwise, 0, 3>> {
+};
 
 /// The dynamo exporter declares some fixed sizes as a name, such as "4". The operator checks its state's length, so
 /// another one is an error and never a wrong answer. -1 for an open size.
@@ -71,7 +72,8 @@ struct CausalConv : Rule<"causal-conv", detail::recurrence::ShortConv> {
     const int64_t window = weight.shape()[2] - 1;
     const int64_t declared = declared_length(m.dim<"P">());
     const int64_t length = declared < 0 ? window : declared;
-    if (length < window || window == 0 || int_attribute(conv, "group", 1) != channels || m.root() == m.maybe<"activation">())
+    if (length < window || window == 0 || int_attribute(conv, "group", 1) != channels ||
+        m.root() == m.maybe<"activation">())
       Builder::decline();
     const Ints pads = ints_attribute(conv, "pads", {0, 0});
     const Dim first = (declared < 0 ? m.dim<"P">() : length) - window + pads.at(0);
@@ -80,14 +82,16 @@ struct CausalConv : Rule<"causal-conv", detail::recurrence::ShortConv> {
               "it does not provably keep one column for each new token");
     b.require_target(needs, x->type(), length, "a state of length");
 
-    // A state may be longer than the window needs. The older columns get taps of 0, or are cut off if their number is open.
+    // A state may be longer than the window needs. The older columns get taps of 0, or are cut off if their number is
+    // open.
     const Tensor zeros = strided(Tensor::scalar(weight.type(), 0), {channels, 1, length - window}, {0, 0, 0});
-    Value taps = length > window ? b.weight(concatenated({zeros, weight}, 2), {m.value<"weight">()}) : m.value<"weight">();
+    Value taps =
+        length > window ? b.weight(concatenated({zeros, weight}, 2), {m.value<"weight">()}) : m.value<"weight">();
     Value past = m.value<"past">();
     if (declared < 0) past = b.op("Slice", {past, b.sizes({-window}), b.sizes({INT64_MAX}), b.sizes({2})});
-    const Values results = b.op_with_outputs(
-        "com.microsoft::CausalConvWithState",
-        {{"input", x}, {"weight", taps}, {"bias", m.maybe<"bias">()}, {"past_state", past}}, 2);
+    const Values results =
+        b.op_with_outputs("com.microsoft::CausalConvWithState",
+                          {{"input", x}, {"weight", taps}, {"bias", m.maybe<"bias">()}, {"past_state", past}}, 2);
     for (const Use& use : m.value<"all">()->uses()) {
       Value present = use.node->is("Slice") && declared >= 0 ? use.node->output() : nullptr;
       if (present && has_columns(present, m.value<"all">(), m.dim<"S">(), length, m.dim<"P">()) &&

@@ -13,11 +13,12 @@ struct Reshaped : Repeat<ReshapeStep, Pattern, 0, 2> {};
 
 /// `vectorᵀ × State`
 template <class State, Name vector>
-struct Read : Either<Op<"ReduceSum", Op<"Mul", State, Shaped<Var<vector>, "_ _ K 1">>, Attr<"axes", -2>, Ignore<"keepdims">>,
-                     Op<"MatMul", Shaped<Var<vector>, "_ _ 1 K">, State>> {};
+struct Read
+    : Either<Op<"ReduceSum", Op<"Mul", State, Shaped<Var<vector>, "_ _ K 1">>, Attr<"axes", -2>, Ignore<"keepdims">>,
+             Op<"MatMul", Shaped<Var<vector>, "_ _ 1 K">, State>> {};
 
-struct Decayed : Var<"decayed", Op<"Mul", Shaped<Var<"past">, "_ _ _ _">, Var<"decay", Reshaped<Op<"Exp", Var<"log">>>>>> {
-};
+struct Decayed
+    : Var<"decayed", Op<"Mul", Shaped<Var<"past">, "_ _ _ _">, Var<"decay", Reshaped<Op<"Exp", Var<"log">>>>>> {};
 struct Surprise : Op<"Sub", Var<"value">, Var<"recalled", Reshaped<Var<"read", Read<Var<"decayed">, "probe">>>>> {};
 struct Correction : Shaped<Var<"row", Reshaped<Var<"delta", Op<"Mul", Surprise, Var<"beta">>>>>, "_ N 1 V"> {};
 struct Update : Either<Op<"Mul", Shaped<Var<"key">, "_ _ K 1">, Correction>,
@@ -28,8 +29,11 @@ inline Shape batch_and_heads(Value value) { return sub_shape(value->shape(), 0, 
 
 /// `[batch, heads / repeats, size]`, if `x` repeats each head so; or null. A norm of each head moves before the repeat.
 inline Value without_repeated_heads(Value x, int64_t repeats, Builder& b) {
-  struct Norm : Repeat<ReshapeStep, Var<"norm", Op<"SimplifiedLayerNormalization|RMSNormalization", Var<"heads">, Const<>,
-                                                   Attr<"axis", -1>>>> {};
+  struct Norm
+      : Repeat<
+            ReshapeStep,
+            Var<"norm", Op<"SimplifiedLayerNormalization|RMSNormalization", Var<"heads">, Const<>, Attr<"axis", -1>>>> {
+  };
   const auto norm = match<Norm>(x);
   if (norm && norm->value<"heads">()->dim(-1) == x->dim(2) && norm->node<"norm">()->input(1)->rank() == 1) {
     Value fewer = without_repeated_heads(b.reshape(norm->value<"heads">(), x->shape()), repeats, b);
@@ -59,8 +63,8 @@ inline DeltaStep read_step(const Match<Step>& m, Builder& b) {
     recalls_lanes = lanes[axis] != 1 || recalled->shape()[axis + 2] == 1;
   b.require(heads > 0 && m.dim<"K">().at_least(1) && m.dim<"V">().at_least(1), "its heads have no fixed size");
   b.require(recalls_lanes && batch_and_heads(recalled) == batch_and_heads(m.value<"read">()) &&
-                batch_and_heads(delta) == batch_and_heads(m.value<"row">()) && 
-                has_lanes(m.value<"value">()) && m.root()->dim(0) == batch && m.value<"decay">()->rank() <= 4,
+                batch_and_heads(delta) == batch_and_heads(m.value<"row">()) && has_lanes(m.value<"value">()) &&
+                m.root()->dim(0) == batch && m.value<"decay">()->rank() <= 4,
             delta->producer(), "it does not keep each head's values apart");
   b.require(without_reshapes(m.value<"probe">()) == without_reshapes(m.value<"key">()) &&
                 batch_and_heads(m.value<"probe">()) == batch_and_heads(m.value<"key">()),
