@@ -5,7 +5,18 @@
 
 #include <graft/ir/model.hpp>
 #include <graft/runner/reference.hpp>
-#include <graft/targets/target.hpp>
+#include <graft/targets/builtin.hpp>
+
+namespace graft::detail {
+
+/// The default target's newest release has operators that no other has.
+inline List<Target> targets_and_newest_cpu() {
+  List<Target> targets = builtin_targets();
+  targets.push_back(find_target(targets[0].name + '@' + targets[0].tested.back().release.text()));
+  return targets;
+}
+
+}  // namespace graft::detail
 
 namespace graft::testing {
 
@@ -30,7 +41,7 @@ struct CheckOptions {
   List<Example> examples{};
   size_t mutants_of_example = 16;
   /// The rule is applied for each of these targets that it supports.
-  List<Target> targets = builtin_targets();
+  List<Target> targets = detail::targets_and_newest_cpu();
   /// Whether the rule must also keep what the original makes of NaN and infinities among its inputs.
   bool non_finite = true;
   /// Whether a generated graph that fails is made as small as possible.
