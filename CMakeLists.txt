@@ -11,6 +11,7 @@ option(GRAFT_BUILD_COMMAND "Build onnx-graft" ${PROJECT_IS_TOP_LEVEL})
 option(GRAFT_INSTALL "Make install rules" ${PROJECT_IS_TOP_LEVEL})
 option(GRAFT_FETCH "Fetch fmt, Eigen, range-v3, CLI11 and nlohmann_json where they are needed and missing" ON)
 cmake_dependent_option(GRAFT_BUILD_TESTS "Build the tests and examples, with warnings as errors" OFF GRAFT_BUILD_COMMAND OFF)
+cmake_dependent_option(GRAFT_BUILD_PYTHON "Build the Python module" ${GRAFT_BUILD_TESTS} GRAFT_BUILD_COMMAND OFF)
 
 if(GRAFT_INSTALL)
   include(GNUInstallDirs)
@@ -70,6 +71,11 @@ add_library(graft::graft ALIAS graft)
 target_compile_features(graft INTERFACE cxx_std_20)
 target_include_directories(graft INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/rules>")
 target_link_libraries(graft INTERFACE fmt::fmt Threads::Threads)
+if(MSVC)
+  target_compile_options(graft INTERFACE /utf-8 /bigobj /permissive- /Zc:preprocessor /constexpr:steps10000000)
+elseif(MINGW)
+  target_compile_options(graft INTERFACE -Wa,-mbig-obj)
+endif()
 
 # These are headers too, with the packages that they include. An installation has them all.
 function(graft_add_headers component)
@@ -87,14 +93,7 @@ if(runner IN_LIST components)
 endif()
 
 if(GRAFT_BUILD_COMMAND)
-  add_executable(onnx-graft examples/onnx_graft.cpp)
-  target_link_libraries(onnx-graft PRIVATE graft::tool $<TARGET_NAME_IF_EXISTS:graft::cuda>)
-  target_compile_options(onnx-graft PRIVATE $<$<CONFIG:Release>:-O2>)  # -O3 is slow to compile
-  # It is to run where only the C library is installed.
-  target_compile_definitions(onnx-graft PRIVATE FMT_HEADER_ONLY)
-  target_link_options(onnx-graft PRIVATE $<$<PLATFORM_ID:Linux>:-static-libstdc++>)
-  include(cmake/allocator.cmake)
-  target_link_libraries(onnx-graft PRIVATE graft-allocator)
+  include(cmake/command.cmake)
 endif()
 if(GRAFT_BUILD_TESTS)
   add_compile_options(-O0)  # compiling is most of the time that the tests take

@@ -10,6 +10,8 @@ dependencies:
   - libprotobuf=7.35.1
   - nlohmann_json=3.12.0
   - range-v3=0.12.0
+  # The Python module
+  - nanobind=2.9.2
   # The command's allocator
   - gperftools=2.18.1
   # The build

@@ -1,4 +1,4 @@
-# The install component `library` is the CMake package. `command` is what the archive and the wheel hold.
+# The install component `library` is the CMake package. `command` is what the archive holds, and `python` the wheel.
 include(CMakePackageConfigHelpers)
 
 set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/graft")
@@ -32,6 +32,18 @@ if(TARGET onnx-graft)
             COMPONENT command)
   endif()
   install(FILES LICENSE NOTICE TYPE DOC COMPONENT command)
+endif()
+
+if(TARGET graft-python)
+  install(TARGETS graft-python LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
+  if(TARGET graft-cuda-module)
+    install(TARGETS graft-cuda-module LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
+  endif()
+  if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    set_target_properties(graft-python PROPERTIES INSTALL_RPATH "$ORIGIN")
+    install(CODE "file(RPATH_SET FILE \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/$<TARGET_FILE_NAME:graft-python>\" NEW_RPATH [[$ORIGIN]])"
+            COMPONENT python EXCLUDE_FROM_ALL)
+  endif()
 endif()
 
 if(TARGET onnx-graft AND PROJECT_IS_TOP_LEVEL)

@@ -13,10 +13,10 @@ add_executable(list-attention list_attention.cpp)
 target_link_libraries(list-attention PRIVATE graft::graft)
 
 add_executable(custom-operator custom_operator.cpp)
-target_link_libraries(custom-operator PRIVATE graft::tool)
+target_link_libraries(custom-operator PRIVATE graft::tool $<TARGET_NAME_IF_EXISTS:graft-command-line>)
 
 add_executable(team-graft team_graft.cpp)
-target_link_libraries(team-graft PRIVATE graft::tool)
+target_link_libraries(team-graft PRIVATE graft::tool $<TARGET_NAME_IF_EXISTS:graft-command-line>)
 
 add_executable(pattern-test pattern_test.cpp)
 target_link_libraries(pattern-test PRIVATE graft::testing Catch2::Catch2WithMain)

@@ -2,4 +2,7 @@
 
 #include <graft/rules/command.hpp>
 
-int main(int argc, char** argv) { return graft::rules::command("onnx-graft").run(argc, argv); }
+/// The Python module runs it too.
+graft::Command onnx_graft_command() { return graft::rules::command("onnx-graft"); }
+
+int main(int argc, char** argv) { return onnx_graft_command().run(argc, argv); }

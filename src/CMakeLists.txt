@@ -5,10 +5,13 @@ add_library(graft::runner ALIAS graft-runner)
 target_link_libraries(graft-runner PUBLIC graft PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen> ${CMAKE_DL_LIBS})
 target_compile_definitions(graft-runner PUBLIC GRAFT_COMPILED_RUNNER PRIVATE FMT_HEADER_ONLY)  # the command has no libfmt
 set_target_properties(graft-runner PROPERTIES ARCHIVE_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
-set_source_files_properties(cpu.cpp PROPERTIES COMPILE_OPTIONS -O3)
-set_source_files_properties(operators.cpp PROPERTIES COMPILE_OPTIONS -O1)  # it only plans the work
+if(NOT MSVC)
+  set_source_files_properties(cpu.cpp PROPERTIES COMPILE_OPTIONS -O3)
+  set_source_files_properties(operators.cpp PROPERTIES COMPILE_OPTIONS -O1)  # it only plans the work
+endif()
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+# On Windows, g++ does not align the stack for these.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT WIN32)
   foreach(set avx2 avx512f)
     add_library(graft-${set} OBJECT wide_product.cpp)
     target_link_libraries(graft-${set} PRIVATE graft Eigen3::Eigen)

@@ -1,4 +1,4 @@
-find_package(Python 3.9 REQUIRED)
+find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(onnxruntime CONFIG REQUIRED)
 include(Catch)
 set(GRAFT_NEWEST_PACKAGES "${PROJECT_SOURCE_DIR}/build/python/newest" CACHE PATH
@@ -73,8 +73,7 @@ add_executable(time-runner EXCLUDE_FROM_ALL benchmarks/time_runner.cpp)
 foreach(target gpu-tests time-runner)
   target_include_directories(${target} PRIVATE .)
   target_link_libraries(${target} PRIVATE graft::runner $<TARGET_NAME_IF_EXISTS:graft::cuda>)
-  target_compile_definitions(${target} PRIVATE FMT_HEADER_ONLY)
-  target_link_options(${target} PRIVATE $<$<PLATFORM_ID:Linux>:-static-libstdc++>)
+  graft_link_alone(${target})
 endforeach()
 target_compile_options(time-runner PRIVATE -O2)
 if(TARGET graft::cuda)
@@ -89,7 +88,7 @@ add_executable(thread-tests EXCLUDE_FROM_ALL threads/threads_test.cpp)
 target_link_libraries(thread-tests PRIVATE graft Catch2::Catch2WithMain)
 target_compile_definitions(thread-tests PRIVATE "GRAFT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
 
-foreach(target model tensor adapter)
+foreach(target model tensor adapter rules)
   add_executable(${target}-fuzzer EXCLUDE_FROM_ALL fuzz/${target}_fuzzer.cpp)
   target_include_directories(${target}-fuzzer PRIVATE .)
   target_link_libraries(${target}-fuzzer PRIVATE graft range-v3::range-v3 nlohmann_json::nlohmann_json)
@@ -104,9 +103,7 @@ target_link_libraries(one-rule PRIVATE graft)
 
 add_executable(time-graph EXCLUDE_FROM_ALL benchmarks/time_graph.cpp)
 target_link_libraries(time-graph PRIVATE graft::runner graft-allocator)
-foreach(property COMPILE_DEFINITIONS LINK_OPTIONS)  # as the command is built
-  set_property(TARGET time-graph PROPERTY ${property} "$<TARGET_PROPERTY:onnx-graft,${property}>")
-endforeach()
+graft_link_alone(time-graph)
 target_compile_options(time-graph PRIVATE -O2)
 
 add_test(NAME "folders depend on each other as the architecture page says"
@@ -118,8 +115,13 @@ add_test(NAME "headers include what they construct"
          COMMAND Python::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/includes.py")
 add_test(NAME "the API reference has every public declaration"
          COMMAND Python::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/reference.py")
-add_test(NAME "the Python module"
-         COMMAND Python::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/python/module_test.py" $<TARGET_FILE:onnx-graft>)
+add_test(NAME "the command handles files as on every platform"
+         COMMAND Python::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/portable/command_test.py" $<TARGET_FILE:onnx-graft>)
+if(TARGET graft-python)
+  add_test(NAME "the Python module"
+           COMMAND "${CMAKE_COMMAND}" -E env "PYTHONPATH=${GRAFT_NEWEST_PACKAGES}" "${Python_EXECUTABLE}" -B
+                   "${CMAKE_CURRENT_SOURCE_DIR}/python/run.py" $<TARGET_FILE:graft-python>)
+endif()
 
 add_test(NAME "the runner compiles from its headers alone"
          COMMAND "${CMAKE_CXX_COMPILER}" -std=c++20 -fsyntax-only "-I$<JOIN:$<TARGET_PROPERTY:graft-runner,INCLUDE_DIRECTORIES>,;-I>"
@@ -159,3 +161,4 @@ list(FILTER heavy INCLUDE REGEX "${heavy_files}")
 list(FILTER light EXCLUDE REGEX "${heavy_files}")
 add_lint_unit(lint_unit_heavy ${heavy})
 add_lint_unit(lint_unit_light ${light})
+target_include_directories(lint_unit_heavy SYSTEM PRIVATE "${NB_DIR}/include" ${Python_INCLUDE_DIRS})

@@ -30,7 +30,7 @@ class Output(TypedDict):
 
 
 class Verification(TypedDict, total=False):
-    """That of a folder has only `passed` and `components`, each with its `path`."""
+    """For a folder, `verify` gives the keys of a FolderVerification."""
 
     passed: bool
     tolerance: float
@@ -54,7 +54,7 @@ class Tally(TypedDict):
 
 
 class Report(TypedDict, total=False):
-    """That of a folder has only `components`, each with its `path`."""
+    """For a folder, `optimize` gives the keys of a FolderReport."""
 
     nodes_before: int
     nodes_after: int
@@ -91,6 +91,21 @@ class Explanation(Report):
     findings: list[Finding]
     remarks: list[str]
     coverage: dict[str, Any] | None
+
+
+class FolderReport(TypedDict):
+    """Each component has its `path`, here and in the next two."""
+
+    components: list[Report]
+
+
+class FolderVerification(TypedDict):
+    passed: bool
+    components: list[Verification]
+
+
+class FolderExplanation(TypedDict):
+    components: list[Explanation]
 
 
 class Omission(TypedDict):

@@ -81,7 +81,9 @@ class Writer:
         sparse = op("ScatterElements", op("ConstantOfShape", op("Shape", logits)), chosen, weights, axis=1)
         rows = op("Reshape", op("Tile", x, [self.experts, 1]), [self.experts, -1, WIDTH])
         both = op("MatMul", rows, self.weight(self.experts, WIDTH, 2 * INNER))
-        results = op("MatMul", self.gated(*op("Split", both, outputs=2, axis=2)), self.weight(self.experts, INNER, WIDTH))
+        results = op(
+            "MatMul", self.gated(*op("Split", both, outputs=2, axis=2)), self.weight(self.experts, INNER, WIDTH)
+        )
         return op("ReduceSum", op("Mul", results, op("Unsqueeze", op("Transpose", sparse), [2])), [0], keepdims=0)
 
     def gathered(self, x: str, chosen: str, weights: str) -> Any:
@@ -90,7 +92,9 @@ class Writer:
         rows = op("Reshape", op("Expand", op("Unsqueeze", x, [1]), [1, CHOICES, 1]), [-1, WIDTH, 1])
         both = op("MatMul", op("GatherND", self.weight(self.experts, 2 * INNER, WIDTH), picks), rows)
         down = op("GatherND", self.weight(self.experts, WIDTH, INNER), picks)
-        results = op("Reshape", op("MatMul", down, self.gated(*op("Split", both, outputs=2, axis=1))), [-1, CHOICES, WIDTH])
+        results = op(
+            "Reshape", op("MatMul", down, self.gated(*op("Split", both, outputs=2, axis=1))), [-1, CHOICES, WIDTH]
+        )
         return op("ReduceSum", op("Mul", results, op("Unsqueeze", weights, [2])), [1], keepdims=0)
 
 
@@ -102,7 +106,9 @@ def write_model(folder: pathlib.Path, spelling: str, layers: int, experts: int) 
         logits = writer.op("MatMul", x, writer.weight(WIDTH, experts))
         best, chosen = writer.op("TopK", writer.op("Softmax", logits), [CHOICES], outputs=2)
         routed = (x, chosen, writer.op("Div", best, writer.op("ReduceSum", best, [1])))
-        x = writer.op("Add", x, writer.dense(*routed, logits) if spelling == "dense" else getattr(writer, spelling)(*routed))
+        x = writer.op(
+            "Add", x, writer.dense(*routed, logits) if spelling == "dense" else getattr(writer, spelling)(*routed)
+        )
     writer.data.close()
     ports = [[onnx.helper.make_tensor_value_info(name, 1, ["T", WIDTH])] for name in ("x", x)]
     graph = onnx.helper.make_graph(writer.nodes, "experts", ports[0], ports[1], writer.weights)
@@ -120,7 +126,10 @@ def written(folder: pathlib.Path, spelling: str, layers: int, experts: int) -> p
 
 def time_rewriting(tool: str, work: pathlib.Path, spelling: str) -> None:
     model, out = written(work / "large", spelling, 4, EXPERTS), work / "out"
-    commands = (copy_command(model.parent, out), [tool, "optimize", model, "-o", out / "m.onnx", "--target=ort-cpu@1.32"])
+    commands = (
+        copy_command(model.parent, out),
+        [tool, "optimize", model, "-o", out / "m.onnx", "--target=ort-cpu@1.32"],
+    )
     copying, rewriting = (measure_writing(command, model.parent, out, repeats=2) for command in commands)
     assert "experts: fired 4" in rewriting.output, rewriting.output
     size = (model.parent / "model.data").stat().st_size / 1e9
@@ -137,7 +146,9 @@ def time_running(tool: str, work: pathlib.Path, spelling: str) -> None:
     paths = [written(work / "small", spelling, 1, 32)]
     for target in ("ort-cpu", "ort-cpu@1.32"):
         paths.append(work / "small" / f"{len(paths)}.onnx")
-        subprocess.run([tool, "optimize", paths[0], "-o", paths[-1], "--target", target], check=True, capture_output=True)
+        subprocess.run(
+            [tool, "optimize", paths[0], "-o", paths[-1], "--target", target], check=True, capture_output=True
+        )
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     sessions = [ort.InferenceSession(path, options) for path in paths]
@@ -151,7 +162,11 @@ def time_running(tool: str, work: pathlib.Path, spelling: str) -> None:
                 began = time.perf_counter()
                 run()
                 own.append(time.perf_counter() - began)
-        print(f"| {spelling} | {tokens} |", " ".join(f"{statistics.median(own) * 1e3:.0f} ms |" for own in times), flush=True)
+        print(
+            f"| {spelling} | {tokens} |",
+            " ".join(f"{statistics.median(own) * 1e3:.0f} ms |" for own in times),
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

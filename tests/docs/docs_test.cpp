@@ -3,6 +3,7 @@
 
 #include <graft/graft.hpp>
 #include <graft/io/text.hpp>
+#include <graft/language/parse.hpp>
 #include <graft/rules/adapters.hpp>
 #include <graft/rules/all.hpp>
 #include <graft/rules/diffusion/clip_skip.hpp>
@@ -118,6 +119,12 @@ TEST_CASE("the docs' suggested pattern is what explain prints, and matches") {
   REQUIRE(source.starts_with(preamble));
   CHECK_THAT(without_spaces(read_file(GRAFT_SOURCE_DIR "/tests/docs/docs_test.cpp")),
              ContainsSubstring(without_spaces(source.substr(preamble.size()))));
+  const std::string text =
+      suggest_pattern(model, rules::all(), "model.down_blocks.*.resnets.*.norm1", {}, Notation::Text);
+  CHECK_THAT(read_file(GRAFT_SOURCE_DIR "/docs/explain.md"), ContainsSubstring(text));
+  const RuleSet parsed = parse_rules(text + "rule norm: Norm1Pattern => x");
+  detail::TermNumbers numbers;
+  CHECK(numbers.of(*parsed[0].pattern) == numbers.of(Norm1Pattern::term));
   optimize(model, rules::all());
   CHECK(find_all<Norm1Pattern>(model).size() == 17);
 }

@@ -49,7 +49,7 @@ TEST_CASE("a broken attention block is told in the user's terms") {
       {"o = MatMul", "o = Max", R"(Max "o": the operator is Max, attention needs MatMul)"},
       {"scores = MatMul", "scores = Mul", R"(Mul "scores": the operator is Mul, attention needs MatMul)"},
       {"o = MatMul(p, v)", "kept = Mul(p, mask) o = MatMul(kept, v)",
-       R"(Mul "kept": the operator before MatMul "o" is Mul, attention needs Cast, Reshape, Squeeze, Unsqueeze, Flatten, Where or Softmax)"},
+       R"(Mul "kept": the operator before MatMul "o" is Mul, attention needs Cast, Reshape, Squeeze, Unsqueeze, Flatten, Where, Softmax or Slice)"},
       {"o = MatMul(p, v)", "whole = Cast<to = 7>(p) back = Cast<to = 1>(whole) o = MatMul(back, v)",
        R"(Cast "whole": its result is int64[broadcast[B,B'2],2,broadcast[S,S'2],S], attention needs a Cast between float types)"},
       {"p = Softmax<axis = -1>(logits)", "gate = Sigmoid(logits) p = Mul(logits, gate)",
@@ -74,11 +74,10 @@ TEST_CASE("a place with two faults has both") {
 and ReduceMean "variance": keepdims is 0, layer-norm needs 1; without that axis, the mean broadcasts along rows
     layer-norm matched 7 of 9 nodes
 )");
-  const std::string sinks = with_edit(plain_attention, "p = Softmax<axis = -1>(logits)", R"(
-      zero = Constant<value_ints = [0]>() last = Constant<value_ints = [-1]>() pads = Constant<value_ints = [0, 0, 0, 0, 0, 0, 0, 1]>()
-      more = Pad(logits, pads) all = Softmax(more) p = Slice(all, zero, last, last))");
-  CHECK_THAT(sinks, ContainsSubstring(R"( 1. Pad "more": the operator before Softmax "all" is Pad)") &&
-                        ContainsSubstring(R"(and Slice "p": the operator before MatMul "o" is Slice)"));
+  const std::string both = with_edit(plain_attention, "p = Softmax<axis = -1>(logits)",
+                                     "more = Relu(logits) all = Softmax(more) p = Sqrt(all)");
+  CHECK_THAT(both, ContainsSubstring(R"(Relu "more": the operator before Softmax "all" is Relu)") &&
+                       ContainsSubstring(R"(Sqrt "p": the operator before MatMul "o" is Sqrt)"));
 }
 
 TEST_CASE("a miss is told even where a smaller rule took a part of its place") {

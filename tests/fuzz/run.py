@@ -9,6 +9,7 @@ import concurrent.futures
 import json
 import os
 import pathlib
+import re
 import subprocess
 import sys
 
@@ -56,7 +57,15 @@ def seed_adapters(corpus: pathlib.Path) -> None:
         (corpus / f"file{index}").write_bytes(data[:256])
 
 
-SEEDS = {"model": seed_models, "tensor": seed_tensors, "adapter": seed_adapters}
+def seed_rules(corpus: pathlib.Path) -> None:
+    """The rules of the docs, and the one-line texts of the parser's tests."""
+    texts = re.findall(r"```rules\n(.*?)```", (ROOT / "docs/rule-files.md").read_text(), re.DOTALL)
+    texts += re.findall(r'"(rule r.*?)",', (ROOT / "tests/language/parse_test.cpp").read_text())
+    for index, text in enumerate(texts):
+        (corpus / f"seed{index}").write_text(text)
+
+
+SEEDS = {"model": seed_models, "tensor": seed_tensors, "adapter": seed_adapters, "rules": seed_rules}
 
 
 def fuzz(target: str, seconds: str) -> int:

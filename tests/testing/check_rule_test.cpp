@@ -5,12 +5,14 @@
 #include <numbers>
 #include <sstream>
 
-#include <graft/rules/all.hpp>
+#include <graft/rules/attention/pack_multi_head.hpp>
+#include <graft/rules/norm/norms.hpp>
 #include <graft/testing.hpp>
 
 #include "support/mixtures.hpp"
 #include "support/models.hpp"
 #include "support/recurrences.hpp"
+#include "support/shipped_rules.hpp"
 
 using namespace graft;
 using namespace graft::test;
@@ -258,7 +260,9 @@ List<Example> examples_for(std::string_view rule) {
   if (rule == "scatters-as-concat") {
     return {
         model_of(R"((float[4,B] x, float[2,B] a, float[2,B] b) => (y) <int64[2,1] i = {1, 3}, int64[2,1] j = {0, 2}> {
-        h = ScatterND(x, i, a) y = ScatterND(h, j, b) })")};
+        h = ScatterND(x, i, a) y = ScatterND(h, j, b) })"),
+        model_of(R"((float[4,3] x, float[2,3] a, float[2,3] b) => (y) <int64[2,1] i = {0, 2}, int64[2,1] j = {1, 3}> {
+        e = Exp(a) h = ScatterND(x, i, e) s = ScatterND(h, j, b) y = Tanh(s) })")};
   }
   if (rule == "drop-scatter") {
     return {model_of("(float[3,2] x, float[3,2] u) => (y) <int64[3,1] at = {0, 1, 2}> { y = ScatterND(x, at, u) }"),
@@ -351,9 +355,9 @@ TEST_CASE("every shipped rule passes check_rule") {
       {"layer-norm", 24, 0},
       {"rms-norm", 24, 0},
       {"gelu", 24, 0},
-      {"rotary", 24, 1},
-      {"gqa", 12, 12},
-      {"attention", 24, 1},
+      {"rotary", 24, 3},
+      {"gqa", 12, 15},
+      {"attention", 24, 4},
       {"pack-qkv", 24, 2},
       {"pack-kv", 24, 2},
       {"pack-gqa", 24, 2},
@@ -366,7 +370,7 @@ TEST_CASE("every shipped rule passes check_rule") {
       {"group-norm", 24, 2},
       {"nhwc-conv", 24, 0},
       {"skip-group-norm", 24, 0},
-      {"plain-attention", 24, 2},
+      {"plain-attention", 24, 5},
       {"attention-bias", 24, 0},
       {"position-table", 24, 0},
       {"lora-merge-conv", 24, 0},
@@ -401,14 +405,17 @@ TEST_CASE("every shipped rule passes check_rule") {
       {"causal-conv", 0, 99},
       {"delta-rule", 0, 99},
   }));
-  const RuleSet shipped = rules::all();
+  const RuleSet shipped = shipped_rules();
   REQUIRE(shipped.size() == 53);
   const AnyRule* rule = std::find_if(shipped.begin(), shipped.end(), [&](const AnyRule& r) { return r.name == name; });
   REQUIRE(rule != shipped.end());
   const bool moves_nan =  // see docs/limits.md
       List<std::string_view>{"attention", "plain-attention", "gqa", "experts", "causal-conv"}.contains(name);
-  const RuleCheck check =
-      check_rule(*rule, {.examples = examples_for(name), .mutants_of_example = 8, .non_finite = !moves_nan});
+  const bool fires_rarely = name == "gqa" || name == "cache-length";
+  const RuleCheck check = check_rule(*rule, {.graphs = fires_rarely ? 36U : 24U,
+                                             .examples = examples_for(name),
+                                             .mutants_of_example = generated == 0 ? 24U : 8U,
+                                             .non_finite = !moves_nan});
   INFO(check);
   CHECK(check.passed());
   CHECK(check.generated.compared >= generated);

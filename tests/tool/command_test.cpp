@@ -48,8 +48,7 @@ TEST_CASE("flags choose the rules, the target and the layout") {
   CHECK_THAT(summary({"--target", "ort-cuda", "--external-data"}), ContainsSubstring("pack-qkv: fired 2"));
   CHECK(folder.listing() == "out.onnx out.onnx.data");
   CHECK_THAT(run_program("onnx-graft", {"rules"}).out,
-             ContainsSubstring(
-                 "Fuses QuickGELU and SiLU [ort-cpu, ort-cuda, ort-webgpu]\n    Mul(x, Sigmoid({Mul Div} x))\n"));
+             ContainsSubstring("Fuses QuickGELU and SiLU [ort-cpu, ort-cuda, ort-webgpu]\nlet QuickGeluPattern ="));
   CHECK(run_program("onnx-graft", {"--help"}).status == 0);
 }
 

@@ -132,7 +132,8 @@ TEST_CASE("bad usage of explain gets a clear error, and nothing is written") {
   fails_with({"--report", folder / "a", "--dot", folder / "a"}, "the same file");
   fails_with({"--suggest", "ghost"}, R"(there is no group "ghost")");
   fails_with({"--suggest", "attn", "--json"}, "excludes");
-  CHECK_THAT(folder.run("explain", {"--suggest", "attn"}).out, ContainsSubstring("struct AttnPattern"));
+  CHECK_THAT(folder.run("explain", {"--suggest", "attn"}).out, ContainsSubstring("let AttnPattern ="));
+  CHECK_THAT(folder.run("explain", {"--suggest", "attn", "--cpp"}).out, ContainsSubstring("struct AttnPattern"));
 }
 
 TEST_CASE("explain takes a folder, and tells of each model") {

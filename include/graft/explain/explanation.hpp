@@ -22,6 +22,7 @@ struct ExplainOptions {
   std::optional<Float16Options> float16{};
   RuleSet cleanup = cleanup::all();
   bool continues_after_bugs = false;
+  Progress progress{};
 };
 
 /// Where a rule fired, refused or nearly matched.

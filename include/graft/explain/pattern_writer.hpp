@@ -1,44 +1,11 @@
 #pragma once
-// Generates the C++ source of a pattern that matches some given nodes.
+// Generates the source of a pattern that matches some given nodes.
 
+#include <graft/explain/notation.hpp>
 #include <graft/match/node_tests.hpp>
 #include <graft/support/map.hpp>
 
 namespace graft::detail {
-
-/// Uses octal escapes, which end after three digits whatever follows.
-inline std::string string_literal(std::string_view text) {
-  std::string literal = "\"";
-  for (const char letter : text) {
-    const bool plain = letter >= ' ' && letter <= '~' && letter != '"' && letter != '\\' && letter != '?';
-    literal += plain ? std::string(1, letter) : fmt::format("\\{:03o}", static_cast<uint8_t>(letter));
-  }
-  return literal + '"';
-}
-
-inline std::string integer_literal(int64_t number) {
-  return number == INT64_MIN ? "INT64_MIN" : number == INT64_MAX ? "INT64_MAX" : std::to_string(number);
-}
-
-/// `single` prints it with float32 precision.
-inline std::string real_literal(double number, bool single) {
-  if (std::isinf(number)) return number < 0 ? "-HUGE_VAL" : "HUGE_VAL";
-  const std::string text = single ? fmt::format("{}", static_cast<float>(number)) : fmt::format("{}", number);
-  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
-}
-
-/// The letters and digits of `text`, each word with a capital.
-inline std::string camel_case(std::string_view text) {
-  std::string name;
-  bool starts_word = true;
-  for (const char letter : text) {
-    const bool lower = letter >= 'a' && letter <= 'z';
-    const bool kept = lower || (letter >= 'A' && letter <= 'Z') || (letter >= '0' && letter <= '9' && !name.empty());
-    if (kept) name += starts_word && lower ? static_cast<char>(letter - 'a' + 'A') : letter;
-    starts_word = !kept;
-  }
-  return name;
-}
 
 /// The explicit attributes and those with a default, since a pattern without an Attr accepts any value. Leaves out
 /// Reshape's, which only say how its shape is encoded, and Cast's that concern float8.
@@ -55,44 +22,44 @@ inline List<std::string> attribute_names(Node node) {
 }
 
 /// Empty for an attribute that an Attr cannot express.
-inline std::string attr_source(Node node, const std::string& name) {
+inline std::string attr_source(Node node, const std::string& name, const Speller& spell) {
   const Attribute value = attribute(node, name).value_or(Attribute{});
   List<std::string> literals;
-  for (const int64_t number : value.ints) literals.push_back(integer_literal(number));
+  for (const int64_t number : value.ints) literals.push_back(spell.integer(number));
   for (const float number : value.floats) {
     if (std::isnan(number)) return {};
-    literals.push_back(real_literal(number, true));
+    literals.push_back(spell.real(number, true));
   }
   for (const std::string& text : value.strings) {
     if (text.size() > Literal::longest_text || text.find('\0') != std::string::npos) return {};
-    literals.push_back(string_literal(text));
+    literals.push_back(spell.text(text));
   }
   if (literals.empty() || literals.size() > Facts::most_elements) return {};
-  return fmt::format("Attr<{}, {}>", string_literal(name), comma_separated(literals));
+  return spell.attribute(name, literals);
 }
 
 /// Empty unless the value is one number.
-inline std::string scalar_source(Value value) {
+inline std::string scalar_source(Value value, const Speller& spell) {
   const auto number = value ? value->scalar() : std::nullopt;
   if (!number || std::isnan(*number)) return {};
   const bool single = bits_of(value->type()) <= 32 && std::isnormal(static_cast<float>(*number));
-  return fmt::format("Scalar<{}>", is_float(value->type()) ? real_literal(*number, single)
-                                                           : integer_literal(value->constant()->values<int64_t>()[0]));
+  return spell.scalar(is_float(value->type()) ? spell.real(*number, single)
+                                              : spell.integer(value->constant()->values<int64_t>()[0]));
 }
 
 /// Attributes and scalars must match exactly where all instances agree on them. Weights may have any shape, and shape
 /// inputs match anything.
 class PatternWriter {
  public:
-  /// Each of `instances` has the same operators as `nodes`. Structs get names that start with `name`.
-  PatternWriter(List<Node> nodes, const List<List<Node>>& instances, std::string name)
-      : nodes_(std::move(nodes)), name_(std::move(name)) {
+  /// Each of `instances` has the same operators as `nodes`. Definitions get names that start with `name`.
+  PatternWriter(List<Node> nodes, const List<List<Node>>& instances, std::string name, Speller spell)
+      : nodes_(std::move(nodes)), name_(std::move(name)), spell_(spell) {
     for (const List<Node>& instance : instances) {
       for (size_t index = 0; index < instance.size(); ++index) twins_[nodes_[index]].push_back(instance[index]);
     }
   }
 
-  /// The structs. The last is the pattern, a Roots if there are several; each shares a value with an earlier one.
+  /// The definitions. The last is the pattern, a Roots if there are several; each shares a value with an earlier one.
   std::string run(const List<Node>& roots) {
     List<std::string> parts;
     for (Node root : roots) {
@@ -101,18 +68,13 @@ class PatternWriter {
           parts.push_back(value_source(output, roots.size() > 1));
       }
     }
-    define(name_ + "Pattern", parts.size() == 1 ? parts[0] : fmt::format("Roots<{}>", comma_separated(parts)));
+    source_ +=
+        spell_.definition(name_ + "Pattern", parts.size() == 1 ? parts[0] : spell_.call("Roots", "roots", parts));
     return source_;
   }
 
  private:
   static constexpr size_t longest_inline = 44;
-  static constexpr size_t line_width = 120;
-
-  void define(const std::string& name, const std::string& base) {
-    const std::string line = fmt::format("struct {} : {} {{}};\n", name, base);
-    source_ += line.size() <= line_width ? line : fmt::format("struct {}\n    : {} {{}};\n", name, base);
-  }
 
   /// `x`, then `x2`.
   std::string numbered(const std::string& base) {
@@ -127,7 +89,7 @@ class PatternWriter {
 
   std::string capture(const void* entity, const std::string& base) {
     std::string& name = captures_[entity];
-    if (name.empty()) name = string_literal(numbered(base));
+    if (name.empty()) name = numbered(base);
     return name;
   }
 
@@ -144,22 +106,22 @@ class PatternWriter {
   std::string input_source(Node reader, size_t index) {
     Value value = reader->input(index);
     if (nodes_.contains(value->producer())) return value_source(value, false);
-    std::string scalar = agreed(reader, [&](Node node) { return scalar_source(node->input(index)); });
+    std::string scalar = agreed(reader, [&](Node node) { return scalar_source(node->input(index), spell_); });
     if (!scalar.empty()) return scalar;
     const auto constancy = [&](Node node) { return node->input(index) && node->input(index)->constant() ? "yes" : ""; };
-    if (agreed(reader, constancy).empty()) return fmt::format("Var<{}>", capture(value, "x"));
+    if (agreed(reader, constancy).empty()) return spell_.capture(capture(value, "x"));
     // The clean-up merges equal constants, so two uses may share one only by chance. Each gets its own name.
-    return fmt::format("Const<{}>", string_literal(numbered(value->facts.elements ? "numbers" : "w")));
+    return spell_.call("Const", "const", {spell_.name(numbered(value->facts.elements ? "numbers" : "w"))});
   }
 
   /// A value with several uses is spelled out once, and referred to by name after that.
-  std::string value_source(Value value, bool as_struct) {
-    if (const std::string* name = captures_.find(value)) return fmt::format("Var<{}>", *name);
+  std::string value_source(Value value, bool is_named) {
+    if (const std::string* name = captures_.find(value)) return spell_.capture(*name);
     std::string source = node_source(value);
-    if (reads_of(value) > 1) source = fmt::format("Var<{}, {}>", capture(value, "shared"), source);
-    if (!as_struct && (reads_of(value) == 0 || source.size() <= longest_inline)) return source;
+    if (reads_of(value) > 1) source = spell_.capture(capture(value, "shared"), source);
+    if (!is_named && (reads_of(value) == 0 || source.size() <= longest_inline)) return source;
     const std::string name = fmt::format("{}Part{}", name_, ++parts_);
-    define(name, source);
+    source_ += spell_.definition(name, source);
     return name;
   }
 
@@ -168,35 +130,39 @@ class PatternWriter {
     List<std::string> attributes;
     Ints attribute_inputs;
     for (const std::string& name : attribute_names(node)) {
-      const std::string source = agreed(node, [&](Node twin) { return attr_source(twin, name); });
+      const std::string source = agreed(node, [&](Node twin) { return attr_source(twin, name, spell_); });
       const auto input = input_for_attribute(node->op, name, node->graph()->opset());
       if (source.empty() && !input)
-        source_ += fmt::format("// The attribute {:?} of {:?} is left to the rule.\n", name, node->op);
+        source_ += spell_.comment(fmt::format("The attribute {:?} of {:?} is left to the rule.", name, node->op));
       if (source.empty()) continue;
       attributes.push_back(source);
       if (input) attribute_inputs.push_back(static_cast<int64_t>(*input));
     }
     const bool is_plain = correction_of_operator(node->op).empty() && !node->op.starts_with(verbatim_mark) &&
                           node_term(Term::Kind::Op, node->op, {}).naming == Term::Naming::One;
-    List<std::string> parts{string_literal(is_plain ? node->op : verbatim_mark + node->op)};
+    List<std::string> parts;
     const bool seen = node->outputs().size() > 1 && captures_.find(node);
-    size_t needed = 1;
+    size_t needed = 0;
     for (size_t index = 0; !seen && index < node->inputs().size(); ++index) {
       Value input = node->input(index);
       const bool is_attribute = attribute_inputs.contains(static_cast<int64_t>(index));
       const bool is_shape = index == 1 && (node->is("Reshape") || node->is("Expand"));
-      parts.push_back(!input ? "Absent" : is_attribute || is_shape ? "Any" : input_source(node, index));
+      parts.push_back(!input                     ? spell_.word("Absent", "none")
+                      : is_attribute || is_shape ? spell_.word("Any", "_")
+                                                 : input_source(node, index));
       if (input && !is_attribute) needed = parts.size();
     }
     parts.truncate(needed);
-    parts.append(seen ? List<std::string>{"Rest<>"} : attributes);
-    if (value->output_index() > 0) parts.push_back(fmt::format("Output<{}>", value->output_index()));
-    if (node->outputs().size() > 1) parts.push_back(fmt::format("As<{}>", capture(node, "node")));
-    return fmt::format("Op<{}>", comma_separated(parts));
+    parts.append(seen ? List<std::string>{spell_.word("Rest<>", "...")} : attributes);
+    if (value->output_index() > 0)
+      parts.push_back(spell_.call("Output", "output", {std::to_string(value->output_index())}));
+    if (node->outputs().size() > 1) parts.push_back(spell_.call("As", "node", {spell_.name(capture(node, "node"))}));
+    return spell_.op(is_plain ? node->op : verbatim_mark + node->op, parts);
   }
 
   List<Node> nodes_;
   std::string name_;
+  Speller spell_;
   std::string source_;
   Map<const void*, std::string> captures_;  // by value or node
   Map<Node, List<Node>> twins_;

@@ -96,10 +96,10 @@ inline std::string struct_name(const Group& group) {
 
 }  // namespace detail
 
-/// The C++ source of a pattern that matches what remains of a group after `optimize`. `scope` is a scope that the
+/// The source of a pattern that matches what remains of a group after `optimize`. `scope` is a scope that the
 /// coverage shows, that of an enclosing module, or a node's name. Throws if nothing remains there.
 inline std::string suggest_pattern(const Model& model, const RuleSet& rules, const std::string& scope,
-                                   const ExplainOptions& options = {}) {
+                                   const ExplainOptions& options = {}, Notation notation = Notation::Cpp) {
   constexpr size_t most_nodes = 200;
   const detail::Trace trace(model, rules, options);
   const List<detail::NodeGroup> groups = detail::Grouper(trace).run();
@@ -115,14 +115,17 @@ inline std::string suggest_pattern(const Model& model, const RuleSet& rules, con
   for (const detail::NodeGroup& other : groups) {
     if (other.operators == group.operators && other.module_class == group.module_class) instances.push_back(other.left);
   }
-  std::string source = fmt::format(
-      "#include <graft/core.hpp>\n\nusing namespace graft;\n\n// What `optimize` leaves of {:?}", group.scope);
-  if (instances.size() > 1)
-    source += fmt::format(", and of {} like it", detail::counted(instances.size() - 1, "group"));
+  const detail::Speller spell(notation);
+  const std::string name = detail::struct_name(group);
+  const std::string others =
+      instances.size() > 1 ? fmt::format(", and of {} like it", detail::counted(instances.size() - 1, "group")) : "";
+  std::string source = notation == Notation::Cpp ? "#include <graft/core.hpp>\n\nusing namespace graft;\n\n"
+                                                 : fmt::format("version {}\n\n", rules_version);
+  source += spell.comment(fmt::format("What `optimize` leaves of {:?}{}.", group.scope, others));
   if (piece.nodes.size() < group.left.size())
-    source +=
-        fmt::format(".\n// This is the largest connected part: {} of {} nodes", piece.nodes.size(), group.left.size());
-  return source + ".\n" + detail::PatternWriter(group.left, instances, detail::struct_name(group)).run(piece.roots);
+    source += spell.comment(
+        fmt::format("This is the largest connected part: {} of {} nodes.", piece.nodes.size(), group.left.size()));
+  return source + detail::PatternWriter(group.left, instances, name, spell).run(piece.roots);
 }
 
 }  // namespace graft

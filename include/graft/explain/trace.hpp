@@ -28,6 +28,7 @@ class Trace {
         options_{.target = options.target,
                  .assumptions = options.assumptions,
                  .float16 = options.float16,
+                 .progress = options.progress,
                  .cleanup = options.cleanup,
                  .continues_after_bugs = options.continues_after_bugs} {
     track_origins(canonical_);

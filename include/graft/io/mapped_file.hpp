@@ -1,47 +1,11 @@
 #pragma once
 
-// <sys/mman.h> defines MAP_TYPE on Linux, and onnx's parser has an enumerator of that name.
-#pragma push_macro("MAP_TYPE")
-#include <sys/mman.h>
-#pragma pop_macro("MAP_TYPE")
-
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <filesystem>
-#include <system_error>
-
+#include <graft/support/os/files.hpp>
 #include <graft/tensor/tensor.hpp>
 
 namespace graft::detail {
 
-inline std::string last_system_error() { return std::generic_category().message(errno); }
-
-class FileDescriptor {
- public:
-  explicit FileDescriptor(int descriptor) : descriptor_(descriptor) {}
-  FileDescriptor(const FileDescriptor&) = delete;
-  FileDescriptor& operator=(const FileDescriptor&) = delete;
-  ~FileDescriptor() {
-    if (descriptor_ >= 0) ::close(descriptor_);
-  }
-  int get() const { return descriptor_; }
-
- private:
-  int descriptor_;
-};
-
-/// False, with `errno` set, if it fails.
-inline bool write_all(int descriptor, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(descriptor, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) return false;
-    bytes.remove_prefix(static_cast<size_t>(std::max<ssize_t>(written, 0)));
-  }
-  return true;
-}
+inline std::string last_system_error() { return os::last_error().message(); }
 
 /// Bytes that tensors can refer to without a copy: a mapped file, or a buffer.
 struct ByteSource {
@@ -70,8 +34,7 @@ struct ByteSource {
     constexpr size_t huge_page = size_t{2} << 20U;
     const size_t begin = first - first % huge_page;
     const size_t end = std::min((first + size + huge_page - 1) / huge_page * huge_page, bytes.span.size());
-    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the pages are only dropped, not written
-    ::madvise(const_cast<std::byte*>(bytes.data()) + begin, end - begin, MADV_DONTNEED);
+    os::drop_pages(bytes.data() + begin, end - begin);
   }
 };
 
@@ -93,22 +56,17 @@ class PageTrail {
   size_t begin_ = 0;
 };
 
-inline ByteSource map_file(const std::string& path) {
-  // O_NONBLOCK: opening a named pipe must not wait for a writer.
-  const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status{};
-  if (file.get() < 0 || ::fstat(file.get(), &status) != 0) {
-    throw Error("cannot open {:?}: {}", path, last_system_error());
-  }
-  if (!S_ISREG(status.st_mode)) throw Error("cannot open {:?}: it is not a regular file", path);
-  const auto size = static_cast<size_t>(status.st_size);
-  if (size == 0) return {};
-  void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  if (address == MAP_FAILED) throw Error("cannot map {:?}: {}", path, last_system_error());
-  const std::shared_ptr<void> owner(address, [size](void* mapping) { ::munmap(mapping, size); });
-  std::string head(std::min(size, ByteSource::head_size), '\0');
-  head.resize(static_cast<size_t>(std::max<ssize_t>(::pread(file.get(), head.data(), head.size(), 0), 0)));
-  return {{owner, {static_cast<const std::byte*>(address), size}}, true, Bytes::own(std::move(head))};
+inline ByteSource map_file(const std::filesystem::path& path) {
+  const os::File file = os::File::open(path);
+  if (!file) throw Error("cannot open {:?}: {}", path.string(), last_system_error());
+  const std::optional<size_t> size = file.size();
+  if (!size) throw Error("cannot open {:?}: it is not a regular file", path.string());
+  if (*size == 0) return {};
+  const std::shared_ptr<const void> mapping = file.map(*size);
+  if (!mapping) throw Error("cannot map {:?}: {}", path.string(), last_system_error());
+  std::string head(std::min(*size, ByteSource::head_size), '\0');
+  head.resize(file.read_at(head, 0));
+  return {{mapping, {static_cast<const std::byte*>(mapping.get()), *size}}, true, Bytes::own(std::move(head))};
 }
 
 }  // namespace graft::detail

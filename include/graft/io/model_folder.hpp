@@ -28,7 +28,7 @@ namespace detail {
 
 /// macOS keeps the attributes of `model.onnx` in `._model.onnx`.
 inline bool is_model_name(const std::filesystem::path& path) {
-  return path.extension() == ".onnx" && !path.filename().native().starts_with("._");
+  return path.extension() == ".onnx" && !path.filename().string().starts_with("._");
 }
 
 [[noreturn]] inline void throw_leaving_link(const std::filesystem::path& link) {

@@ -13,13 +13,12 @@ namespace detail {
 
 inline std::filesystem::path temporary_beside(const std::filesystem::path& path) {
   static std::atomic<unsigned> counter = 0;
-  return path.parent_path() / fmt::format(".graft-{}-{}.partial", ::getpid(), ++counter);
+  return path.parent_path() / fmt::format(".graft-{}-{}.partial", os::process_id(), ++counter);
 }
 
 /// Syncs the parent folder, so that a rename or link reaches the disk before the next one. Not every file system can.
 inline void sync_folder_of(const std::filesystem::path& path) {
-  const FileDescriptor folder(::open(folder_of(path).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (folder.get() >= 0) ::fsync(folder.get());
+  if (const os::File folder = os::File::open(folder_of(path))) folder.sync();
 }
 
 }  // namespace detail
@@ -51,7 +50,9 @@ class OutputFile {
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile() {
-    if (has_temporary_name_) ::unlink(temporary_.c_str());
+    file_ = {};
+    std::error_code ignored;
+    if (has_temporary_name_) std::filesystem::remove(temporary_, ignored);
   }
 
   void write(std::string_view bytes) {
@@ -78,21 +79,21 @@ class OutputFile {
   void finish(const Progress& progress = {}) {
     if (finished_) return;
     flush();
-    reserve();
+    if (tensors_.total() > 0 && !file_.reserve(size_)) fail();
     const std::string step = "writing " + path_.filename().string();
     tensors_.run([this](const Bytes& piece, size_t place) { write_piece(piece, place); },
                  [&](size_t done) {
                    if (progress) progress(step, done, tensors_.total());
                  });
-    if (durable_ && ::fsync(file_.get()) != 0) fail();
+    if (durable_ && !file_.sync()) fail();
     if (progress) progress(step, tensors_.total(), tensors_.total());
     finished_ = true;
   }
 
   void commit() {
     finish();
-    if (has_temporary_name_ || !link_as(path_)) {
-      if (!has_temporary_name_ && !link_as(temporary_)) fail();
+    if (has_temporary_name_ || !file_.link_as(path_)) {
+      if (!has_temporary_name_ && !file_.link_as(temporary_)) fail();
       has_temporary_name_ = true;
       rename_to(path_);
     }
@@ -102,8 +103,14 @@ class OutputFile {
   /// Commits under another name in the same folder. Returns false, and changes nothing, if that name is taken.
   bool commit_as_new(const std::filesystem::path& name) {
     finish();
-    if (has_temporary_name_ ? ::link(temporary_.c_str(), name.c_str()) != 0 : !link_as(name)) {
-      if (errno == EEXIST) return false;
+    std::error_code failure;
+    if (has_temporary_name_) {
+      std::filesystem::create_hard_link(temporary_, name, failure);
+    } else if (!file_.link_as(name)) {
+      failure = detail::os::last_error();
+    }
+    if (failure == std::errc::file_exists) return false;
+    if (failure) {
       if (!has_temporary_name_) fail();
       if (std::filesystem::exists(std::filesystem::symlink_status(name))) return false;
       rename_to(name);  // the file system has no hard links
@@ -115,79 +122,54 @@ class OutputFile {
   /// Whether `other` is a regular file, not a symlink, with the same bytes as were written.
   bool equals(const std::filesystem::path& other) {
     finish();
-    const detail::FileDescriptor theirs(::open(other.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
-    struct stat status{};
-    if (::fstat(theirs.get(), &status) != 0 || !S_ISREG(status.st_mode) || std::cmp_not_equal(status.st_size, size_))
-      return false;
+    const detail::os::File theirs = detail::os::File::open(other);
+    if (detail::os::is_link(other) || !theirs || theirs.size() != size_) return false;
     std::string first(buffer_size, '\0');
     std::string second(buffer_size, '\0');
-    for (off_t place = 0; place < status.st_size; place += off_t{buffer_size}) {
-      const ssize_t count = std::min<ssize_t>(status.st_size - place, buffer_size);
-      if (::pread(file_.get(), first.data(), buffer_size, place) != count ||
-          ::pread(theirs.get(), second.data(), buffer_size, place) != count || first != second)
+    for (size_t place = 0; place < size_; place += buffer_size) {
+      const size_t count = std::min(size_ - place, buffer_size);
+      if (file_.read_at(first, place) != count || theirs.read_at(second, place) != count || first != second)
         return false;
     }
     return true;
   }
 
-  detail::Access access() const {
-    struct stat status{};
-    if (::fstat(file_.get(), &status) != 0) fail();
-    return detail::Access::of(status);
-  }
+  detail::Access access() const { return {file_.permissions()}; }
 
  private:
   static constexpr size_t buffer_size = size_t{1} << 18U;
 
   /// Returns the permissions for the new file. Throws unless whatever is at the path may be replaced.
   detail::Access admit(const OutputOptions& options, const FileKind& kind) {
-    struct stat old{};
-    const bool replaces = ::stat(path_.c_str(), &old) == 0;
-    if (!replaces && errno == ENAMETOOLONG) fail();
-    if (path_.filename().empty() || (replaces && !S_ISREG(old.st_mode)) || detail::names_descriptor(path_))
+    const std::optional<detail::os::Permissions> old = detail::os::permissions_of(path_);
+    if (!old && detail::os::last_error() == std::errc::filename_too_long) fail();
+    if (path_.filename().empty() || (old && !std::filesystem::is_regular_file(path_)) ||
+        detail::names_descriptor(path_))
       throw Error("cannot write {:?}: it is not a regular file", path_.string());
-    if (!replaces) return detail::Access().as_private_as(options.inputs);
+    if (!old) return detail::Access().as_private_as(options.inputs);
     for (const std::string& input : options.inputs) {
       if (same_file(input, path_)) throw Error("cannot write {:?}: it is an input", path_.string());
     }
-    if (kind.is_in && !options.overwrite && old.st_size > 0 && !kind.is_in(detail::map_file(path_)))
+    if (kind.is_in && !options.overwrite && !std::filesystem::is_empty(path_) && !kind.is_in(detail::map_file(path_)))
       throw Error("cannot write {:?}: it exists, and is not {}; --overwrite replaces it", path_.string(), kind.name);
     durable_ = true;
-    return detail::Access::of(old);
+    return {*old};
   }
 
-  int create(const detail::Access& access) {
-    int descriptor = -1;
-#ifdef O_TMPFILE
-    if (::access("/proc/self/fd", X_OK) == 0)
-      descriptor = ::open(detail::folder_of(path_).c_str(), O_RDWR | O_TMPFILE | O_CLOEXEC, access.first_mode());
-#endif
-    if (descriptor < 0) {
-      descriptor = ::open(temporary_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, access.first_mode());
-      if (descriptor < 0) fail();
+  detail::os::File create(const detail::Access& access) {
+    detail::os::File file = detail::os::File::create_unnamed(detail::folder_of(path_), access.first_mode());
+    if (!file) {
+      file = detail::os::File::create(temporary_, access.first_mode());
+      if (!file) fail();
       has_temporary_name_ = true;
     }
-    access.give_to(descriptor);
-    return descriptor;
+    file.set_permissions(access);
+    return file;
   }
 
   void rename_to(const std::filesystem::path& name) {
-    if (::rename(temporary_.c_str(), name.c_str()) != 0) fail();
+    if (!detail::os::replace(temporary_, name)) fail();
     has_temporary_name_ = false;
-  }
-
-  bool link_as(const std::filesystem::path& name) const {
-    const std::string self = fmt::format("/proc/self/fd/{}", file_.get());
-    return ::linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
-  }
-
-  /// Preallocates the file, which detects a full disk early and makes writing faster.
-  void reserve() const {
-#ifdef __linux__
-    if (tensors_.total() > 0 && ::fallocate(file_.get(), 0, 0, static_cast<off_t>(size_)) != 0 &&
-        (errno == ENOSPC || errno == EDQUOT || errno == EFBIG))
-      fail();
-#endif
   }
 
   void flush() {
@@ -201,20 +183,11 @@ class OutputFile {
     for (size_t offset = 0; offset < piece.span.size(); offset += page) [[maybe_unused]]
       const volatile std::byte touched = piece.span[offset];
     write_at(piece.text(), place);
-#ifdef __linux__
-    if (durable_)
-      ::sync_file_range(file_.get(), static_cast<off_t>(place), std::ssize(piece.span), SYNC_FILE_RANGE_WRITE);
-#endif
+    if (durable_) file_.start_sync(place, piece.span.size());
   }
 
   void write_at(std::string_view bytes, size_t place) const {
-    while (!bytes.empty()) {
-      const ssize_t written = ::pwrite(file_.get(), bytes.data(), bytes.size(), static_cast<off_t>(place));
-      if (written < 0 && errno != EINTR) fail();
-      const auto done = static_cast<size_t>(std::max<ssize_t>(written, 0));
-      bytes.remove_prefix(done);
-      place += done;
-    }
+    if (!file_.write_at(bytes, place)) fail();
   }
 
   [[noreturn]] void fail() const { throw Error("cannot write {:?}: {}", path_.string(), detail::last_system_error()); }
@@ -223,7 +196,7 @@ class OutputFile {
   std::filesystem::path temporary_;
   bool durable_ = false;
   bool has_temporary_name_ = false;
-  detail::FileDescriptor file_;
+  detail::os::File file_;
   std::string buffer_;
   detail::ParallelReader tensors_;
   size_t size_ = 0;

@@ -14,7 +14,7 @@ class OutputFolder {
     require_free(path);
     if (!like.empty() || std::filesystem::exists(path_))
       access_ = access_of(like.empty() ? path_ : like).as_private_as({path_.string()});
-    if (::mkdir(temporary_.c_str(), access_ ? 0700 : 0777) != 0) fail();
+    if (!detail::os::make_folder(temporary_, access_ ? 0700 : 0777)) fail();
   }
   OutputFolder(const OutputFolder&) = delete;
   OutputFolder& operator=(const OutputFolder&) = delete;
@@ -35,14 +35,14 @@ class OutputFolder {
   }
   void commit() const {
     if (access_) access_->give_to(temporary_);
-    if (::rename(temporary_.c_str(), path_.c_str()) != 0) fail();
+    if (!detail::os::replace(temporary_, path_)) fail();
   }
 
  private:
   /// Gives the owner full access, so that the copy of a read-only folder can be filled and removed.
   static detail::Access access_of(const std::filesystem::path& folder) {
     detail::Access access = detail::Access::of(folder);
-    access.mode |= S_IRWXU;
+    access.mode |= 0700U;
     return access;
   }
 

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include <graft/support/error.hpp>
+#include <graft/support/os/files.hpp>
 
 namespace graft {
 
@@ -30,20 +31,21 @@ inline std::filesystem::path resolved(const std::filesystem::path& path) {
   if (path.empty()) throw Error("a path is empty");
   const std::filesystem::path target = std::filesystem::absolute(link_chain(path).back());
   std::error_code failure;
-  std::filesystem::path whole = std::filesystem::weakly_canonical(target, failure);
+  std::filesystem::path whole = os::canonical(target, failure);
   if (failure) whole = target.lexically_normal();
   return whole.has_filename() ? whole : whole.parent_path();
 }
 
 inline bool is_within(const std::filesystem::path& path, const std::filesystem::path& folder) {
-  return *resolved(path).lexically_relative(resolved(folder)).begin() != "..";
+  const std::filesystem::path way = resolved(path).lexically_relative(resolved(folder));
+  return !way.empty() && *way.begin() != "..";  // there is none between two drives
 }
 
 /// Whether it names a file descriptor, such as `/dev/stdout`, which looks like a regular file when redirected to one.
 inline bool names_descriptor(const std::filesystem::path& path) {
   for (const std::filesystem::path& link : link_chain(path)) {
     const std::filesystem::path folder = resolved(folder_of(link));
-    if (folder == "/dev/fd" || folder.native().starts_with("/proc/")) return true;
+    if (folder == "/dev/fd" || folder.string().starts_with("/proc/")) return true;
   }
   return false;
 }

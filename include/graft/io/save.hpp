@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/file.h>
-
 #include <graft/io/data_locations.hpp>
 #include <graft/io/model_writer.hpp>
 #include <graft/io/output_file.hpp>
@@ -54,18 +52,6 @@ inline OutputFile open_model_file(const Model& model, const std::filesystem::pat
   if (!is_in_place) output.inputs.append(model.source_files);
   return OutputFile(path, output, {"an ONNX model", is_model_file});
 }
-
-/// Serialises the commits of processes that save into the same folder, where the file system has locks.
-class FolderLock {
- public:
-  explicit FolderLock(const std::filesystem::path& file)
-      : folder_(::open(folder_of(file).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
-    while (::flock(folder_.get(), LOCK_EX) != 0 && errno == EINTR) continue;
-  }
-
- private:
-  FileDescriptor folder_;
-};
 
 /// Shape inference cannot read external data, and it needs lists of integers such as the sizes of a Split.
 inline bool stays_inline(const Tensor& tensor) {
@@ -120,7 +106,7 @@ class PairWriter {
       return {};
     }
     data.finish(options_->progress);
-    const FolderLock lock(path_);
+    const os::FolderLock lock(folder_of(path_));  // other processes may save there too
     for (int number = 0;; ++number) {
       const std::filesystem::path name = number == 0 ? wanted_ : numbered(number);
       const bool is_new = data.commit_as_new(name);
@@ -159,14 +145,16 @@ class PairWriter {
   /// The saved model now uses `spare`, so the old data can be replaced. Without hard links, the spare name is kept.
   bool take_wanted_name(const std::filesystem::path& spare, bool is_ours, OutputFile& model_file) const {
     const std::filesystem::path link = temporary_beside(wanted_);
-    if (::link(spare.c_str(), link.c_str()) != 0) return false;
-    if (::rename(link.c_str(), wanted_.c_str()) != 0) {
-      ::unlink(link.c_str());
+    std::error_code failure;
+    std::filesystem::create_hard_link(spare, link, failure);
+    if (failure) return false;
+    if (!os::replace(link, wanted_)) {
+      std::filesystem::remove(link, failure);
       return false;
     }
     sync_folder_of(wanted_);
     model_file.commit();
-    if (is_ours) ::unlink(spare.c_str());
+    if (is_ours) std::filesystem::remove(spare, failure);
     return true;
   }
 
@@ -180,7 +168,7 @@ class PairWriter {
 inline bool is_data_name_of(const std::filesystem::path& file, const std::filesystem::path& path) {
   const std::filesystem::path target = resolved(file);
   return target.parent_path() == resolved(folder_of(path)) && target.extension() == ".data" &&
-         target.filename().native().starts_with(path.filename().native() + '.');
+         target.filename().string().starts_with(path.filename().string() + '.');
 }
 
 inline void sort_graphs(Model& model) {

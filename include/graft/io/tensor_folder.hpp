@@ -1,8 +1,6 @@
 #pragma once
 // A folder with a file for each input or output of a model.
 
-#include <climits>
-
 #include <graft/io/npy.hpp>
 #include <graft/io/save.hpp>
 #include <graft/io/tensor_reader.hpp>
@@ -25,13 +23,14 @@ struct InputFolder {
 
 namespace detail {
 
-/// Percent-encodes `/`, `%` and control characters, so that a name from a model is never read as a path.
+/// Percent-encodes `%`, control characters and those that the system reserves, so that a name from a model is never
+/// read as a path.
 inline std::string npy_file_name(std::string_view name) {
   std::string file;
   for (const char letter : name) {
     const auto code = static_cast<unsigned char>(letter);
-    file += letter == '/' || letter == '%' || code < 0x20 || code == 0x7F ? fmt::format("%{:02X}", code)
-                                                                          : std::string(1, letter);
+    const bool is_reserved = letter == '%' || os::reserved_letters().find(letter) != std::string_view::npos;
+    file += is_reserved || code < 0x20 || code == 0x7F ? fmt::format("%{:02X}", code) : std::string(1, letter);
   }
   return file + ".npy";
 }
@@ -87,6 +86,7 @@ inline InputFolder read_inputs(const Model& model, const std::filesystem::path& 
 inline List<std::string> write_outputs(const Model& model, const List<Tensor>& outputs,
                                        const std::filesystem::path& folder, const InputFolder& inputs = {}) {
   using Field = detail::field::Tensor;
+  constexpr size_t longest_name = 255;
   std::error_code failure;
   std::filesystem::create_directories(folder, failure);
   if (failure) throw Error("cannot make the folder {:?}: {}", folder.string(), failure.message());
@@ -99,7 +99,7 @@ inline List<std::string> write_outputs(const Model& model, const List<Tensor>& o
     const std::string& name = model.graph().output_slots.at(names.size()).name;
     const std::filesystem::path path =
         folder / names.push_back(is_numpy ? detail::npy_file_name(name) : fmt::format("output_{}.pb", names.size()));
-    if (names.back().size() > NAME_MAX) throw Error("the name of the output {:?} is too long for a file", name);
+    if (names.back().size() > longest_name) throw Error("the name of the output {:?} is too long for a file", name);
     OutputFile& file = *files.push_back(std::make_unique<OutputFile>(path, options));
     detail::MessageWriter proto;
     if (is_numpy) {

@@ -16,7 +16,7 @@ class TensorReader {
       : model_(std::move(model)),
         trail_(model_),
         path_(path),
-        folder_(path.empty() ? "" : (std::filesystem::absolute(path).parent_path() / "").native()) {}
+        folder_(path.empty() ? "" : (std::filesystem::absolute(path).parent_path() / "").string()) {}
 
   /// Parses a part of the model that may contain tensors, releasing mapped pages on the way.
   Message open(std::string_view bytes) { return {bytes, std::ref(trail_)}; }
@@ -104,10 +104,10 @@ class TensorReader {
 
   /// As in ONNX Runtime, a location must lie in the model's folder or, if the model is a symlink, into its target's.
   bool is_allowed(const std::string& location) const {
-    if (location.starts_with('/') || location.find('\0') != std::string::npos) return false;
-    const std::string path = folder_ + location;
-    std::error_code missing;
-    if (location.find('/') == std::string::npos && !std::filesystem::is_symlink(path, missing)) return true;
+    const std::filesystem::path relative = location;
+    if (relative.has_root_path() || location.find('\0') != std::string::npos) return false;
+    const std::filesystem::path path = folder_ + location;
+    if (!relative.has_parent_path() && !os::is_link(path)) return true;
     return is_within(path, folder_) || (path_.has_filename() && is_within(path, resolved(path_).parent_path()));
   }
 

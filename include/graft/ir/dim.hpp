@@ -13,6 +13,7 @@
 #include <utility>
 
 #include <graft/support/hash.hpp>
+#include <graft/support/intrinsics.hpp>
 #include <graft/support/list.hpp>
 
 namespace graft {
@@ -143,7 +144,7 @@ inline std::optional<int64_t> least_product(int64_t coefficient, const List<Atom
   int64_t least = coefficient;
   for (const AtomPtr& atom : atoms) {
     const int64_t bound = atom->minimum.value_or(-1);
-    if (coefficient < 0 || bound < 0 || __builtin_mul_overflow(least, bound, &least)) return std::nullopt;
+    if (coefficient < 0 || bound < 0 || multiply_overflows(least, bound, least)) return std::nullopt;
   }
   return least;
 }
@@ -193,7 +194,7 @@ inline Dim Dim::from_terms(detail::Polynomial terms) {
     size_t place = 0;
     while (place < count && detail::compare_powers(terms[place], term) < 0) ++place;
     if (place < count && detail::compare_powers(terms[place], term) == 0) {
-      if (__builtin_add_overflow(terms[place].coefficient, term.coefficient, &terms[place].coefficient))
+      if (detail::add_overflows(terms[place].coefficient, term.coefficient, terms[place].coefficient))
         return unknown_integer();
     } else {
       std::swap(terms[count], term);
@@ -245,7 +246,7 @@ inline bool Dim::equals(const Dim& other) const {
 
 inline Dim Dim::plus(const Dim& other) const {
   if (int64_t sum = 0; !terms_ && !other.terms_) {
-    return __builtin_add_overflow(number_, other.number_, &sum) ? unknown_integer() : sum;
+    return detail::add_overflows(number_, other.number_, sum) ? unknown_integer() : sum;
   }
   if (*this == 0) return other;
   if (other == 0) return *this;
@@ -263,7 +264,7 @@ inline Dim Dim::add(const Dim& other) const {
 
 inline Dim Dim::times(const Dim& other) const {
   if (int64_t product = 0; !terms_ && !other.terms_) {
-    return __builtin_mul_overflow(number_, other.number_, &product) ? unknown_integer() : product;
+    return detail::multiply_overflows(number_, other.number_, product) ? unknown_integer() : product;
   }
   if (*this == 1) return other;
   if (other == 1) return *this;
@@ -297,7 +298,7 @@ inline Dim Dim::multiply(const Dim& other) const {
       detail::Monomial& term = product.push_back({});
       term.atoms.reserve(a.atoms.size() + b.atoms.size());
       term.atoms.append(a.atoms);
-      if (__builtin_mul_overflow(a.coefficient, b.coefficient, &term.coefficient)) return unknown_integer();
+      if (detail::multiply_overflows(a.coefficient, b.coefficient, term.coefficient)) return unknown_integer();
       for (const detail::AtomPtr& atom : b.atoms) {
         term.atoms.insert(std::upper_bound(term.atoms.begin(), term.atoms.end(), atom, detail::atom_before), atom);
       }
@@ -311,7 +312,7 @@ inline std::optional<int64_t> Dim::minimum() const {
   int64_t sum = 0;
   for (const detail::Monomial& term : *terms_) {
     const auto least = detail::least_product(term.coefficient, term.atoms);
-    if (!least || __builtin_add_overflow(sum, *least, &sum)) return std::nullopt;
+    if (!least || detail::add_overflows(sum, *least, sum)) return std::nullopt;
   }
   return sum;
 }

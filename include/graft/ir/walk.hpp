@@ -47,8 +47,8 @@ class Walk {
   [[gnu::always_inline]] static void prefetch_bytes(const void* begin, const void* end) {
     const char* bytes = static_cast<const char*>(begin);
     const ptrdiff_t size = static_cast<const char*>(end) - bytes;
-    for (ptrdiff_t offset = 0; offset < size; offset += line_bytes) __builtin_prefetch(bytes + offset);
-    __builtin_prefetch(bytes + size - 1);
+    for (ptrdiff_t offset = 0; offset < size; offset += line_bytes) prefetch_line(bytes + offset);
+    prefetch_line(bytes + size - 1);
   }
 
   List<Node> nodes_;

@@ -333,7 +333,7 @@ class Matcher {
     if (goal.stage == 1) return go_on_if(satisfies(*goal.term, goal.value), goal);
     if (goal.term->on_captures) deferred_.push_back({goal});
     Goal pattern = goal.instead(goal.term->parts[0]);
-    if (goal.term->on_value) pattern.next = goals_.push(goal.instead(goal.term, 1));
+    if (goal.term->tests_value()) pattern.next = goals_.push(goal.instead(goal.term, 1));
     return go_to(pattern);
   }
 
@@ -341,7 +341,7 @@ class Matcher {
     if (watcher_ && watcher_->overlooks_a_fault && !where.tests_a_leaf()) return true;
     const AttributeReads reads(captures_.reads_);
     try {
-      return where.on_value ? where.on_value(value) : where.on_captures(captures_);
+      return where.tests_value() ? where.accepts(value) : where.on_captures(captures_);
     } catch (const Error&) {
       return false;
     }

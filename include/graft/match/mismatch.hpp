@@ -155,7 +155,7 @@ class DeadEnd {
     const Term& where = *goal_->term;
     Value value = goal_->value;
     try {
-      where.on_value ? where.on_value(value) : where.on_captures(*captures_);
+      where.tests_value() ? where.accepts(value) : where.on_captures(*captures_);
     } catch (const NodeError& error) {
       return {error.culprit.node, {}, {}, {}, error.what()};
     } catch (const Error& error) {

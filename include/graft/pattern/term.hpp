@@ -84,6 +84,8 @@ struct Term {
   const ShapeSpec* shapes = nullptr;
   bool (*on_value)(Value) = nullptr;
   bool (*on_captures)(const Captures&) = nullptr;
+  /// In place of `on_value`, in a table that is built at run time.
+  const std::function<bool(Value)>* on_value_closure = nullptr;
   /// Why it matters, for explanations.
   std::string_view why{};
   /// The name that an AttrVar binds.
@@ -99,7 +101,9 @@ struct Term {
   constexpr bool names_attribute() const { return kind == Kind::Attr || kind == Kind::AttrVar; }
   constexpr bool is_node() const { return kind == Kind::Op || kind == Kind::Parent; }
   /// A Where on Any, whose predicate therefore assumes nothing about the value.
-  constexpr bool tests_a_leaf() const { return on_value && parts[0]->kind == Kind::Any; }
+  constexpr bool tests_a_leaf() const { return tests_value() && parts[0]->kind == Kind::Any; }
+  constexpr bool tests_value() const { return on_value || on_value_closure; }
+  bool accepts(Value value) const { return on_value ? on_value(value) : (*on_value_closure)(value); }
   constexpr bool constrains_node() const { return kind >= Kind::Attr; }
 };
 

@@ -83,6 +83,16 @@ class Replacement {
     }
   }
 
+  /// For an Outputs: the output of the new node for each root.
+  Values whole_node(const Term& term) const {
+    Value first = captures_->root();
+    const Values outputs = node(term, first->type(), first->producer()->outputs().size());
+    Values results;
+    for (Value root : captures_->roots()) results.push_back(outputs.at(root->output_index()));
+    return results;
+  }
+
+ private:
   /// An Op gets so many outputs, and a Like those of its model.
   Values node(const Term& term, ElementType type, size_t outputs) const {
     Node model = term.kind == Term::Kind::Like ? captures_->node(term.name) : nullptr;
@@ -100,7 +110,6 @@ class Replacement {
                                      attributes);
   }
 
- private:
   Values inputs_of(const Term& term, std::string_view op, ElementType type) const {
     Values inputs;
     List<std::pair<size_t, const Term*>> scalars;
@@ -173,18 +182,16 @@ struct Rewrite : Rule<rule_name, From> {
   static_assert(!detail::contains(To::term, detail::has_wrong_kind),
                 "graft: the attribute has another kind; in a replacement, write a float as 1.0");
 
+  static constexpr const detail::Term* replacement = &To::term;
+
   static auto rewrite(const Match<From>& match, Builder& builder) {
-    const detail::Replacement replacement(match.captures(), builder);
+    const detail::Replacement made(match.captures(), builder);
     if constexpr (From::term.kind == detail::Term::Kind::Outputs) {
       static_assert(To::term.is_node() || To::term.kind == detail::Term::Kind::Like,
                     "graft: a whole node is replaced by an Op or Like");
-      Node old = match.root()->producer();
-      const Values outputs = replacement.node(To::term, match.root()->type(), old->outputs().size());
-      Values results;
-      for (Value root : match.roots()) results.push_back(outputs.at(root->output_index()));
-      return results;
+      return made.whole_node(To::term);
     } else {
-      return replacement.value(To::term, match.root()->type());
+      return made.value(To::term, match.root()->type());
     }
   }
 };

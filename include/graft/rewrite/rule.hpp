@@ -55,6 +55,9 @@ struct Rule {
   static constexpr std::string_view fused_ops{};
   /// Whether `optimize` reports its misses without being asked, and `explain` lists them first.
   static constexpr bool is_essential = false;
+
+  /// For the library's own use: the table of what a Rewrite builds.
+  static constexpr const detail::Term* replacement = nullptr;
 };
 
 /// A rule without its type, as the driver and the command take it.
@@ -75,6 +78,12 @@ struct AnyRule {
   std::string_view follows{};
   std::string_view description{};
   bool may_recompute = false;
+  /// Null for a rule with a body.
+  const detail::Term* replacement = nullptr;
+  /// For a rule from text: its `if` part, whether it waives `check_rule`, and the owner of all that it points at.
+  std::string_view condition{};
+  bool is_unchecked = false;
+  std::shared_ptr<const void> storage{};
 
   bool is_for(const Target& target) const {
     if (!description.empty() && target.lowerings.contains(description)) return true;
@@ -111,7 +120,7 @@ RuleSet rule_set() {
   return {AnyRule{Rules::name, Rules::summary, Rules::needs, Rules::assumption,
                   &detail::checked_pattern<typename Rules::Pattern>(), detail::apply_rule<Rules>, Rules::is_essential,
                   Rules::precedes_float16, Rules::promise, Rules::promised_sizes, Rules::fused_ops, Rules::stage,
-                  Rules::follows, Rules::description, Rules::may_recompute}...};
+                  Rules::follows, Rules::description, Rules::may_recompute, Rules::replacement}...};
 }
 
 }  // namespace graft

@@ -15,6 +15,8 @@ namespace graft {
 
 namespace detail {
 
+using OpenDevice = std::function<Device(std::string_view)>;
+
 #ifdef GRAFT_COMPILED_RUNNER
 std::shared_ptr<Backend> open_cpu();
 std::shared_ptr<Backend> open_cuda();

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include <graft/schema/operator_schema.hpp>
+#include <graft/support/parse_real.hpp>
 #include <graft/support/words.hpp>
 
 namespace graft::detail {
@@ -67,7 +68,7 @@ inline AttributeSchema parse_attribute(std::string_view entry) {
     if (value.kind == Int || value.kind == IntList) {
       value.ints.push_back(number_in<int64_t>(text));
     } else if (value.kind == Float || value.kind == FloatList) {
-      value.floats.push_back(number_in<float>(text));
+      value.floats.push_back(static_cast<float>(parse_real(text).value_or(0)));
     } else {
       value.strings.push_back(std::string(text));
     }

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <cstdlib>
 #include <initializer_list>
 #include <new>
 #include <stdexcept>
@@ -168,7 +169,7 @@ class List {
   // NOLINTNEXTLINE(readability-convert-member-functions-to-static)
   [[gnu::always_inline]] size_t asserted(size_t index) const {
 #ifdef _GLIBCXX_ASSERTIONS
-    if (index >= size_) __builtin_trap();
+    if (index >= size_) std::abort();
 #endif
     return index;
   }

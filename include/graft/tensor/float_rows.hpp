@@ -1,9 +1,10 @@
 #pragma once
-// The inner loops of recipes, with vector instructions chosen at run time.
+// The inner loops of recipes, with vector instructions chosen at run time. On Windows, g++ does not align the stack
+// for them.
 
 #include <algorithm>
 
-#if defined(__x86_64__) && !defined(__CUDACC__)
+#if defined(__x86_64__) && defined(__GNUC__) && !defined(_WIN32) && !defined(__CUDACC__)
 #include <immintrin.h>
 #endif
 
@@ -15,7 +16,7 @@ namespace graft::detail {
 inline constexpr int32_t magnitude_bits = 0x7FFFFFFF;
 inline constexpr int32_t infinity_bits = 0x7F800000;
 
-#if defined(__x86_64__) && !defined(__CUDACC__)
+#if defined(__x86_64__) && defined(__GNUC__) && !defined(_WIN32) && !defined(__CUDACC__)
 using EightFloats = float __attribute__((vector_size(32)));
 using EightInts = int32_t __attribute__((vector_size(32)));
 
@@ -103,7 +104,7 @@ struct RowProduct {
   Real scale;
 };
 
-#if defined(__x86_64__) && !defined(__CUDACC__)
+#if defined(__x86_64__) && defined(__GNUC__) && !defined(_WIN32) && !defined(__CUDACC__)
 /// For all `product_rows` rows. It adds the squares of the sums to `squares`.
 __attribute__((target("avx2,fma"))) inline size_t add_wide_product(const RowProduct<float>& p, float& squares) {
   EightFloats lane_squares{};

@@ -23,15 +23,15 @@ class ParallelReader {
 
   /// `report` is called on this thread with the bytes done. The first error is rethrown once all threads join.
   void run(const Use& use, const std::function<void(size_t)>& report = {}) {
-    {
-      const size_t threads = std::min(size_t{std::thread::hardware_concurrency()}, total_ / bytes_per_thread + 1);
-      List<std::jthread> helpers;
-      try {
-        while (helpers.size() + 1 < threads) helpers.push_back(std::jthread([&] { work(use, {}); }));
-      } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads do the same work
-      }
-      work(use, report);
+    const size_t threads = std::min(size_t{std::thread::hardware_concurrency()}, total_ / bytes_per_thread + 1);
+    List<std::thread> helpers;
+    helpers.reserve(threads);
+    try {
+      while (helpers.size() + 1 < threads) helpers.push_back(std::thread([&] { work(use, {}); }));
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): fewer threads do the same work
     }
+    work(use, report);
+    for (std::thread& helper : helpers) helper.join();
     if (error_) std::rethrow_exception(error_);
   }
 

@@ -105,7 +105,9 @@ class StridedCopy {
           std::memcpy(target, source, static_cast<size_t>(count * width));
           continue;
         }
+#ifdef __GNUC__
 #pragma GCC unroll 8
+#endif
         for (int64_t k = 0; k < count; ++k) std::memcpy(target + k * width, source + k * row.from * width, width);
       }
     }

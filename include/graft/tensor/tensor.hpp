@@ -9,6 +9,7 @@
 #include <string>
 
 #include <graft/support/hash.hpp>
+#include <graft/support/intrinsics.hpp>
 #include <graft/support/list.hpp>
 #include <graft/tensor/encoding.hpp>
 
@@ -38,7 +39,7 @@ struct Bytes {
 inline std::optional<size_t> count_elements(const Ints& shape) {
   int64_t count = 1;
   for (const int64_t size : shape) {
-    if (size < 0 || __builtin_mul_overflow(count, size, &count) || count > (int64_t{1} << 56)) return std::nullopt;
+    if (size < 0 || detail::multiply_overflows(count, size, count) || count > (int64_t{1} << 56)) return std::nullopt;
   }
   return static_cast<size_t>(count);
 }

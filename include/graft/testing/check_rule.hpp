@@ -173,6 +173,8 @@ class RuleChecker {
 
   /// Returns whether a rewrite of the subject was compared with it.
   bool check(const Subject& subject, Counts& counts, Random& random) {
+    if (options_->progress)
+      options_->progress("checking " + result_.rule, result_.generated.compared, options_->graphs);
     const Trial trial(*rule_, subject, settings_, device_, options_->shrinks, random.next());
     ++counts.made;
     counts.matched += trial.matched ? 1 : 0;

@@ -100,15 +100,18 @@ class EdgeJudge {
   List<double> noise_of(size_t output, const List<double>& wanted, const NamedTensors& feed,
                         const Palette& palette) const {
     List<double> noise(wanted.size());
+    NamedTensors inputs = feed;
     const auto run = [&](const Model& model, const std::function<void(Value, Array&)>& observe) {
       failure_of([&] {
         const List<double> moved =
-            interpreted(model, *device_, {}, observe)(in_precision_of(model.graph(), feed))[output].values<double>();
+            interpreted(model, *device_, {}, observe)(in_precision_of(model.graph(), inputs))[output].values<double>();
         for (size_t index = 0; index < std::min(noise.size(), moved.size()); ++index)
           noise[index] = std::max(noise[index], distance(wanted[index], moved[index]));
       });
     };
-    bool overflows = false;
+    // The logits of a fused attention cannot be observed, so its inputs stand for them.
+    const bool hides_logits = palette.kind == Palette::Kind::Scaled && !all_nodes_are(*original_, is_no_attention);
+    bool overflows = hides_logits && ranges::any_of(feed, has_square_out_of_range, &NamedTensor::tensor);
     run(*original_, [&](Value value, Array& result) {
       if (palette.kind != Palette::Kind::Scaled || !is_float(result.type())) return;
       // Close to the limit, the order of a sum decides.
@@ -122,6 +125,8 @@ class EdgeJudge {
     Random random(0);
     const bool is_real = is_float(original_->graph().outputs()[output]->type());
     for (uint64_t draw = 0; draw < rounding_draws; ++draw) {
+      for (size_t index = 0; hides_logits && index < feed.size(); ++index)
+        inputs[index].tensor = nudged(feed[index].tensor, random);
       run(*original_, [&](Value value, Array& result) {
         Node node = value->producer();
         const bool nudges = palette.kind == Palette::Kind::Scaled || (!is_real && has_trait(node, Trait::Rounds));
@@ -148,9 +153,21 @@ class EdgeJudge {
   /// which a Cast may truncate either way.
   static Array nudged(Node node, const Array& result, Random& random) {
     if (!is_float(result.type()) || moves_data(node)) return result;
-    List<double> numbers = result.values<double>();
-    for (double& number : numbers) number *= 1 + std::ldexp(random.real(-1, 1), -fraction_bits(result.type()));
-    return Array::of(result.backend(), Tensor::of(result.type(), result.shape(), numbers));
+    return Array::of(result.backend(),
+                     nudged(Tensor::of(result.type(), result.shape(), result.values<double>()), random));
+  }
+  static Tensor nudged(const Tensor& tensor, Random& random) {
+    if (!is_float(tensor.type())) return tensor;
+    List<double> numbers = tensor.values<double>();
+    for (double& number : numbers) number *= 1 + std::ldexp(random.real(-1, 1), -fraction_bits(tensor.type()));
+    return Tensor::of(tensor.type(), tensor.shape(), numbers);
+  }
+
+  static bool is_no_attention(Node node) { return !node->is("Attention"); }
+  /// The standard computes Attention's logits in the type of its inputs.
+  static bool has_square_out_of_range(const Tensor& tensor) {
+    const auto is_large = [&](double number) { return number * number > largest_finite(tensor.type()) / 2; };
+    return is_float(tensor.type()) && ranges::any_of(tensor.values<double>(), is_large);
   }
 
   /// Neighbouring numbers cancel in any spelling, so on those a difference must outlast a wider type.

@@ -48,6 +48,8 @@ struct CheckOptions {
   bool shrinks = true;
   /// Where the graphs run, as for kernels that `Device::define` adds. By default it is the CPU.
   std::optional<Device> device{};
+  /// Called before each graph.
+  Progress progress{};
 };
 
 struct RuleCheck {

@@ -25,12 +25,38 @@ struct Command {
   List<std::function<std::unique_ptr<Extension>()>> extensions{};
   /// What `--version` prints after the name.
   std::string version{library_version};
+  /// For a program that gives models in memory.
+  std::shared_ptr<Host> host = std::make_shared<Host>();
 
   /// Returns the exit status: 0 for success, 1 for a failed check, 2 for bad usage or bad input.
   int run(int argc, const char* const* argv, std::ostream& out = std::cout, std::ostream& err = std::cerr) const;
 };
 
-inline int Command::run(int argc, const char* const* argv, std::ostream& out, std::ostream& err) const {
+namespace detail {
+
+struct RulesCommand {
+  std::vector<std::string> files;
+  bool markdown = false;
+
+  void declare(CLI::App& app) {
+    add_rule_files(app, files);
+    app.add_flag("--markdown", markdown, "As a table for docs");
+    add_examples(app, {"--rules-file my.rules", "--markdown"});
+  }
+
+  int run(const Command& command, std::ostream& out, std::ostream& err) const {
+    ProgressBar bar(err, command.host->progress);
+    RuleSet rules = checked_rules(files, command.rules, command.targets, command.open, bar);
+    rules.append(command.rules);
+    const RuleSet listed = with_cleanup(in_running_order(rules));
+    out << (markdown ? catalogue_markdown(listed, command.targets) : catalogue_text(listed, command.targets));
+    return 0;
+  }
+};
+
+inline int run_command(const Command& command, int argc, const char* const* argv, std::ostream& out,
+                       std::ostream& err) {
+  const auto& [name, rules, targets, open, extensions, version, host] = command;
   constexpr int bad_input = 2;
   try {
     CLI::App app("Rewrites ONNX models without changing their answers.", name);
@@ -39,51 +65,52 @@ inline int Command::run(int argc, const char* const* argv, std::ostream& out, st
     app.get_formatter()->enable_footer_formatting(false);
     add_examples(app, {"optimize model.onnx -o out.onnx", "explain model.onnx", "verify model.onnx out.onnx",
                        "optimize --help"});
-    detail::OptimizeCommand optimize_command{name, {rules, targets}};
+    OptimizeCommand optimize_command{name, {rules, targets}, *host};
     CLI::App& optimize_app = *app.add_subcommand("optimize", "Clean a model up and apply the rules");
     optimize_command.declare(optimize_app);
-    detail::ExplainCommand explain_command{{rules, targets}};
+    ExplainCommand explain_command{{rules, targets}, host.get()};
     CLI::App& explain_app = *app.add_subcommand("explain", "Say why a fusion does not fire, and what is left to fuse");
     explain_command.declare(explain_app);
-    detail::RunCommand run_command;
+    RunCommand model_command;
     CLI::App& run_app = *app.add_subcommand("run", "Run a model on inputs in files");
-    run_command.declare(run_app);
-    detail::VerifyCommand verify_command;
+    model_command.declare(run_app);
+    VerifyCommand verify_command{host.get()};
     CLI::App& verify_app = *app.add_subcommand("verify", "Check that two models give the same answers");
     verify_command.declare(verify_app);
-    detail::InspectCommand inspect_command;
+    InspectCommand inspect_command;
     CLI::App& inspect_app = *app.add_subcommand("inspect", "Show a model's interface, operators and weights");
     inspect_command.declare(inspect_app);
 
-    detail::DiffCommand diff_command;
+    DiffCommand diff_command;
     CLI::App& diff_app = *app.add_subcommand("diff", "Show two models side by side, and what changed by module");
     diff_command.declare(diff_app);
 
     Extensions added;
-    for (const auto& make : extensions) added.push_back(make())->declare(app, optimize_app);
-    bool markdown = false;
-    CLI::App& rules_app = *app.add_subcommand("rules", "List the rules with their patterns and targets");
-    rules_app.add_flag("--markdown", markdown, "As a table for docs");
-    add_examples(rules_app, {"--markdown"});
+    for (const auto& make : extensions) {
+      added.push_back(make())->host = host;
+      added.back()->declare(app, optimize_app);
+    }
+    RulesCommand rules_command;
+    rules_command.declare(*app.add_subcommand("rules", "Print the rules as text, with their targets"));
     try {
       app.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
-      if (error.get_exit_code() != 0) detail::throw_if_misspelt(app);
+      if (error.get_exit_code() != 0) throw_if_misspelt(app);
       return app.exit(error, out, err) == 0 ? 0 : bad_input;
     }
     if (optimize_app.parsed()) return optimize_command.run(open, added, out, err);
-    if (explain_app.parsed()) return explain_command.run(out);
+    if (explain_app.parsed()) return explain_command.run(open, out, err);
     if (inspect_app.parsed()) return inspect_command.run(out);
     if (diff_app.parsed()) return diff_command.run(out);
-    if (run_app.parsed()) return run_command.run(open, out, err);
+    if (run_app.parsed()) return model_command.run(open, out, err);
     if (verify_app.parsed()) return verify_command.run(open, out, err);
     for (const auto& extension : added) {
       if (const auto status = extension->run(out, err)) return *status;
     }
-    RuleSet listed = in_running_order(rules);
-    listed.append(cleanup::all());
-    out << (markdown ? catalogue_markdown(listed, targets) : catalogue_text(listed, targets));
-    return 0;
+    return rules_command.run(command, out, err);
+  } catch (const WrongRule& error) {
+    err << name << ": " << error.what() << '\n';
+    return failed_check;
   } catch (const std::bad_alloc&) {
     err << name << ": out of memory\n";
     return bad_input;
@@ -91,6 +118,20 @@ inline int Command::run(int argc, const char* const* argv, std::ostream& out, st
     err << name << ": " << error.what() << '\n';
     return bad_input;
   }
+}
+
+/// `run_command`, compiled once for the command, the Python module and the tests.
+int run_compiled_command(const Command& command, int argc, const char* const* argv, std::ostream& out,
+                         std::ostream& err);
+
+}  // namespace detail
+
+inline int Command::run(int argc, const char* const* argv, std::ostream& out, std::ostream& err) const {
+#ifdef GRAFT_COMPILED_COMMAND
+  return detail::run_compiled_command(*this, argc, argv, out, err);
+#else
+  return detail::run_command(*this, argc, argv, out, err);
+#endif
 }
 
 }  // namespace graft

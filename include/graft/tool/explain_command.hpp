@@ -13,6 +13,7 @@ namespace graft::detail {
 
 struct ExplainCommand {
   RuleArguments choice;
+  Host* host;
   ModelArguments changes{};
   std::string input{};
   std::string rule{};
@@ -23,6 +24,7 @@ struct ExplainCommand {
   bool json = false;
   bool all = false;
   bool overwrite = false;
+  bool in_cpp = false;
 
   void declare(CLI::App& app) {
     changes.declare(app, input);
@@ -37,27 +39,31 @@ struct ExplainCommand {
         app.add_option("--dot", dot_path, "Draw the first finding, or else the first match, for Graphviz")
             ->type_name("FILE"),
         app.add_flag("--overwrite", overwrite, "Let those replace a file that is not text")};
-    CLI::Option* suggest = app.add_option("--suggest", scope, "Print a C++ pattern for what is left of this group");
+    CLI::Option* suggest = app.add_option("--suggest", scope, "Print a pattern for what is left of this group");
     for (CLI::Option* other : others) suggest->type_name("SCOPE")->excludes(other);
+    app.add_flag("--cpp", in_cpp, "Print that pattern in C++")->needs(suggest);
     add_examples(app, {"model.onnx", "model.onnx --target ort-cuda --rule attention --dot miss.dot"});
   }
 
-  int run(std::ostream& out) {
+  int run(const OpenDevice& open, std::ostream& out, std::ostream& err) {
     changes.settle(input);
+    ProgressBar bar(err, host->progress);
+    choice.load_files(open, bar);
     if (changes.asks_for_search()) throw Error("explain runs no model, so it takes --fp16 without auto");
     ExplainOptions options{choice.target(), choice.assumptions(), choice.all_targets(), rule, node};
     const RuleSet rules = choice.rules();
     options.cleanup = choice.cleanup();
     options.continues_after_bugs = true;
+    options.progress = host->progress;
     if (!rule.empty() && !ranges::contains(options.cleanup, rule, &AnyRule::name)) choice.chosen_rule(rule);
     if (same_file(dot_path, report_path)) throw Error("--dot and --report name the same file");
     if (std::filesystem::is_directory(input)) return run_on_folder(rules, options, out);
-    Model model = load(input);
+    Model model = host->load(input);
     List<Job> jobs{{&model, {.float16 = changes.float16()}}};
     changes.apply(jobs);
     options.float16 = jobs[0].options.float16;
     if (scope) {
-      out << suggest_pattern(model, rules, *scope, options);
+      out << suggest_pattern(model, rules, *scope, options, in_cpp ? Notation::Cpp : Notation::Text);
       return 0;
     }
     SideFile report_file(report_path, model, overwrite);
@@ -68,7 +74,8 @@ struct ExplainCommand {
     if (!dot_path.empty()) dot_file.prepare(to_dot(explanation));
     report_file.commit();
     dot_file.commit();
-    out << (json ? report_text : summarize(explanation, all));
+    host->summary = summarize(explanation, all);
+    out << (json ? report_text : host->summary);
     return 0;
   }
 
@@ -85,7 +92,7 @@ struct ExplainCommand {
     changes.apply(jobs);
     SideFile report_file(report_path, folder.components[0].model, overwrite);
     Json components = Json::array();
-    std::string text;
+    std::string& text = host->summary = {};
     for (const Job& job : jobs) {
       options.float16 = job.options.float16;
       const Explanation explanation = explain(*job.model, rules, options);

@@ -6,6 +6,7 @@
 #include <ostream>
 
 #include <graft/optimize/optimize.hpp>
+#include <graft/tool/host.hpp>
 #include <graft/tool/usage.hpp>
 
 namespace graft {
@@ -39,6 +40,9 @@ class Extension {
   virtual void prepare(List<Job>& /*jobs*/) {}
   /// Runs the parsed subcommand if it is this extension's, and returns the exit status.
   virtual std::optional<int> run(std::ostream& /*out*/, std::ostream& /*err*/) { return std::nullopt; }
+
+  /// That of the Command.
+  std::shared_ptr<Host> host = std::make_shared<Host>();
 };
 
 using Extensions = List<std::unique_ptr<Extension>>;

@@ -1,7 +1,7 @@
 #pragma once
 // Runs models on the user's installed ONNX Runtime.
 
-#include <climits>
+#include <random>
 #include <range/v3/algorithm/any_of.hpp>
 #include <range/v3/view/enumerate.hpp>
 #include <sstream>
@@ -30,10 +30,7 @@ inline std::filesystem::path installed_package() {
   const char* const command =
       "python3 -c 'import sys; sys.path = [p for p in sys.path if p]; import importlib.util as u; "
       "sys.stdout.write(u.find_spec(\"onnxruntime\").submodule_search_locations[0])' 2>/dev/null";
-  std::string folder(PATH_MAX, '\0');
-  FILE* output = ::popen(command, "r");  // NOLINT(bugprone-command-processor): the command is fixed
-  folder.resize(output ? std::fread(folder.data(), 1, folder.size(), output) : 0);
-  if (output) ::pclose(output);
+  const std::string folder = os::output_of(command);
   if (folder.empty())
     throw Error("python3 has no package onnxruntime; install it, or name a library with --ort-library");
   return folder;
@@ -42,9 +39,10 @@ inline std::filesystem::path installed_package() {
 inline std::string find_library(std::filesystem::path path) {
   if (path.empty()) path = installed_package();
   std::error_code missing;
-  if (!std::filesystem::is_directory(path, missing)) return std::filesystem::absolute(path);
+  if (!std::filesystem::is_directory(path, missing)) return std::filesystem::absolute(path).string();
   for (const auto& entry : std::filesystem::directory_iterator(path / "capi", missing)) {
-    if (entry.path().filename().native().starts_with("libonnxruntime.")) return std::filesystem::absolute(entry.path());
+    if (entry.path().filename().string().starts_with("libonnxruntime."))
+      return std::filesystem::absolute(entry.path()).string();
   }
   throw Error("{:?} has no capi/libonnxruntime; name a library with --ort-library", path.string());
 }
@@ -52,8 +50,11 @@ inline std::string find_library(std::filesystem::path path) {
 /// A temporary folder that only its owner can read.
 class ScratchFolder {
  public:
-  ScratchFolder() : path_((std::filesystem::temp_directory_path() / "onnx-graft-XXXXXX").string()) {
-    if (!::mkdtemp(path_.data())) throw Error("cannot make the folder {:?}: {}", path_, last_system_error());
+  ScratchFolder() {
+    std::random_device random;
+    path_ =
+        (std::filesystem::temp_directory_path() / fmt::format("onnx-graft-{:08x}{:08x}", random(), random())).string();
+    if (!os::make_folder(path_, 0700)) throw Error("cannot make the folder {:?}: {}", path_, last_system_error());
   }
   ScratchFolder(const ScratchFolder&) = delete;
   ScratchFolder& operator=(const ScratchFolder&) = delete;
@@ -102,7 +103,7 @@ class ModelSession {
   bool has_own_file() const { return runtime_.runs_source_files && !model_->source_files.empty(); }
 
   std::unique_ptr<Worker> start(const std::string& path) const {
-    Worker::Task task{runtime_.library, path, {}, session_.optimizes};
+    Worker::Task task{runtime_.library.string(), path, {}, session_.optimizes};
     for (const Graph::OutputSlot& slot : model_->graph().output_slots) task.outputs.push_back(slot.name);
     return Worker::start(task);
   }

@@ -17,8 +17,8 @@ namespace graft::detail {
 
 class OptimizeCommand {
  public:
-  OptimizeCommand(std::string program, RuleArguments choice)
-      : program_(std::move(program)), choice_(std::move(choice)) {}
+  OptimizeCommand(std::string program, RuleArguments choice, Host& host)
+      : program_(std::move(program)), choice_(std::move(choice)), host_(&host) {}
 
   void declare(CLI::App& app) {
     changes_.declare(app, input_);
@@ -44,6 +44,8 @@ class OptimizeCommand {
     changes_.settle(input_);
     const bool is_folder = std::filesystem::is_directory(input_);
     check_usage(is_folder);
+    ProgressBar bar(err, host_->progress);
+    choice_.load_files(open, bar);
     const OptimizeOptions options{.target = choice_.target(),
                                   .assumptions = choice_.assumptions(),
                                   .float16 = changes_.float16(),
@@ -58,12 +60,11 @@ class OptimizeCommand {
     List<Requirement> requirements;
     for (const std::string& text : require_) choice_.chosen_rule(requirements.push_back(Requirement::parse(text)).rule);
 
-    ProgressBar bar(err);
     ModelFolder models = is_folder ? load_folder(input_, std::ref(bar)) : ModelFolder{};
     if (is_folder) require_copyable(models, output_);
-    if (!is_folder) models.components.push_back({{}, load(input_)});
+    if (!is_folder) models.components.push_back({{}, host_->load(input_)});
     Model& first = models.components[0].model;
-    if (!is_folder) check_output(first, output_, save_options_);
+    if (!is_folder && !host_->models.contains(output_)) check_output(first, output_, save_options_);
     SideFile report_file(report_path_, first, save_options_.overwrite, output_);
     List<Job> jobs;
     List<Inventory> before;
@@ -90,6 +91,7 @@ class OptimizeCommand {
       if (!verify_ || result.verification.passed()) continue;
       bar.clear();
       (json_ ? err : out) << heading(job) << summarize(result.verification);
+      host_->failed_verification = to_json(result.verification);
       return fail(result.verification.failures.at(0), err);
     }
     const std::string missed = missed_requirements(requirements, rules, jobs, results);
@@ -100,17 +102,20 @@ class OptimizeCommand {
       save_options_.progress = interruption.progress();
       report_file.prepare(report_text());
       if (missed.empty() && is_folder) save_folder(models, output_, save_options_);
-      if (missed.empty() && !is_folder) saved = save(first, output_, save_options_);
+      if (missed.empty() && !is_folder) saved = host_->save(first, output_, save_options_);
       if (!saved.data_file.empty() || !saved.left_over.empty()) report_file.prepare(report_text());
       report_file.commit();
     }
     if (json_) out << report_text();
+    std::string& summary = host_->summary = {};
     for (size_t index = 0; index < jobs.size(); ++index) {
-      if (json_) err << bug_lines(results[index].report);
-      if (!json_) out << heading(jobs[index]) << summarize(results[index].report, program_);
-      if (!json_ && missed.empty()) out << changes_of(jobs[index], before[index], saved);
-      if (verify_) (json_ ? err << heading(jobs[index]) : out) << summarize(results[index].verification);
+      const auto& [report, verification] = results[index];
+      const std::string verified = verify_ ? summarize(verification) : "";
+      summary += heading(jobs[index]) + summarize(report, program_);
+      summary += (missed.empty() ? changes_of(jobs[index], before[index], saved) : "") + verified;
+      if (json_) err << bug_lines(report) << (verify_ ? heading(jobs[index]) + verified : "");
     }
+    if (!json_) out << summary;
     (json_ ? err : out) << summarize(saved) << summarize(models);
     return missed.empty() ? 0 : fail(missed, err);
   }
@@ -159,12 +164,13 @@ class OptimizeCommand {
 
   std::string changes_of(const Job& job, const Inventory& before, const Saved& saved) const {
     constexpr size_t most_operators = 5;
-    const std::string path = job.component.empty() ? output_ : (output_ / job.component).string();
-    const size_t bytes = size_of_files({path, job.component.empty() ? saved.data_file : path + ".data"});
     const std::string operators =
         changes_text(changes_between(before.operators, totals_of(*job.model).operators), most_operators);
-    return fmt::format("{}size: {} -> {}\n", operators.empty() ? "" : "operators: " + operators + '\n',
-                       bytes_text(before.file_bytes), bytes_text(bytes));
+    std::string text = operators.empty() ? "" : "operators: " + operators + '\n';
+    if (host_->models.contains(input_) || host_->models.contains(output_)) return text;
+    const std::string path = job.component.empty() ? output_ : (output_ / job.component).string();
+    const size_t bytes = size_of_files({path, job.component.empty() ? saved.data_file : path + ".data"});
+    return fmt::format("{}size: {} -> {}\n", text, bytes_text(before.file_bytes), bytes_text(bytes));
   }
 
   Json json_of(const VerifiedReport& result) const {
@@ -189,7 +195,8 @@ class OptimizeCommand {
   }
 
   int fail(const std::string& reason, std::ostream& err) const {
-    err << fmt::format("{}: {:?} is not written: {}\n", program_, output_, reason);
+    const std::string outcome = host_->models.contains(output_) ? "" : fmt::format("{:?} is not written: ", output_);
+    err << fmt::format("{}: {}{}\n", program_, outcome, reason);
     return failed_check;
   }
 
@@ -214,8 +221,9 @@ class OptimizeCommand {
 
   std::string program_;
   RuleArguments choice_;
+  Host* host_;
   ModelArguments changes_;
-  CheckArguments check_;
+  CheckArguments check_{host_};
   List<CLI::Option*> check_flags_;
   std::string input_;
   std::string output_;

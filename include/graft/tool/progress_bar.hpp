@@ -1,12 +1,9 @@
 #pragma once
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <chrono>
 #include <iostream>
 
-#include <graft/support/error.hpp>
+#include <graft/support/os/process.hpp>
 #include <graft/support/progress.hpp>
 
 namespace graft {
@@ -26,17 +23,18 @@ inline std::string progress_text(const std::string& step, size_t done, size_t to
 /// A Progress callback that redraws one line, and erases it at the end. It draws only on a terminal, after a delay.
 class ProgressBar {
  public:
-  explicit ProgressBar(std::ostream& err) : err_(&err == &std::cerr && ::isatty(STDERR_FILENO) != 0 ? &err : nullptr) {}
+  /// With `instead`, it draws nothing and calls that.
+  explicit ProgressBar(std::ostream& err, Progress instead = {})
+      : err_(&err == &std::cerr && detail::os::terminal_columns() > 0 ? &err : nullptr), instead_(std::move(instead)) {}
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar() { clear(); }
 
   void operator()(const std::string& step, size_t done, size_t total) {
+    if (instead_) return instead_(step, done, total);
     if (!err_ || Clock::now() < next_) return;
     next_ = Clock::now() + std::chrono::milliseconds(50);
-    winsize window{};
-    ::ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
-    const size_t columns = window.ws_col > 0 ? window.ws_col : 80U;
+    const size_t columns = std::max<size_t>(detail::os::terminal_columns(), 1);
     *err_ << "\r" + detail::progress_text(step, done, total, columns) + "\033[K" << std::flush;
     is_drawn_ = true;
   }
@@ -45,9 +43,11 @@ class ProgressBar {
   }
 
  private:
+  friend class Interruption;
   using Clock = std::chrono::steady_clock;
 
   std::ostream* err_;
+  Progress instead_;
   Clock::time_point next_ = Clock::now() + std::chrono::milliseconds(300);
   bool is_drawn_ = false;
 };

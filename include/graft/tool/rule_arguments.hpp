@@ -7,7 +7,7 @@
 #include <range/v3/view/filter.hpp>
 #include <range/v3/view/transform.hpp>
 
-#include <graft/optimize/optimize.hpp>
+#include <graft/tool/rule_files.hpp>
 
 namespace graft::detail {
 
@@ -19,17 +19,27 @@ inline CLI::Option* add_list(CLI::App& app, const std::string& flag, std::vector
 
 class RuleArguments {
  public:
-  RuleArguments(const RuleSet& rules, const List<Target>& targets)
-      : rules_(&rules), targets_(&targets), target_(targets.at(0).name) {}
+  RuleArguments(RuleSet rules, const List<Target>& targets)
+      : rules_(std::move(rules)), targets_(&targets), target_(targets.at(0).name) {}
 
   void declare(CLI::App& app) {
     const auto names = *targets_ | ranges::views::transform(&Target::name) | ranges::to<List<std::string>>();
     app.add_option("--target", target_,
                    "Where it will run: " + comma_separated(names) + "; NAME@1.32 for that release on")
         ->capture_default_str();
+    add_rule_files(app, files_);
     add_list(app, "--rules", only_, "Only these rules");
     add_list(app, "--skip", skip_, "All rules but these, which may be those of the clean-up");
     add_list(app, "--assume", assume_, "Promise this about the inputs: " + comma_separated(known_assumptions()));
+  }
+
+  /// Their rules come first, so that no built-in one takes their places away.
+  void load_files(const OpenDevice& open, ProgressBar& bar) {
+    List<Target> targets = *targets_;
+    if (!ranges::contains(targets, target_, &Target::name)) targets.push_back(target());
+    RuleSet all = checked_rules(files_, rules_, targets, open, bar);
+    all.append(rules_);
+    rules_ = std::move(all);
   }
 
   const List<Target>& all_targets() const { return *targets_; }
@@ -38,10 +48,8 @@ class RuleArguments {
 
   Target target() const { return find_target(target_, *targets_); }
   RuleSet rules() const {
-    RuleSet with_cleanup = *rules_;
-    with_cleanup.append(cleanup::all());
-    select_rules(with_cleanup, {}, {skip_.begin(), skip_.end()});  // for its check of the names
-    return select_rules(*rules_, {only_.begin(), only_.end()}, skipped_among(*rules_));
+    select_rules(with_cleanup(rules_), {}, {skip_.begin(), skip_.end()});  // for its check of the names
+    return select_rules(rules_, {only_.begin(), only_.end()}, skipped_among(rules_));
   }
   RuleSet cleanup() const { return select_rules(cleanup::all(), {}, skipped_among(cleanup::all())); }
 
@@ -55,7 +63,7 @@ class RuleArguments {
 
   /// For another flag that names a rule.
   AnyRule chosen_rule(const std::string& name) const {
-    const AnyRule rule = select_rules(*rules_, {name}, {})[0];
+    const AnyRule rule = select_rules(rules_, {name}, {})[0];
     if (!ranges::contains(rules(), rule.name, &AnyRule::name))
       throw Error("--rules or --skip leaves the rule {} out", name);
     return rule;
@@ -69,13 +77,14 @@ class RuleArguments {
   }
 
   List<std::string> known_assumptions() const {
-    const List<Report::Assumption> known = detail::known_assumptions(*rules_);
+    const List<Report::Assumption> known = detail::known_assumptions(rules_);
     return known | ranges::views::transform(&Report::Assumption::name) | ranges::to<List<std::string>>();
   }
 
-  const RuleSet* rules_;
+  RuleSet rules_;
   const List<Target>* targets_;
   std::string target_;
+  std::vector<std::string> files_;
   std::vector<std::string> only_;
   std::vector<std::string> skip_;
   std::vector<std::string> assume_;

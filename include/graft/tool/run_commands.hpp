@@ -8,14 +8,13 @@
 #include <graft/io/model_folder.hpp>
 #include <graft/io/tensor_folder.hpp>
 #include <graft/runner/verify.hpp>
+#include <graft/tool/host.hpp>
 #include <graft/tool/onnx_runtime.hpp>
 #include <graft/tool/report_json.hpp>
 #include <graft/tool/size_arguments.hpp>
 #include <graft/tool/usage.hpp>
 
 namespace graft::detail {
-
-using OpenDevice = std::function<Device(std::string_view)>;
 
 inline constexpr int failed_check = 1;
 
@@ -46,11 +45,12 @@ struct DeviceArguments {
 };
 
 struct CheckArguments {
-  DeviceArguments device;
-  std::vector<std::string> inputs;
-  std::vector<std::string> dims;
-  std::optional<double> tolerance;
-  std::string dim_flag;
+  Host* host;
+  DeviceArguments device{};
+  std::vector<std::string> inputs{};
+  std::vector<std::string> dims{};
+  std::optional<double> tolerance{};
+  std::string dim_flag{};
 
   List<CLI::Option*> declare(CLI::App& app, const std::string& flag) {
     dim_flag = flag;
@@ -65,7 +65,7 @@ struct CheckArguments {
 
   VerifyOptions options_for(const Model& model) const {
     VerifyOptions options{.sizes = parse_sizes(dim_flag, dims), .seed = device.seed, .tolerance = tolerance};
-    for (const std::string& folder : inputs) options.inputs.push_back(read_inputs(model, folder).feed);
+    for (const std::string& folder : inputs) options.inputs.push_back(host->read_inputs(model, folder));
     return options;
   }
 };
@@ -102,9 +102,10 @@ struct RunCommand {
 };
 
 struct VerifyCommand {
-  std::string original;
-  std::string rewritten;
-  CheckArguments check;
+  Host* host;
+  std::string original{};
+  std::string rewritten{};
+  CheckArguments check{host};
   bool json = false;
 
   void declare(CLI::App& app) {
@@ -117,13 +118,14 @@ struct VerifyCommand {
   }
 
   int run(const OpenDevice& open, std::ostream& out, std::ostream& err) const {
-    ProgressBar bar(err);
+    ProgressBar bar(err, host->progress);
     const Device where = check.device.open(open, bar);
     if (std::filesystem::is_directory(original)) return run_on_folders(where, bar, out);
-    const Model first = load(original);
-    const Verification verification = verify(first, load(rewritten), where, check.options_for(first));
+    const Model first = host->load(original);
+    const Verification verification = verify(first, host->load(rewritten), where, check.options_for(first));
     bar.clear();
-    out << (json ? to_json(verification) : summarize(verification));
+    host->summary = summarize(verification);
+    out << (json ? to_json(verification) : host->summary);
     return verification.passed() ? 0 : failed_check;
   }
 
@@ -168,7 +170,9 @@ struct VerifyCommand {
       components.push_back({{"path", component.path.generic_string()}});
       components.back().update(verification_json(verification));
       bar.clear();
-      if (!json) out << fmt::format("== {}\n{}", escaped(component.path.string()), summarize(verification));
+      const std::string text = fmt::format("== {}\n{}", escaped(component.path.string()), summarize(verification));
+      host->summary += text;
+      if (!json) out << text;
     }
     if (json) out << json_text({{"passed", passed}, {"components", components}});
     return passed ? 0 : failed_check;

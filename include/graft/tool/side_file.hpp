@@ -17,7 +17,9 @@ class SideFile {
     if (path.empty()) return;
     if (reads_file(model, path) || (!output.empty() && (same_file(path, output) || is_data_name_of(path, output))))
       throw Error("cannot write {:?}: that is a file of the model", path);
-    if (!open_stream()) prepare({});
+    stream_ = os::File::open_stream(path, names_descriptor(path));
+    if (stream_ && !*stream_) fail();
+    prepare({});
   }
 
   /// Stages the text for `commit`, replacing any staged earlier.
@@ -31,7 +33,7 @@ class SideFile {
 
   void commit() {
     if (file_) file_->commit();
-    if (stream_ && !write_all(stream_->get(), text_)) fail();
+    if (stream_ && !stream_->write(text_)) fail();
   }
 
  private:
@@ -43,31 +45,13 @@ class SideFile {
            });
   }
 
-  bool open_stream() {
-    struct stat target{};
-    if (::stat(path_.c_str(), &target) != 0) return false;
-    // Duplicate stdout or stderr: reopening a redirected stream gives a separate offset, and the summary would
-    // overwrite the text.
-    for (const int standard : {STDOUT_FILENO, STDERR_FILENO}) {
-      struct stat open{};
-      if (!stream_ && ::fstat(standard, &open) == 0 && open.st_dev == target.st_dev && open.st_ino == target.st_ino)
-        stream_.emplace(::fcntl(standard, F_DUPFD_CLOEXEC, 0));
-    }
-    if (!stream_ && (S_ISFIFO(target.st_mode) || S_ISCHR(target.st_mode) || names_descriptor(path_)))
-      stream_.emplace(::open(path_.c_str(), O_WRONLY | O_APPEND | O_NONBLOCK | O_CLOEXEC));  // a pipe needs a reader
-    if (!stream_) return false;
-    if (stream_->get() < 0) fail();
-    ::fcntl(stream_->get(), F_SETFL, static_cast<unsigned>(::fcntl(stream_->get(), F_GETFL)) & ~unsigned{O_NONBLOCK});
-    return true;
-  }
-
   [[noreturn]] void fail() const { throw Error("cannot write {:?}: {}", path_, last_system_error()); }
 
   std::string path_;
   OutputOptions options_;
   std::string text_;
   std::optional<OutputFile> file_;
-  std::optional<FileDescriptor> stream_;
+  std::optional<os::File> stream_;
 };
 
 }  // namespace graft::detail

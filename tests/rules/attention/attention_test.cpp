@@ -1,10 +1,10 @@
 #include <catch2/generators/catch_generators.hpp>
 
 #include <graft/optimize/optimize.hpp>
-#include <graft/rules/all.hpp>
 #include <graft/schema/attributes.hpp>
 
 #include "support/optimized.hpp"
+#include "support/shipped_rules.hpp"
 
 using namespace graft;
 using namespace graft::test;
@@ -362,7 +362,7 @@ TEST_CASE("a standard Attention keeps its window") {
       y = Attention<is_causal = 1, left_window_size = 1>(q, k, v) })",
                25);
   Model model = from_bytes(original);
-  CHECK(optimize(model, rules::all()).fired.empty());
+  CHECK(optimize(model, shipped_rules()).fired.empty());
   CHECK(difference(original, to_bytes(model), {.runtimes = {Runtime::Newest}}) == 0);
 }
 

@@ -1,9 +1,10 @@
 #include <catch2/generators/catch_generators.hpp>
 
-#include <graft/schema/attributes.hpp>
+#include <graft/optimize/optimize.hpp>
 
 #include "support/mixtures.hpp"
 #include "support/optimized.hpp"
+#include "support/shipped_rules.hpp"
 
 using namespace graft;
 using namespace graft::test;
@@ -63,7 +64,8 @@ TEST_CASE("without MoE, each expert runs only on its own tokens") {
 
 TEST_CASE("no tokens at all stay no tokens") {
   Setting setting = on(GENERATE("ort-cpu", "ort-cpu@1.32"));
-  setting.feeds[0].sizes = {{"T", 0}};
+  // ONNX Runtime 1.24 crashes in the original's TopK.
+  setting.feeds = {{.sizes = {{"T", 0}}, .runtimes = {Runtime::Newest}}};
   CHECK(Optimized::from_text(dense_experts(), setting).report.count("experts") == 1);
 }
 
@@ -136,7 +138,7 @@ TEST_CASE("what only looks like a mixture is refused") {
 }
 
 TEST_CASE("a loop over 512 experts becomes one node") {
-  Setting setting = on("ort-cpu@1.32");
-  setting.feeds.resize(1);
-  CHECK(Optimized::from_text(loop_experts(512), setting).ops() == "MatMul Gather MoE");
+  Model model = model_of(loop_experts(512));
+  CHECK(optimize(model, experts_rules(), find_target("ort-cpu@1.32")).count("experts") == 1);
+  CHECK(model.count_nodes() == 3);
 }

@@ -30,7 +30,9 @@ TEST_CASE("a short convolution and its state become one node, and its SiLU stays
 TEST_CASE("a state of open length is cut to the window") {
   std::string text = edited(edited(short_convolution, "4,5] x", "4,1] x"), "4,3] past", "4,P] past");
   text = edited(edited(text, ", pads = [2, 2]", ""), "causal = Slice(c, start, eight, last)", "causal = Identity(c)");
-  CHECK(optimized(edited(text, "fresh = {-5}", "fresh = {-1}")).report.count("causal-conv") == 1);
+  text = edited(text, "fresh = {-5}", "fresh = {-1}");
+  CHECK(optimized(text).report.count("causal-conv") == 0);  // a long state would reach past the Slice's end
+  CHECK(optimized(edited(text, "{1000}", "{9223372036854775807}")).report.count("causal-conv") == 1);
 }
 
 TEST_CASE("a convolution whose windows end elsewhere stays") {

@@ -24,7 +24,7 @@ struct CodeGroups {
     require(radix >= 2 && radix <= 256 && size > 0, "{} digits of radix {} are no group", size, radix);
     int64_t numbers = 1;
     for (int64_t digit = 0; digit < size; ++digit)
-      require(!__builtin_mul_overflow(numbers, radix, &numbers), "a group does not fit 63 bits");
+      require(!multiply_overflows(numbers, radix, numbers), "a group does not fit 63 bits");
     bits = static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(numbers - 1)));
   }
 

@@ -40,7 +40,7 @@ class ExpertFunction {
 /// One expert's `[outputs, inputs]` matrix of the layer `fc1` or `fc2`.
 using ExpertMatrix = std::function<Array(const std::string& layer, int64_t expert, int64_t inputs)>;
 
-inline Arrays mix_experts(Call& call, const ExpertMatrix& matrix) {
+inline Arrays mix_experts(Call& call, bool normalizes, const ExpertMatrix& matrix) {
   const Array x = widened(as_matrix(call["input"], -1));
   const Array logits = widened(call["router_probs"]);
   const int64_t experts = call["fc1_experts_weights"].dim(0);
@@ -55,7 +55,7 @@ inline Arrays mix_experts(Call& call, const ExpertMatrix& matrix) {
   const Array probabilities = where(equal(all, all), all, 0);  // a row of -inf gives zeros
   const Array places = best_places(probabilities, 1, choices, true, true);
   Array weights = take_elements(probabilities, places, 1);
-  if (call.flag("normalize_routing_weights")) {
+  if (normalizes) {
     const Array sums = total(weights, {1});
     weights = weights / where(sums > 0, sums, 1);
   }
@@ -84,19 +84,21 @@ inline Arrays mix_experts(Call& call, const ExpertMatrix& matrix) {
 
 inline Arrays moe(Call& call) {
   for (const char* stack : {"fc1_experts_weights", "fc2_experts_weights"}) require_type(call[stack], call[0].type());
-  return mix_experts(call, [&](const std::string& layer, int64_t expert, int64_t /*inputs*/) {
-    return widened(entry(call[layer + "_experts_weights"], 0, expert));
-  });
+  return mix_experts(call, call.flag("normalize_routing_weights"),
+                     [&](const std::string& layer, int64_t expert, int64_t /*inputs*/) {
+                       return widened(entry(call[layer + "_experts_weights"], 0, expert));
+                     });
 }
 
 /// Each scale serves a row of a weight, or a block of that.
 inline Arrays quantized_moe(Call& call) {
-  call.ignore({"accuracy_level"});  // it only allows less precision
+  // The first only allows less precision. The CPU provider normalises whatever the second says.
+  call.ignore({"accuracy_level", "normalize_routing_weights"});
   const int64_t bits = call.integer("expert_weight_bits", 4);
   const int64_t block = call.integer("block_size", 0);
   require(bits == 4 || bits == 8, "{} bits are not supported", bits);
   const Arrays scales{widened(call["fc1_scales"]), widened(call["fc2_scales"])};
-  return mix_experts(call, [&](const std::string& layer, int64_t expert, int64_t inputs) {
+  return mix_experts(call, true, [&](const std::string& layer, int64_t expert, int64_t inputs) {
     const Array bytes = entry(call[layer + "_experts_weights"], 0, expert);
     const Array own = as_matrix(entry(scales[layer == "fc1" ? 0 : 1], 0, expert), 1);
     const Array steps = cast(unpacked(bytes, bytes.dim(0), inputs, bits), own.type()) - (1 << (bits - 1));

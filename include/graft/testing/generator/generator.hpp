@@ -194,7 +194,7 @@ class Generator final : Grower {
   /// to the matcher.
   Value grow_where(const Term& term, const Wish& wish, const Loop* loop) {
     Value value = grow(*term.parts[0], wish, loop);
-    if (term.tests_a_leaf() && !term.on_value(value))
+    if (term.tests_a_leaf() && !term.accepts(value))
       throw Error("a value does not meet the condition of {}", pattern_text(term));
     return value;
   }

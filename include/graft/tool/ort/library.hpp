@@ -2,11 +2,10 @@
 // The few calls of ONNX Runtime's C API that run a model. That API is an append-only table of function pointers, so
 // their indices are enough, and building needs no ONNX Runtime headers or library.
 
-#include <dlfcn.h>
-
 #include <range/v3/view/zip.hpp>
 
 #include <graft/runner/device.hpp>
+#include <graft/support/os/process.hpp>
 
 namespace graft::detail::ort {
 
@@ -73,14 +72,13 @@ class LoadedModel {
   }
 
  private:
-  static void* const* open(const std::string& library) {
+  static void* const* open(const std::string& library) try {
     struct Base {
       void* const* (*api_of_version)(uint32_t);
     };
-    void* module = ::dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
-    void* entry = module ? ::dlsym(module, "OrtGetApiBase") : nullptr;
-    if (!entry) throw Error("cannot use {:?} as ONNX Runtime: {}", library, ::dlerror());
-    return reinterpret_cast<const Base* (*)()>(entry)()->api_of_version(1);
+    return reinterpret_cast<const Base* (*)()>(os::find_symbol(library, "OrtGetApiBase"))()->api_of_version(1);
+  } catch (const Error& error) {
+    throw Error("cannot use {:?} as ONNX Runtime: {}", library, error.what());
   }
 
   template <class Result, class... Args>

@@ -1,13 +1,6 @@
 #pragma once
 // A model can crash ONNX Runtime, so each runs in a child process.
 
-#include <sys/resource.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-
-#include <csignal>
-
-#include <graft/io/mapped_file.hpp>
 #include <graft/tool/ort/library.hpp>
 
 namespace graft::detail::ort {
@@ -17,13 +10,11 @@ class Channel {
  public:
   struct Closed : std::exception {};
 
-  explicit Channel(int socket) : socket_(socket) {}
+  explicit Channel(const os::Socket& socket) : socket_(&socket) {}
 
   void send(std::string_view bytes) const {
     const size_t size = bytes.size();
-    for (std::string_view rest : {std::string_view(reinterpret_cast<const char*>(&size), sizeof size), bytes}) {
-      while (!rest.empty()) rest.remove_prefix(moved(::send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL)));
-    }
+    if (!socket_->send({reinterpret_cast<const char*>(&size), sizeof size}) || !socket_->send(bytes)) throw Closed();
   }
   void send(const Ints& numbers) const { send(Tensor::of(numbers).read().text()); }
   void send(const NamedTensors& tensors) const {
@@ -57,18 +48,13 @@ class Channel {
   }
 
  private:
-  static size_t moved(ssize_t result) {
-    if (result == 0 || (result < 0 && errno != EINTR)) throw Closed();
-    return static_cast<size_t>(std::max<ssize_t>(result, 0));
-  }
-
   std::string take(size_t size) const {
     std::string bytes(size, '\0');
-    for (size_t done = 0; done < size;) done += moved(::recv(socket_.get(), bytes.data() + done, size - done, 0));
+    if (!socket_->receive(bytes)) throw Closed();
     return bytes;
   }
 
-  FileDescriptor socket_;
+  const os::Socket* socket_;
 };
 
 class Worker {
@@ -82,30 +68,17 @@ class Worker {
 
   /// Returns when the model is loaded.
   static std::unique_ptr<Worker> start(const Task& task) {
-    std::array<int, 2> ends{};
-    if (::socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) != 0) fail();
-    auto worker = std::make_unique<Worker>(ends[0]);
-    {
-      const Channel theirs(ends[1]);
-      worker->process_ = ::fork();
-      if (worker->process_ < 0) fail();
-      if (worker->process_ == 0) {
-        ::close(ends[0]);
-        serve(task, theirs);
-      }
-    }
+    auto worker = std::make_unique<Worker>(task);
     worker->guarded<LoadFailure>([&] { worker->await_answer(); });
     return worker;
   }
 
-  explicit Worker(int socket) : channel_(socket) {}
-  Worker(const Worker&) = delete;
-  Worker& operator=(const Worker&) = delete;
-  ~Worker() {
-    if (is_alive() && ::kill(process_, SIGKILL) == 0) reap();
+  explicit Worker(const Task& task) try : process_([&](const os::Socket& socket) { serve(task, Channel(socket)); }) {
+  } catch (const Error& error) {
+    throw Error("cannot start a process for ONNX Runtime: {}", error.what());
   }
 
-  bool is_alive() const { return process_ > 0; }
+  bool is_alive() const { return process_.is_alive(); }
 
   List<Tensor> run(const NamedTensors& feed) {
     List<Tensor> outputs;
@@ -119,8 +92,6 @@ class Worker {
 
  private:
   enum Answer : uint8_t { Done, Failed, NotLoaded, NoMemory };
-
-  [[noreturn]] static void fail() { throw Error("cannot start a process for ONNX Runtime: {}", last_system_error()); }
 
   /// Returns whether the work succeeded.
   static bool answer(const Channel& channel, const std::function<void()>& work) {
@@ -143,11 +114,7 @@ class Worker {
     return reply(Done, {});
   }
 
-  [[noreturn]] static void serve(const Task& task, const Channel& channel) try {
-    for (const int signal : {SIGSEGV, SIGABRT, SIGFPE, SIGBUS, SIGILL, SIGINT, SIGTERM}) std::signal(signal, SIG_DFL);
-    const rlimit no_core_file{};
-    ::setrlimit(RLIMIT_CORE, &no_core_file);
-    ::dup2(STDERR_FILENO, STDOUT_FILENO);  // keep stdout clean, as it may carry JSON
+  static void serve(const Task& task, const Channel& channel) {
     std::optional<LoadedModel> model;
     answer(channel, [&] { model.emplace(task.library, task.model, task.optimizes); });
     while (model) {
@@ -158,9 +125,6 @@ class Worker {
       };
       if (answer(channel, run)) channel.send(outputs);
     }
-    ::_exit(0);
-  } catch (...) {
-    ::_exit(1);
   }
 
   void await_answer() const {
@@ -175,21 +139,14 @@ class Worker {
   void guarded(const std::function<void()>& exchange) try {
     exchange();
   } catch (const Channel::Closed&) {
-    const int status = reap();
-    if (!WIFSIGNALED(status)) throw Crash("ONNX Runtime ended its process with status {}", WEXITSTATUS(status));
-    if (WTERMSIG(status) == SIGKILL) throw OutOfMemory("ONNX Runtime was killed, as happens when memory runs out");
-    throw Crash("ONNX Runtime crashed: {}", ::strsignal(WTERMSIG(status)));
+    const os::ChildProcess::End end = process_.wait();
+    if (end.signal.empty()) throw Crash("ONNX Runtime ended its process with status {}", end.status);
+    if (end.was_killed) throw OutOfMemory("ONNX Runtime was killed, as happens when memory runs out");
+    throw Crash("ONNX Runtime crashed: {}", end.signal);
   }
 
-  int reap() {
-    int status = 0;
-    while (::waitpid(process_, &status, 0) < 0 && errno == EINTR) continue;
-    process_ = -1;
-    return status;
-  }
-
-  Channel channel_;
-  pid_t process_ = -1;
+  os::ChildProcess process_;
+  Channel channel_{process_.socket()};
 };
 
 }  // namespace graft::detail::ort

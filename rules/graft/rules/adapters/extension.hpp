@@ -1,6 +1,7 @@
 #pragma once
 
 #include <graft/rules/adapters.hpp>
+#include <graft/support/parse_real.hpp>
 #include <graft/tool/extension.hpp>
 #include <graft/tool/interruption.hpp>
 
@@ -50,10 +51,11 @@ class Lora final : public Extension {
   std::optional<int> run(std::ostream& out, std::ostream& err) override {
     if (!lora_->parsed()) return std::nullopt;
     const bool extracts = lora_->got_subcommand("extract");
-    ProgressBar bar(err);
+    ProgressBar bar(err, host->progress);
     const List<AdapterReport> reports = extracts ? extract(bar) : apply(bar);
     bar.clear();
-    out << (json_ ? to_json(reports) : summarize(reports, extracts ? "extracted" : "applied"));
+    host->summary = summarize(reports, extracts ? "extracted" : "applied");
+    out << (json_ ? to_json(reports) : host->summary);
     (json_ ? err : out) << about_files_;
     return 0;
   }
@@ -63,12 +65,9 @@ class Lora final : public Extension {
   static Adapter load_scaled(const std::string& word) {
     const size_t colon = word.rfind(':');
     if (colon == std::string::npos || std::filesystem::exists(word)) return load_adapter(word);
-    double scale = 0;
-    const char* last = word.data() + word.size();
-    const auto [end, failure] = std::from_chars(word.data() + colon + (word[colon + 1] == '+' ? 2 : 1), last, scale);
-    if (failure != std::errc() || end != last || !std::isfinite(scale))
-      throw Error("{:?} is no file, and {:?} is no scale", word, word.substr(colon + 1));
-    return load_adapter(word.substr(0, colon), scale);
+    const std::optional<double> scale = parse_real(word.substr(colon + 1));
+    if (!scale) throw Error("{:?} is no file, and {:?} is no scale", word, word.substr(colon + 1));
+    return load_adapter(word.substr(0, colon), *scale);
   }
 
   SaveOptions saving(const Interruption& interruption, const List<std::string>& other_inputs) const {
@@ -90,7 +89,7 @@ class Lora final : public Extension {
       about_files_ = summarize(folder);
       return reports;
     }
-    Model model = load(input_);
+    Model model = host->load(input_);
     if (lora_->got_subcommand("pack")) {
       inputs.append(model.source_files);
       const PackedAdapter packed = pack_adapters(model, adapters, options_);
@@ -99,12 +98,12 @@ class Lora final : public Extension {
     }
     reports = lora_->got_subcommand("merge") ? merge_adapters(model, adapters, options_)
                                              : add_adapter_slots(model, adapters, options_);
-    about_files_ = summarize(save(model, output_, saving(Interruption(bar), inputs)));
+    about_files_ = summarize(host->save(model, output_, saving(Interruption(bar), inputs)));
     return reports;
   }
 
   List<AdapterReport> extract(ProgressBar& bar) {
-    Model model = load(input_);
+    Model model = host->load(input_);
     if (same_file(base_, output_)) throw Error("--base and --output name the same file");
     auto [adapter, left] = extract_adapter(model);
     if (!left.empty() && (!options_.allow_missing || adapter.layers.empty())) {

@@ -84,7 +84,8 @@ inline Extraction extract_adapter(Model& model) {
   result.adapter.layers = layers | ranges::views::values | ranges::to<List>();
   std::map<std::string, std::string> left;
   for (const Layer& layer : layers_of(model)) {
-    if (layer.node->provenance.scope.ends_with(".base_layer") && !layers.contains(layer.names[0]))
+    const bool is_bias = layer.weight.rank() == 1;
+    if (!is_bias && layer.node->provenance.scope.ends_with(".base_layer") && !layers.contains(layer.names[0]))
       left.try_emplace(layer.names[0], "its branch is no plain LoRA");
   }
   for (const Report::Event& refusal : report.refused) {

@@ -21,7 +21,7 @@ inline std::filesystem::path file_in(const std::filesystem::path& folder) {
   }
   List<std::filesystem::path> files;
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-    const bool is_macos_attributes = entry.path().filename().native().starts_with("._");
+    const bool is_macos_attributes = entry.path().filename().string().starts_with("._");
     if (entry.path().extension() == ".safetensors" && !is_macos_attributes) files.push_back(entry.path());
   }
   for (const char* name : {"adapter_model.bin", "pytorch_lora_weights.bin"}) {

@@ -182,7 +182,7 @@ class Placer {
     for (const AdapterReport::Omission& omission : report.missing | ranges::views::take(shown))
       text += fmt::format("\n  {:?}: {}", omission.layer, omission.reason);
     if (report.missing.size() > shown) text += fmt::format("\n  and {} more", report.missing.size() - shown);
-    if (ranges::none_of(*components_, &LayerIndex::has_names, &Component::index))
+    if (ranges::none_of(*components_, [](const Component& component) { return component.index->has_names(); }))
       text += "\nThe model has no named layer that could take an adapter.";
     throw Error("{} of the {} layers of {:?} have no one place{}:{}", report.missing.size(), report.layers, report.path,
                 report.applied > 0 ? "; --allow-missing leaves them out" : "", text);

@@ -49,8 +49,10 @@ struct DropExpand : Rule<"drop-expand", detail::algebra::Broadcast> {
   }
 };
 
-struct DropWhere : CleanRewrite<"drop-where", "Removes a Where between a value and itself",
-                                Where<Op<"Where", Any, Var<"x">, Var<"x">>, detail::algebra::keeps_shape>, Var<"x">> {};
+struct DropWhere
+    : CleanRewrite<"drop-where", "Removes a Where between a value and itself",
+                   Where<Op<"Where", Any, Var<"x">, Var<"x">>, detail::algebra::keeps_shape, "the shape of x">,
+                   Var<"x">> {};
 
 struct DropZeroState : Rule<"drop-zero-state", Outputs<detail::algebra::Recurrence>> {
   static constexpr std::string_view summary = "Leaves out an initial state of zeros";

@@ -88,9 +88,11 @@ struct Gqa : Rule<"gqa", AttentionPattern> {
 
     b.require(self || a.key->type() == a.precision, "it is computed in {}, and its cache is {}", name_of(a.precision),
               name_of(a.key->type()));
+    b.require(a.value->dim(3) == a.head_size(), "the values differ from the keys in size");
+    // The assumption would also show that the sizes of a past agree, so it is the better reason.
+    if (!self && match<AfterPast>(a.value) && !b.may_assume(right_padding)) settle_mask(a, sinks != nullptr, b);
     b.require(self, keys.key.fresh->producer(),
               "the keys are not provably a past of shape [batch, heads, length, size] and one for each query");
-    b.require(a.value->dim(3) == a.head_size(), "the values differ from the keys in size");
     settle_mask(a, sinks != nullptr, b);
     b.require(a.mask.causal, a.masked_by, "the mask does not provably hide every later key");
     b.require(!a.bias || a.mask.rest != MaskMeaning::Rest::Other || can_represent(a.precision, a.bias->type()),

@@ -10,7 +10,7 @@ namespace graft::rules::detail::attention {
 inline bool is_input(Value value) { return value->is_input(); }
 
 /// A graph input, perhaps cast to another float type.
-struct Given : Maybe<FloatCastStep, Where<Any, is_input>> {};
+struct Given : Maybe<FloatCastStep, Where<Any, is_input, "an input of the model">> {};
 
 /// With per-row lengths, a short row's new entries land in different slots, so only the caller may read the KV cache.
 inline bool can_take_lengths(const Sdpa& a, const Keys& keys, const Builder& b) {
