@@ -119,7 +119,8 @@ class Shrinker {
     for (Value constant : best_.model.graph().initializers()) shapes.push_back(constant->tensor->shape());
     for (const Ints& shape : shapes) {
       for (size_t axis = 0; axis < shape.size(); ++axis) {
-        for (const std::pair group : {std::pair{shape[axis], size_t{0}}, {shape[axis], shape.size() - axis}}) {
+        for (const std::pair<int64_t, size_t>& group :
+             {std::pair{shape[axis], size_t{0}}, {shape[axis], shape.size() - axis}}) {
           if (group.first > 1 && !groups.contains(group)) groups.push_back(group);
         }
       }

@@ -33,7 +33,7 @@ inline List<CountChange> changes_between(Inventory::Counts before, Inventory::Co
   for (const auto& [name, count] : before) {
     if (count != after[name]) changes.push_back({name, count, after[name]});
   }
-  ranges::stable_sort(changes, std::greater(), &CountChange::distance);
+  ranges::stable_sort(changes, std::greater(), std::mem_fn(&CountChange::distance));
   return changes;
 }
 
@@ -63,7 +63,7 @@ inline List<ModuleChange> module_changes(Inventory before, Inventory after) {
   for (const auto& [scope, counts] : before.modules) {
     if (counts != after.modules[scope]) changes.push_back({scope, changes_between(counts, after.modules[scope])});
   }
-  ranges::stable_sort(changes, std::greater(), &ModuleChange::distance);
+  ranges::stable_sort(changes, std::greater(), std::mem_fn(&ModuleChange::distance));
   return changes;
 }
 
