@@ -6,10 +6,11 @@ function(graft_link_alone target)
   if(MINGW)
     target_link_options(${target} PRIVATE -static)
   elseif(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-    target_link_options(${target} PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL)
+    target_link_options(${target} PRIVATE -static-libstdc++)
   endif()
 endfunction()
 
+set(optimization $<$<AND:$<CONFIG:Release>,$<NOT:$<BOOL:${MSVC}>>>:-O2>)  # -O3 is slow to compile
 add_library(graft-command-line STATIC src/command.cpp)
 target_link_libraries(graft-command-line PUBLIC graft::tool)
 target_compile_definitions(graft-command-line PUBLIC GRAFT_COMPILED_COMMAND)
@@ -17,7 +18,7 @@ add_library(graft-shipped-rules OBJECT examples/onnx_graft.cpp)
 target_link_libraries(graft-shipped-rules PUBLIC graft-command-line $<TARGET_NAME_IF_EXISTS:graft::cuda>)
 foreach(target graft-command-line graft-shipped-rules)
   graft_link_alone(${target})
-  target_compile_options(${target} PRIVATE $<$<AND:$<CONFIG:Release>,$<NOT:$<BOOL:${MSVC}>>>:-O2>)  # -O3 is slow to compile
+  target_compile_options(${target} PRIVATE ${optimization})
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 endforeach()
 
@@ -43,8 +44,15 @@ if(GRAFT_BUILD_PYTHON)
   execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                   OUTPUT_STRIP_TRAILING_WHITESPACE)
   find_package(nanobind CONFIG REQUIRED)
-  nanobind_add_module(graft-python STABLE_ABI NB_SUPPRESS_WARNINGS src/python_module.cpp)
+  nanobind_add_module(graft-python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS src/python_module.cpp)
+  foreach(library nanobind-static nanobind-static-abi3)
+    if(TARGET ${library} AND GRAFT_BUILD_TESTS)
+      target_compile_options(${library} PRIVATE -w)  # its warnings are not ours
+    endif()
+  endforeach()
+  target_compile_options(graft-python PRIVATE ${optimization})
   target_link_libraries(graft-python PRIVATE graft-shipped-rules)
   graft_link_alone(graft-python)
+  target_link_options(graft-python PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)  # others load a libstdc++ too
   set_target_properties(graft-python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 endif()

@@ -1,11 +1,17 @@
 """Tests each way to install onnx-graft, outside the checkout, and rewrites a UNet with the result.
 
-    ./dev routes [package] [fetch] [subdirectory] [archive] [components] [wheel]
+    ./dev routes [package] [fetch] [subdirectory] [archive] [components] [wheel] [wine] [libcxx] [aarch64] [portable]
 
 The archive and the package come from build/default. The wheel is built without the toolchain, from a git URL, as
 `pip install` does on a user's machine; it needs a g++ on the PATH that ./dev was started with.
+
+`wine`, `libcxx` and `aarch64` build the command for that platform in build/routes, and run tests/portable with it.
+`portable` is their quick part: one rewriter for all three. platforms.py names the Debian packages that they need.
 """
 
+import concurrent.futures
+import filecmp
+import functools
 import json
 import os
 import pathlib
@@ -15,6 +21,8 @@ import subprocess
 import sys
 import tempfile
 import time
+
+import platforms
 
 ROOT = pathlib.Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build/default"
@@ -151,14 +159,71 @@ def wheel() -> None:
     user["PATH"] = ":".join(part for part in user["PATH"].split(":") if not part.startswith(TOOLCHAIN))
     run(sys.executable, "-m", "venv", "venv")
     run("venv/bin/pip", "wheel", "--wheel-dir", "wheels", f"git+{repository().as_uri()}", env=user)
-    run("venv/bin/pip", "install", "--no-index", *pathlib.Path("wheels").glob("*.whl"), env=user)
-    expect_self_contained(next(pathlib.Path("venv").glob("lib/*/site-packages/onnx_graft/bin/onnx-graft")))
+    run(sys.executable, "-m", "venv", "auditor")
+    run("auditor/bin/pip", "install", "auditwheel", "patchelf", env=user)
+    auditor = user | {"PATH": f"{os.path.abspath('auditor/bin')}:{user['PATH']}"}
+    run("auditwheel", "repair", "--wheel-dir", BUILD.parent, *pathlib.Path("wheels").glob("*.whl"), env=auditor)
+    repaired = max(BUILD.parent.glob("onnx_graft-*manylinux*.whl"), key=os.path.getmtime)
+    run("venv/bin/pip", "install", "--no-index", "--only-binary=:all:", repaired, env=user)
+    expect_self_contained(next(pathlib.Path("venv").glob("lib/*/site-packages/onnx_graft/_core*.so")))
     main_job(pathlib.Path("venv/bin/onnx-graft"))
-    call = f"import onnx_graft; print(onnx_graft.verify({str(UNET)!r}, 'out.onnx')['passed'])"
-    expect(run("venv/bin/python", "-c", call, env=BARE) == "True\n", "the module does not verify")
+    run("venv/bin/python", ROOT / "tests/portable/command_test.py", "venv/bin/onnx-graft", env=BARE)
+
+    # The README's first rules, in text and in Python.
+    readme = (ROOT / "README.md").read_text()
+    blocks = {kind: readme.split(f"```{kind}\n")[1].split("```")[0] for kind in ("rules", "python")}
+    pathlib.Path("my.rules").write_text(blocks["rules"])
+    shutil.copy(UNET, "model.onnx")
+    summary = run("venv/bin/onnx-graft", "optimize", "model.onnx", "-o", "out.onnx", "--rules-file=my.rules", env=BARE)
+    expect("silu: fired" in summary, summary)
+    run("venv/bin/pip", "install", "onnx", env=user)
+    expect("silu: fired" in run("venv/bin/python", "-c", blocks["python"], env=BARE), "the Python rule did not fire")
+    print(repaired.name)
 
 
-ROUTES = {route.__name__: route for route in (package, fetch, subdirectory, archive, components, wheel)}
+def build_for(name: str, source: pathlib.Path, folder: pathlib.Path, *definitions: str) -> None:
+    platform = platforms.PLATFORMS[name]
+    expect(not platform.missing(), f"it needs {platform.debian_packages or platform.compiler}")
+    run("cmake", "-GNinja", "-S", source, "-B", folder, *platform.cmake_flags(), *definitions)
+    run("cmake", "--build", folder, "--parallel", os.cpu_count())
+
+
+def command_on(name: str) -> None:
+    platform = platforms.PLATFORMS[name]
+    folder = ROOT / "build/routes" / name
+    fetched = [
+        f"-DCMAKE_DISABLE_FIND_PACKAGE_{package}=ON" for package in ("Eigen3", "CLI11", "nlohmann_json", "range-v3")
+    ]
+    build_for(name, ROOT, folder, "-DGRAFT_CUDA=OFF", "-DGRAFT_TCMALLOC=OFF", *fetched)
+    command = [*platform.emulator, folder / f"onnx-graft{platform.suffix}"]
+    large = ["--large"] if name != "aarch64" else []  # emulating the conversion takes minutes
+    run(sys.executable, ROOT / "tests/portable/command_test.py", *large, *command, env=platforms.environment())
+    shutil.copy(UNET, "unet.onnx")
+    run(*command, "optimize", "unet.onnx", "-o", f"{name}.onnx", env=platforms.environment())
+    run(BUILD / "onnx-graft", "optimize", "unet.onnx", "-o", "native.onnx")
+    expect(filecmp.cmp(f"{name}.onnx", "native.onnx", shallow=False), "it writes other bytes than the native build")
+
+
+def portable() -> None:
+    project = pathlib.Path(shutil.copytree(ROOT / "tests/consumer", "portable"))
+    shutil.copy(ROOT / "examples/first_rewriter.cpp", project)
+    (project / "onnx-graft").symlink_to(ROOT)
+
+    def rewrite_on(name: str) -> None:
+        platform = platforms.PLATFORMS[name]
+        build_for(name, project, project / name, "-DROUTE=subdirectory")
+        model = shutil.copy(UNET, project / name / "model.onnx")
+        rewriter = project / name / f"my-rewriter{platform.suffix}"
+        summary = run(*platform.emulator, rewriter, model, model, env=platforms.environment())
+        expect("fuse-silu: fired" in summary, summary)
+        run(BUILD / "onnx-graft", "verify", UNET, model)
+
+    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(rewrite_on, platforms.PLATFORMS))
+
+
+ROUTES = {route.__name__: route for route in (package, fetch, subdirectory, archive, components, wheel, portable)}
+ROUTES |= {name: functools.partial(command_on, name) for name in platforms.PLATFORMS}
 
 
 def main(*names: str) -> int:

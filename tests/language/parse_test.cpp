@@ -106,6 +106,8 @@ TEST_CASE("a mistake is told with its line, its column and the nearest name") {
       {"rule r: Pad(x, _, mode=“edge”) => x", R"(1:24: "“" belongs only in a comment or between straight quotes)"},
       {"rule r: Relu(x) => x\nrule r: Abs(x) => x", "2:1: there are two rules r"},
       {"rlue r: Relu(x) => x", "did you mean rule?"},
+      {"rule r: Split(x, output(99999999999)) => x", "at most 4096"},
+      {"# nothing", "it has no rule"},
       {"version 2", "1:9: this release reads version 1"},
       {std::string("\xFF\xFEr\0", 4), "it is UTF-16"},
   }));

@@ -45,6 +45,16 @@ TEST_CASE("a wrong rule shows its counterexample, and nothing is written") {
   CHECK(folder.listing() == "m.onnx my.rules");
 }
 
+TEST_CASE("the check reaches the sizes, constants and opset that a rule asks for") {
+  const RulesFolder folder;
+  CHECK(folder.optimize("rule wide: Relu(x) if dim(x, -1) == 768 => Max(x, 0)").status == 0);
+  CHECK(folder.optimize("rule swish: Mul(x, Sigmoid(x)) => Swish(x)").status == 0);
+  CHECK_THAT(folder.optimize("rule rare: Add(x, c: scalar()) if value(c) in [0, 1234.5] => x").err,
+             ContainsSubstring("mismatch"));
+  CHECK_THAT(folder.optimize(R"(rule huge: Relu(shaped(x, "99999 99999")) => Max(x, 0))").err,
+             ContainsSubstring("more than 4194304 elements"));
+}
+
 TEST_CASE("a rule that cannot be checked must say so") {
   const RulesFolder folder;
   CHECK(folder.optimize("rule own: Neg(Neg(x)) => my.npu::Twice(x)").status == 1);

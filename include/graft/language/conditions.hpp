@@ -27,6 +27,7 @@ class ConditionReader {
   }
 
   const List<std::string>& attributes_read() const { return attributes_read_; }
+  const List<double>& numbers() const { return numbers_; }
 
  private:
   /// An attribute's kind is known only at a match.
@@ -141,6 +142,7 @@ class ConditionReader {
       case Syntax::Kind::Operator: return operation(syntax);
       case Syntax::Kind::Number: {
         const Literal number = read_number(syntax, *source_);
+        if (std::abs(number.real) < 0x1p62) numbers_.push_back(number.real);
         const bool is_real = number.kind == Literal::Kind::Real;
         return fixed(Meaning::Number, is_real ? Operand::of_real(number.real) : Operand::of(number.integer));
       }
@@ -255,6 +257,7 @@ class ConditionReader {
   const Source* source_;
   const Term* pattern_;
   List<std::string> attributes_read_;
+  List<double> numbers_;
 };
 
 }  // namespace graft::detail

@@ -52,6 +52,7 @@ class RuleReader {
   ~RuleReader() = default;
 
   RuleSet rules() {
+    if (parser_.at_end()) source_.fail({}, "it has no rule");
     read_definitions();
     RuleSet rules;
     List<std::string_view> names;
@@ -129,6 +130,7 @@ class RuleReader {
     if (parser_.take("if")) {
       const Syntax condition = parser_.expression();
       body.conditions = conditions.conjuncts(condition);
+      rule.notable_numbers = store_->keep(conditions.numbers());
       rule.condition = store_->keep(std::string(source_.at(condition.span)));
     }
     parser_.expect("=>");

@@ -201,6 +201,13 @@ class PatternReader {
     return number.integer;
   }
 
+  int64_t index_at(const Syntax& call, size_t place, int64_t least) const {
+    constexpr int64_t highest = 4096;
+    const int64_t index = integer_at(call, place, 0, least);
+    if (index > highest) fail(call.parts[place], "expected an integer of at most {}", highest);
+    return index;
+  }
+
   Term capture(const Syntax& call, Kind kind) {
     return {.kind = kind, .name = name_in(call.parts[0]), .parts = value_at(call, 1)};
   }
@@ -213,7 +220,7 @@ class PatternReader {
     return term;
   }
   Term numbered(const Syntax& call, Kind kind) {
-    const int64_t low = integer_at(call, 0, 0);
+    const int64_t low = index_at(call, 0, 0);
     return {.kind = kind, .low = low, .high = kind == Kind::Opset ? integer_at(call, 1, INT64_MAX, low) : 0};
   }
 
@@ -229,7 +236,7 @@ class PatternReader {
     if (!has_inner(*term.parts[0], true)) fail(call.parts[0], "each alternative of a step must contain `it`");
     const Term usual = Repeat<Inner, Any>::term;
     if (kind == Kind::Readers) {
-      term.low = integer_at(call, 2, Readers<Inner, Any>::term.low, 1);
+      term.low = call.parts.size() > 2 ? index_at(call, 2, 1) : Readers<Inner, Any>::term.low;
     } else if (call.text == "repeat") {
       term.low = integer_at(call, 2, usual.low);
       term.high = integer_at(call, 3, std::max(usual.high, term.low), term.low);
@@ -367,7 +374,7 @@ class PatternReader {
 
   Term parent(const Syntax& call, Kind kind) {
     Term term = node_term(kind, name_in(call.parts[0]), value_at(call, 2));
-    term.low = integer_at(call, 1, 0, -1);
+    term.low = index_at(call, 1, -1);
     check_names(term, call);
     return term;
   }

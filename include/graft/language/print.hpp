@@ -28,16 +28,21 @@ inline std::string camel_case(std::string_view text) {
   return name;
 }
 
-/// Prints rules one after another. A part that makes a line too long goes into a `let`, which later rules share.
+/// Prints rules one after another. A part that makes a line too long goes into a `let`.
 class RulePrinter {
  public:
   /// For a rule with a body, it is a `let` of its pattern.
   std::string print(const AnyRule& rule) {
     stem_ = camel_case(rule.name);
     if (stem_.empty()) stem_ = "Rule";
-    const std::string pattern = text(*rule.pattern);
-    if (!rule.replacement)
-      return std::exchange(lets_, {}) + statement("let " + fresh_name("Pattern") + " =", {pattern});
+    texts_ = {};
+    const size_t number = numbers_.of(*rule.pattern);
+    const std::string pattern = patterns_.contains(number) ? patterns_[number] : text(*rule.pattern);
+    if (!rule.replacement) {
+      const std::string name = fresh_name("Pattern");
+      patterns_.add(number, name);
+      return std::exchange(lets_, {}) + statement("let " + name + " =", {pattern});
+    }
     List<std::string> options;
     if (rule.stage != Stage::AsListed) options.push_back(fmt::format("stage={}", name_of(rule.stage)));
     for (const auto& [name, value] :
@@ -207,7 +212,8 @@ class RulePrinter {
   }
 
   TermNumbers numbers_;
-  Map<size_t, std::string> texts_;  // by a term's number: its spelling, or the name of its `let`
+  Map<size_t, std::string> texts_;     // by a term's number: its spelling, or the name of its `let`
+  Map<size_t, std::string> patterns_;  // likewise, the names of earlier rules' patterns
   Set<std::string> names_;
   std::string stem_;
   std::string lets_;  // those that are not printed yet

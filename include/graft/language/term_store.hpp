@@ -15,6 +15,7 @@ class TermStore {
   const Term* keep(const Term& term) { return &terms_.emplace_back(term); }
   std::span<const Term* const> keep(List<const Term*> parts) { return span_of(parts_.emplace_back(std::move(parts))); }
   std::span<const Literal> keep(List<Literal> literals) { return span_of(literals_.emplace_back(std::move(literals))); }
+  std::span<const double> keep(List<double> numbers) { return span_of(numbers_.emplace_back(std::move(numbers))); }
   const ShapeSpec* keep(const ShapeSpec& shapes) { return &shapes_.emplace_back(shapes); }
   const std::function<bool(Value)>* keep(std::function<bool(Value)> predicate) {
     return &predicates_.emplace_back(std::move(predicate));
@@ -30,6 +31,7 @@ class TermStore {
   std::deque<Term> terms_;
   std::deque<List<const Term*>> parts_;
   std::deque<List<Literal>> literals_;
+  std::deque<List<double>> numbers_;
   std::deque<ShapeSpec> shapes_;
   std::deque<std::function<bool(Value)>> predicates_;
 };

@@ -84,6 +84,8 @@ struct AnyRule {
   std::string_view condition{};
   bool is_unchecked = false;
   std::shared_ptr<const void> storage{};
+  /// Numbers that its conditions look for. `check_rule` tries them as sizes and as constants.
+  std::span<const double> notable_numbers{};
 
   bool is_for(const Target& target) const {
     if (!description.empty() && target.lowerings.contains(description)) return true;

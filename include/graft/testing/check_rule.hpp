@@ -88,8 +88,12 @@ class RuleChecker {
     Random random = random_for(index);
     if (type == Unknown) type = random.pick<ElementType>({Float32, Float32, Float32, Float32, Float16});
     Subject subject{{}, fmt::format("graph {} of seed {}", index, options_->seed)};
+    GraphSpec spec{type, widths_};
+    if (const auto numbers = rule_->notable_numbers; !numbers.empty() && random.chance(0.6))
+      spec.notable = numbers[random.below(numbers.size())];
+    if (rule_->replacement) spec.least_opset = least_opset_for(*rule_->replacement);
     try {
-      Generated generated = generate(*rule_->pattern, aim, {type, widths_}, random);
+      Generated generated = generate(*rule_->pattern, aim, spec, random);
       subject.model = std::move(generated.model);
       subject.usual_sizes = std::move(generated.usual_sizes);
     } catch (const Error& error) {
@@ -167,7 +171,8 @@ class RuleChecker {
   void check_mutant(const Subject& subject, const Mutation& mutation, Random& random) {
     Mutant mutant = mutated(subject.model, subject.usual_sizes, mutation, random);
     const std::string origin = fmt::format("a mutant of {}, in which {}", subject.origin, mutant.change);
-    check({std::move(mutant.model), origin, mutant.usual_sizes, subject.inputs, next_palettes(ElementType::Unknown, 2)},
+    check({std::move(mutant.model), origin, mutant.usual_sizes, subject.inputs, next_palettes(ElementType::Unknown, 2),
+           true},
           result_.mutants, random);
   }
 

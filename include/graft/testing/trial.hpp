@@ -50,6 +50,7 @@ struct Subject {
   const VerifyOptions* inputs = nullptr;
   /// The hostile numbers that it gets.
   List<Palette> palettes{};
+  bool is_mutant = false;
 };
 
 class Trial {
@@ -73,7 +74,7 @@ class Trial {
         matched = matched || has_match();
         if (matched) apply(settings[index]);
       } catch (const std::exception& error) {  // a bug, or a rule that never stops firing
-        fail(settings[index], fmt::format("rewriting threw {:?}", error.what()), *original_);
+        if (!is_broken_mutant()) fail(settings[index], fmt::format("rewriting threw {:?}", error.what()), *original_);
       }
     }
     if (matched && !fired && obstacle.empty()) obstacle = "declined";
@@ -88,6 +89,16 @@ class Trial {
       for (Value value : graph->initializers()) text += value->tensor ? value->tensor->read().text() : "";
     }
     return text;
+  }
+
+  /// A mutation may leave a graph that no runtime takes, and a rule need not expect that.
+  bool is_broken_mutant() const {
+    if (!subject_->is_mutant || subject_->inputs) return false;
+    Random random(seed_);
+    const auto run = [&] {
+      interpreted(*original_, *device_, {})(feed_of(SymbolSizes::Kind::Distinct, *original_, random));
+    };
+    return failure_of(run).has_value();
   }
 
   bool has_match() const {

@@ -10,7 +10,9 @@ namespace detail {
 inline List<std::string> targets_of(const AnyRule& rule, const List<Target>& targets) {
   List<std::string> names;
   for (const Target& target : targets) {
-    if (rule.is_for(target)) names.push_back(target.name);
+    Target newest = target;
+    if (!target.tested.empty()) newest.release = target.tested.back().release;
+    if (rule.is_for(newest)) names.push_back(target.name + (rule.is_for(target) ? "" : '@' + newest.release.text()));
   }
   return names;
 }

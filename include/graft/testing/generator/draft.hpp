@@ -68,6 +68,9 @@ struct GraphSpec {
   ElementType type = ElementType::Float32;
   /// The sizes that a target's kernel is built for, if it takes no others.
   Ints widths{};
+  /// A number of the rule's condition, which sizes and factors often take.
+  std::optional<double> notable{};
+  int64_t least_opset = 0;
 };
 
 /// For an axis with a name of its own, the size that it has unless it is broadcast.
@@ -95,6 +98,7 @@ class Draft {
 
   int64_t size() {
     if (!spec.widths.empty()) return random_->between(1, 2);  // the width alone makes the tensors large
+    if (const auto notable = notable_size()) return *notable;
     if (square_ > 0) return square_;
     if (random_->chance(0.06)) return 1;
     if (sizes_.empty()) sizes_ = random_->shuffled(Ints{2, 3, 4, 5, 6});
@@ -118,6 +122,7 @@ class Draft {
 
   /// Finite, and far enough from 0 and 1 that dropping it changes the result visibly.
   double factor(bool positive) {
+    if (spec.notable && random_->chance(0.7)) return *spec.notable;
     const double magnitude = random_->chance(0.5) ? random_->real(0.25, 0.75) : random_->real(1.3, 2);
     return !positive && random_->chance(0.1) ? -magnitude : magnitude;
   }
@@ -214,6 +219,15 @@ class Draft {
   }
 
  private:
+  /// The notable number or a neighbour, for one axis at most: it may be large.
+  std::optional<int64_t> notable_size() {
+    constexpr double largest = 8192;
+    if (!spec.notable || *spec.notable < 2 || *spec.notable > largest || has_notable_size_ || random_->chance(0.5))
+      return std::nullopt;
+    has_notable_size_ = true;
+    return static_cast<int64_t>(*spec.notable) + random_->pick<int64_t>({0, 0, 0, -1, 1});
+  }
+
   static void check_types(Node node) try {
     if (const std::string fault = mixed_types(node); !fault.empty()) throw Error("{}", fault);
     check_allowed_types(node);
@@ -226,6 +240,7 @@ class Draft {
   Graph graph_;
   int64_t square_;
   bool dynamic_;
+  bool has_notable_size_ = false;
   Ints sizes_;
   size_t symbols_ = 0;
 };

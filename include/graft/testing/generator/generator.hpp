@@ -201,7 +201,11 @@ class Generator final : Grower {
 
   Value grow_leaf(const Wish& wish, bool constant) {
     if (wish.ready && (!constant || wish.ready->constant())) return wish.ready;
+    constexpr double most_elements = 1 << 22;
     const Wish own = draft_.narrowed(wish);
+    double elements = 1;
+    for (const Dim& size : own.shape) elements *= static_cast<double>(size.constant().value_or(1));
+    require(elements <= most_elements, "{} has more than {} elements", to_string(own.shape), most_elements);
     const bool storable = to_ints(sub_shape(own.shape, own.stretch)).has_value();
     return constant || (storable && random_->chance(wish.constant)) ? draft_.random_constant(own)
                                                                     : draft_.random_input(own);
@@ -209,7 +213,8 @@ class Generator final : Grower {
 
   Value grow_scalar(const Term& term, const Wish& wish) {
     if (term.literals.empty() && wish.ready && wish.ready->scalar()) return wish.ready;
-    const double any = is_float(wish.type) ? draft_.factor(wish.positive) : static_cast<double>(random_->between(2, 4));
+    const double any = is_float(wish.type) ? draft_.factor(wish.positive)
+                                           : std::trunc(draft_.spec.notable.value_or(random_->between(2, 4)));
     const double number = term.literals.empty() ? any : term.literals[0].real;
     // A one-element tensor may have a rank above 0. Where that raises the result's rank, it must not match.
     const size_t rank = wish.stretch > 0 && random_->chance(0.15) ? 1 + random_->below(wish.stretch + 1) : 0;
