@@ -120,7 +120,7 @@ add_test(NAME "the command handles files as on every platform"
 if(TARGET graft-python)
   add_test(NAME "the Python module"
            COMMAND "${CMAKE_COMMAND}" -E env "PYTHONPATH=${GRAFT_NEWEST_PACKAGES}" "${Python_EXECUTABLE}" -B
-                   "${CMAKE_CURRENT_SOURCE_DIR}/python/run.py" $<TARGET_FILE:graft-python>)
+                   "${CMAKE_CURRENT_SOURCE_DIR}/python/run_tests.py" $<TARGET_FILE:graft-python>)
 endif()
 
 add_test(NAME "the runner compiles from its headers alone"

@@ -43,10 +43,21 @@ def leaked_macros(text: str) -> set[str]:
 
 
 @functools.cache
-def included_by(name: str) -> frozenset[str]:
+def includes_in(name: str) -> list[str]:
     path = next(path for root in OURS if (path := pathlib.Path(root, name)).exists())
-    direct = re.findall(r"^#include <(graft/.+)>", path.read_text(), re.MULTILINE)
-    return frozenset(direct).union(*map(included_by, direct))
+    return re.findall(r"^#include <(graft/.+)>", path.read_text(), re.MULTILINE)
+
+
+@functools.cache
+def included_by(name: str) -> frozenset[str]:
+    """At any depth. The headers of support/os include each other."""
+    found: set[str] = set()
+    pending = [name]
+    while pending:
+        fresh = set(includes_in(pending.pop())) - found
+        found |= fresh
+        pending += fresh
+    return frozenset(found)
 
 
 def precompile(base: str, compiler: str, work: str) -> pathlib.Path:

@@ -28,7 +28,8 @@ std::string repeated(const std::string& part, size_t times) {
 std::string verdict_on(const std::string& condition) {
   Model model = model_of(R"((float[B,8,6] x) => (y) <float c = {0.1}, float[6] w = {3, -2, 1, 0, 1, 2}> {
       a = Mul(x, c) b = Add(a, w) y = Softmax<axis = 1>(b) })");
-  const std::string pattern = R"(Softmax(Add(Mul(shaped(x, "N S D"), c: scalar()), const(w)), optional(o), axis=axis))";
+  const std::string pattern =
+      R"(Softmax(Add(Mul(shaped(x, "N S D"), c: scalar()), const(w)), optional(o), axis=axis, ignore(axis)))";
   const Report report = rewrite(model, parse_rules(fmt::format("rule r: {} if {} => x", pattern, condition)));
   return report.fired.empty() ? report.refused.at(0).reason : "fires";
 }

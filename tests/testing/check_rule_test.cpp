@@ -266,6 +266,8 @@ List<Example> examples_for(std::string_view rule) {
   }
   if (rule == "drop-scatter") {
     return {model_of("(float[3,2] x, float[3,2] u) => (y) <int64[3,1] at = {0, 1, 2}> { y = ScatterND(x, at, u) }"),
+            model_of(R"((float[2,3] x, float[2,3] u) => (y) <int64[2,1] at = {0, 1}> { a = Exp(u) b = Neg(x)
+                s = ScatterND(b, at, a) t = Tanh(s) y = Add(t, a) })"),
             model_of(R"((float[3,1] x, float[3,1] u) => (y) <int64[3,1] at = {0, 0, 0}> { a = Exp(u)
                 s = ScatterElements<axis = 1>(x, at, a) y = Tanh(s) })")};
   }

@@ -5,6 +5,7 @@
 #include <graft/ir/node.hpp>
 #include <graft/passes/float16/options.hpp>
 #include <graft/rewrite/report.hpp>
+#include <graft/support/progress.hpp>
 #include <graft/targets/target.hpp>
 
 namespace graft {

@@ -1,6 +1,7 @@
 #include <catch2/generators/catch_generators.hpp>
 
 #include <graft/optimize/optimize.hpp>
+#include <graft/rules/attention/read_attention.hpp>
 #include <graft/schema/attributes.hpp>
 
 #include "support/optimized.hpp"

@@ -85,7 +85,7 @@ struct TiledAttention {
                            from_row(results, k.first_row, rows), matrices, true});
       }
     }
-    return results / (gives_zeros ? where(equal(sums, 0), 1, sums) : sums);
+    return results / (gives_zeros || keys == 0 ? where(equal(sums, 0), 1, sums) : sums);
   }
 
  private:

@@ -17,14 +17,13 @@ inline Ints opsets_for(const List<const Term*>& terms) {
   return opsets;
 }
 
-/// For a replacement with an operator that is newer than the usual opsets, the first that has it; else 0.
+/// The first opset that has all operators of a replacement, if that is later than the usual ones; else 0.
 inline int64_t least_opset_for(const Term& replacement) {
+  constexpr int64_t usual = 21;
   int64_t least = 0;
-  for (const Term* term : terms_of(replacement)) {
-    if (term->kind != Term::Kind::Op || !find_schema(term->name, newest_opset)) continue;
-    for (int64_t opset = 21; !find_schema(term->name, opset); ++opset) least = std::max(least, opset + 1);
-  }
-  return least;
+  for (const Term* term : terms_of(replacement))
+    least = std::max(least, term->kind == Term::Kind::Op ? first_opset(term->name) : 0);
+  return least > usual ? least : 0;
 }
 
 /// The graph takes the choice `aim`, if that has a term. Throws if this attempt fails.

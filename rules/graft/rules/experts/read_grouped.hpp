@@ -140,7 +140,8 @@ inline std::optional<Weighted> as_weighted_unsorted(Value product) {
   for (size_t side = 0; side < 2 && is_made_by(product, "Mul"); ++side) {
     const Weighted found{product->producer()->input(side), product->producer()->input(1 - side)};
     const size_t rank = product->rank();
-    if (rank > 1 && found.rows->rank() == rank && match<Unsorted>(without_casts(found.rows, product->type())) &&
+    if (rank > 1 && found.rows->rank() == rank && found.factors->rank() == rank &&
+        match<Unsorted>(without_casts(found.rows, product->type())) &&
         found.factors->shape() ==
             joined(joined({found.factors->dim(0)}, sub_shape(found.rows->shape(), 1, rank - 1)), {1}))
       return found;
@@ -191,10 +192,10 @@ inline Value unsorted_source(Value sorted, Value order, int64_t choices, int64_t
 inline Mixture read_grouped(const Match<Unsorted>& unsorted, Value factors, int64_t choices, Builder& b) {
   Value rows = unsorted.value<"rows">();
   const ElementType type = rows->type();
+  b.require(rows->rank() == 2, unsorted.root()->producer(), "it does not move rows of a matrix");
   // The network's reader proves that these groups are all choices.
   const auto last = match<Repeat<Op<"Add|Mul", Inner, Any>, Var<"groups", Op<"Concat", Rest<>>>, 0, 2>>(rows);
   Value order = sorting_order(unsorted, last ? last->value<"groups">()->dim(0) : rows->dim(0), b);
-  b.require(rows->rank() == 2, unsorted.root()->producer(), "it does not move rows of a matrix");
   if (!factors) {  // the groups' sizes sum to the number of choices, though their shapes do not show it
     const auto weighted =
         match<Op<"Mul", Shaped<Var<"rows">, "_ _">, Shaped<Var<"factors">, "_ 1">>>(without_casts(rows, type));

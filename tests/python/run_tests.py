@@ -1,6 +1,6 @@
 """Runs the tests here on the Python package, laid out as in the wheel around an extension that is already built.
 
-python tests/python/run.py build/default/_core.abi3.so [UNITTEST_ARGUMENTS]
+python tests/python/run_tests.py build/default/_core.abi3.so [UNITTEST_ARGUMENTS]
 """
 
 import os
