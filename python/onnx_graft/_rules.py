@@ -67,7 +67,7 @@ class Rule:
         may_recompute: bool = False,
         check: bool = True,
     ) -> None:
-        """`condition` is the `if` of the rules language. With `check`, the rule must pass `check_rule` before its first use."""
+        """`condition` is the `if` of the rules language. With `check`, it must pass `check_rule` before it is used."""
         if condition and callable(replacement):
             raise Error("a rule with a body states its conditions there, with `require`")
         options = [f"stage={quoted(stage)}"] if stage else []
