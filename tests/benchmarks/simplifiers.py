@@ -19,7 +19,7 @@ from measuring import measure
 # Each with its class in transformers, and the height and width that it runs on.
 MODELS = {
     "microsoft/resnet-50": ("AutoModelForImageClassification", 224),
-    "google/efficientnet-b0": ("AutoModelForImageClassification", 224),
+    "timm/efficientnet_b0.ra_in1k": ("AutoModelForImageClassification", 224),
     "facebook/detr-resnet-50": ("AutoModelForObjectDetection", 384),
 }
 TURNS = 15

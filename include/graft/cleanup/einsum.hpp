@@ -15,6 +15,8 @@ struct ProductLetters {
   std::string rows{};
   std::string columns{};
   std::string summed{};
+  /// Einsum broadcasts a summed axis of one, and MatMul does not.
+  bool may_broadcast = false;
 };
 
 inline std::optional<ProductLetters> product_letters(Node einsum) {
@@ -34,15 +36,19 @@ inline std::optional<ProductLetters> product_letters(Node einsum) {
   for (const std::string* group : {&summed, &rows, &columns}) {
     if (group->empty() || (group->size() > 1 && !is_dense)) return std::nullopt;
   }
-  for (const char letter : summed) {  // Einsum would broadcast a summed axis of one; MatMul does not
+  bool may_broadcast = false;
+  for (const char letter : summed) {
     const Dim& left = einsum->input(0)->shape()[terms[0].find(letter)];
     const Dim& right = einsum->input(1)->shape()[terms[1].find(letter)];
     const bool are_equal =
         left == right || (summed.size() == 1 && graft::detail::never_one(left) && graft::detail::never_one(right));
-    if (!are_equal) return std::nullopt;
+    may_broadcast = may_broadcast || !are_equal;
   }
+  // The nodes that allow for that pay only where attention then fuses.
+  Node source = einsum->input(0)->producer();
+  if (may_broadcast && (is_dense || !source || !source->is("Softmax"))) return std::nullopt;
   if (!(left_only + right_only + result_only).empty()) return std::nullopt;
-  return ProductLetters{terms, batch, rows, columns, summed};
+  return ProductLetters{terms, batch, rows, columns, summed, may_broadcast};
 }
 
 /// Reshapes the axes from `first` up to `end` into one.
@@ -50,6 +56,17 @@ inline Value merged(Value value, size_t first, size_t end, Builder& b) {
   const Shape& shape = value->shape();
   return b.reshape(value, joined(joined(sub_shape(shape, 0, first), {product(sub_shape(shape, first, end))}),
                                  sub_shape(shape, end)));
+}
+
+/// Gives the second-to-last axis this length, and keeps its product with any other operand that has it: one row is
+/// repeated, and for a length of 1 the rows are summed.
+inline Value with_rows(Value matrices, const Dim& length, Builder& b) {
+  const Shape batch = sub_shape(matrices->shape(), 0, matrices->rank() - 2);
+  const Dim width = matrices->dim(-1);
+  const Dim all = broadcast(matrices->dim(-2), length);
+  Value repeated = b.expand(matrices, joined(batch, {all, width}));
+  Value runs = b.reshape(repeated, joined(batch, {divide(all, larger(length, 1)), length, width}));
+  return b.op("ReduceSum", {runs}, {{"axes", {std::ssize(batch)}}, {"keepdims", 0}});
 }
 
 inline bool is_matrix_product(Value result) { return is_float(result->type()) && product_letters(result->producer()); }
@@ -65,7 +82,7 @@ struct EinsumAsMatMul : Rule<"einsum-mat-mul", detail::MatrixProduct> {
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     const auto letters = detail::product_letters(m.root()->producer());
     if (!letters) Builder::decline();
-    const auto& [terms, batch, rows, columns, summed] = *letters;
+    const auto& [terms, batch, rows, columns, summed, may_broadcast] = *letters;
     const auto arrange = [&](Value value, const std::string& from, const std::string& to) {
       Ints permutation;
       for (const char letter : to) permutation.push_back(static_cast<int64_t>(from.find(letter)));
@@ -74,13 +91,14 @@ struct EinsumAsMatMul : Rule<"einsum-mat-mul", detail::MatrixProduct> {
     Value left = m.value<"left">();
     Value right = m.value<"right">();
     // Keras writes attention's scores as keys times queries, with the result transposed.
-    if (!right->constant() && terms[2].find(columns) < terms[2].find(rows)) {
+    if (!right->constant() && !may_broadcast && terms[2].find(columns) < terms[2].find(rows)) {
       const Values operands{arrange(right, terms[1], batch + columns + summed),
                             arrange(left, terms[0], batch + summed + rows)};
       return arrange(b.op("MatMul", operands), batch + columns + rows, terms[2]);
     }
     left = arrange(left, terms[0], batch + rows + summed);
     right = arrange(right, terms[1], batch + summed + columns);
+    if (may_broadcast) right = detail::with_rows(right, left->dim(-1), b);
     const size_t first_column = batch.size() + summed.size();
     const Shape widths = sub_shape(right->shape(), first_column);
     right = detail::merged(detail::merged(right, first_column, right->rank(), b), batch.size(), first_column, b);

@@ -102,6 +102,14 @@ TEST_CASE("Softmax and attention fuse as Keras and JAX spell them") {
   CHECK(result.ops() == "MatMul MatMul MultiHeadAttention MatMul");
 }
 
+TEST_CASE("attention fuses where its Einsum may broadcast keys against values") {
+  const Setting setting{.feeds = {{}, {.shapes = {{"k", {3, 1, 2, 4}}}}, {.shapes = {{"v", {3, 1, 2, 4}}}}}};
+  const Optimized result = Optimized::from_text(R"((float[B,N,2,4] q, float[B,N,2,4] k, float[B,N,2,4] v) => (y) {
+      s = Einsum<equation = "aecd,abcd->acbe">(k, q) p = Softmax(s) y = Einsum<equation = "acbe,aecd->abcd">(p, v) })",
+                                                setting);
+  CHECK(result.report.count("attention") == 1);
+}
+
 TEST_CASE("twin DequantizeLinear nodes stay apart") {
   CHECK(Optimized::from_text(
             R"((uint8[2,3] x) => (y) <float s = {0.1}> { a = DequantizeLinear(x, s) b = DequantizeLinear(x, s)
