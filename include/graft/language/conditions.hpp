@@ -1,14 +1,14 @@
 #pragma once
 // The `if` part of a rule: checked for its names and sorts, and turned into a function of a match.
 
-#include <graft/language/operands.hpp>
 #include <graft/language/pattern_reader.hpp>
+#include <graft/language/quantity.hpp>
 
 namespace graft::detail {
 
 class ConditionReader {
  public:
-  using Evaluate = std::function<Operand(const Captures&)>;
+  using Evaluate = std::function<Quantity(const Captures&)>;
 
   /// One of the parts that `and` joins.
   struct Conjunct {
@@ -42,7 +42,7 @@ class ConditionReader {
   struct Query {
     std::string_view name;
     Meaning meaning;
-    Operand (*ask)(Value);
+    Quantity (*ask)(Value);
   };
 
   static std::string in_one_line(std::string_view text) {
@@ -54,7 +54,7 @@ class ConditionReader {
     return line;
   }
 
-  static Operand truth(bool holds) { return Operand::of(holds ? 1 : 0); }
+  static Quantity truth(bool holds) { return Quantity::of(holds ? 1 : 0); }
 
   static ElementType type_of(Value value) {
     if (value->type() == ElementType::Unknown) throw NotKnown("the type of {:?} is unknown", value->name);
@@ -69,7 +69,7 @@ class ConditionReader {
   }
 
   /// A weight is read in pieces.
-  static Operand extreme_of(Value value, double sign) {
+  static Quantity extreme_of(Value value, double sign) {
     constexpr size_t piece = size_t{1} << 18U;
     const Tensor& tensor = numbers_of(value, SIZE_MAX);
     size_t best = 0;
@@ -82,33 +82,33 @@ class ConditionReader {
         ++index;
       }
     }
-    return Operand::element(tensor, best);
+    return Quantity::element(tensor, best);
   }
 
-  static Operand shape_of(Value value) {
-    Operand list{Operand::Kind::List};
-    for (const Dim& size : value->shape()) list.entries.push_back(Operand::of(size));
+  static Quantity shape_of(Value value) {
+    Quantity list{Quantity::Kind::List};
+    for (const Dim& size : value->shape()) list.entries.push_back(Quantity::of(size));
     return list;
   }
 
-  static Operand elements_of(Value value) {
+  static Quantity elements_of(Value value) {
     const Tensor& tensor = numbers_of(value, Facts::most_elements);
-    Operand list{Operand::Kind::List};
-    for (size_t index = 0; index < tensor.count(); ++index) list.entries.push_back(Operand::element(tensor, index));
+    Quantity list{Quantity::Kind::List};
+    for (size_t index = 0; index < tensor.count(); ++index) list.entries.push_back(Quantity::element(tensor, index));
     return list;
   }
 
   static const List<Query>& queries() {
     static const List<Query> all{
-        {"type", Meaning::Type, [](Value x) { return Operand::of(static_cast<int64_t>(type_of(x))); }},
+        {"type", Meaning::Type, [](Value x) { return Quantity::of(static_cast<int64_t>(type_of(x))); }},
         {"is_float", Meaning::Truth, [](Value x) { return truth(is_float(type_of(x))); }},
         {"is_integer", Meaning::Truth, [](Value x) { return truth(is_integer(type_of(x))); }},
         {"is_const", Meaning::Truth, [](Value x) { return truth(x->constant() != nullptr); }},
         {"has", Meaning::Truth, [](Value x) { return truth(x != nullptr); }},
-        {"rank", Meaning::Number, [](Value x) { return Operand::of(std::ssize(x->shape())); }},
-        {"count", Meaning::Number, [](Value x) { return Operand::of(product(x->shape())); }},
+        {"rank", Meaning::Number, [](Value x) { return Quantity::of(std::ssize(x->shape())); }},
+        {"count", Meaning::Number, [](Value x) { return Quantity::of(product(x->shape())); }},
         {"shape", Meaning::List, shape_of},
-        {"value", Meaning::Number, [](Value x) { return Operand::element(numbers_of(x, 1), 0); }},
+        {"value", Meaning::Number, [](Value x) { return Quantity::element(numbers_of(x, 1), 0); }},
         {"values", Meaning::List, elements_of},
         {"min", Meaning::Number, [](Value x) { return extreme_of(x, -1); }},
         {"max", Meaning::Number, [](Value x) { return extreme_of(x, 1); }}};
@@ -130,21 +130,21 @@ class ConditionReader {
     return std::move(expression.evaluate);
   }
 
-  static Expression fixed(Meaning meaning, const Operand& operand) {
+  static Expression fixed(Meaning meaning, const Quantity& operand) {
     return {meaning, [operand](const Captures& /*match*/) { return operand; }};
   }
 
   Expression read(const Syntax& syntax) {
     switch (syntax.kind) {
       case Syntax::Kind::Name: return name(syntax);
-      case Syntax::Kind::Text: return fixed(Meaning::Text, Operand::of_text(syntax.text));
+      case Syntax::Kind::Text: return fixed(Meaning::Text, Quantity::of_text(syntax.text));
       case Syntax::Kind::List: return list(syntax);
       case Syntax::Kind::Operator: return operation(syntax);
       case Syntax::Kind::Number: {
         const Literal number = read_number(syntax, *source_);
         if (std::abs(number.real) < 0x1p62) numbers_.push_back(number.real);
         const bool is_real = number.kind == Literal::Kind::Real;
-        return fixed(Meaning::Number, is_real ? Operand::of_real(number.real) : Operand::of(number.integer));
+        return fixed(Meaning::Number, is_real ? Quantity::of_real(number.real) : Quantity::of(number.integer));
       }
       default: return call(syntax);
     }
@@ -154,7 +154,7 @@ class ConditionReader {
     List<Evaluate> entries;
     for (const Syntax& entry : syntax.parts) entries.push_back(read(entry, Meaning::Attribute));
     return {Meaning::List, [entries](const Captures& match) {
-              Operand result{Operand::Kind::List};
+              Quantity result{Quantity::Kind::List};
               for (const Evaluate& entry : entries) result.entries.push_back(entry(match));
               return result;
             }};
@@ -167,15 +167,15 @@ class ConditionReader {
   Expression name(const Syntax& syntax) {
     const std::string& text = syntax.text;
     if (const auto number = number_named(text))
-      return fixed(type_named(text) ? Meaning::Type : Meaning::Number, Operand::of(*number));
+      return fixed(type_named(text) ? Meaning::Type : Meaning::Number, Quantity::of(*number));
     if (binds(Sort::Size, text))
-      return {Meaning::Number, [text](const Captures& match) { return Operand::of(match.dim(text)); }};
+      return {Meaning::Number, [text](const Captures& match) { return Quantity::of(match.dim(text)); }};
     if (binds(Sort::Factor, text))
-      return {Meaning::Number, [text](const Captures& match) { return Operand::of_real(match.factor(text)); }};
+      return {Meaning::Number, [text](const Captures& match) { return Quantity::of_real(match.factor(text)); }};
     if (binds(Sort::Attribute, text)) {
       attributes_read_.push_back(text);
       return {Meaning::Attribute, [text](const Captures& match) {
-                if (const auto found = match.attribute(text)) return Operand::of(*found);
+                if (const auto found = match.attribute(text)) return Quantity::of(*found);
                 throw NotKnown("{} has no value", text);
               }};
     }
@@ -214,9 +214,9 @@ class ConditionReader {
     const Evaluate last = read(syntax.parts.back(), Meaning::Number);
     if (syntax.text == "abs")
       return {Meaning::Number,
-              [last](const Captures& match) { return Operand::of_real(std::abs(last(match).number())); }};
+              [last](const Captures& match) { return Quantity::of_real(std::abs(last(match).number())); }};
     return {Meaning::Number, [last, x = subject(syntax)](const Captures& match) {
-              return Operand::of(x(match)->dim(last(match).constant()));
+              return Quantity::of(x(match)->dim(last(match).constant()));
             }};
   }
 
@@ -224,10 +224,10 @@ class ConditionReader {
   static Evaluate either_decides(int64_t decisive, const Evaluate& left, const Evaluate& right) {
     return [=](const Captures& match) {
       try {
-        if (left(match).constant() == decisive) return Operand::of(decisive);
+        if (left(match).constant() == decisive) return Quantity::of(decisive);
       } catch (const Error&) {
         if (right(match).constant() != decisive) throw;
-        return Operand::of(decisive);
+        return Quantity::of(decisive);
       }
       return right(match);
     };
@@ -249,7 +249,7 @@ class ConditionReader {
     if (meaning == Meaning::Truth) return {meaning, either_decides(symbol == "or" ? 1 : 0, left.evaluate, right)};
     const bool is_arithmetic = has_word("+ - * / %", symbol);
     return {is_arithmetic ? Meaning::Number : Meaning::Truth, [=, first = left.evaluate](const Captures& match) {
-              const Operand a = first(match);
+              const Quantity a = first(match);
               return is_arithmetic ? calculate(symbol[0], a, right(match)) : truth(compare(symbol, a, right(match)));
             }};
   }

@@ -10,7 +10,7 @@
 
 namespace graft::detail {
 
-struct Operand {
+struct Quantity {
   enum class Kind : uint8_t { Integer, Real, Text, List };
 
   Kind kind = Kind::Integer;
@@ -20,17 +20,17 @@ struct Operand {
   /// The type that `real` was stored in. A number that it is compared with is rounded to that too.
   ElementType precision = ElementType::Float64;
   std::string text{};
-  std::vector<Operand> entries{};
+  std::vector<Quantity> entries{};
 
-  static Operand of(Dim size) { return {.integer = std::move(size)}; }
-  static Operand of_real(double number, ElementType type = ElementType::Float64) {
+  static Quantity of(Dim size) { return {.integer = std::move(size)}; }
+  static Quantity of_real(double number, ElementType type = ElementType::Float64) {
     return {.kind = Kind::Real, .real = number, .precision = type};
   }
-  static Operand of_text(std::string its_text) { return {.kind = Kind::Text, .text = std::move(its_text)}; }
+  static Quantity of_text(std::string its_text) { return {.kind = Kind::Text, .text = std::move(its_text)}; }
 
-  static Operand of(const Attribute& attribute) {
+  static Quantity of(const Attribute& attribute) {
     using enum Attribute::Kind;
-    Operand list{Kind::List};
+    Quantity list{Kind::List};
     for (const int64_t number : attribute.ints) list.entries.push_back(of(number));
     for (const float number : attribute.floats) list.entries.push_back(of_real(number, ElementType::Float32));
     for (const std::string& entry : attribute.strings) list.entries.push_back(of_text(entry));
@@ -40,7 +40,7 @@ struct Operand {
   }
 
   /// Of a constant.
-  static Operand element(const Tensor& tensor, size_t index) {
+  static Quantity element(const Tensor& tensor, size_t index) {
     return is_float(tensor.type()) ? of_real(tensor.values<double>(index, 1)[0], tensor.type())
                                    : of(tensor.values<int64_t>(index, 1)[0]);
   }
@@ -54,52 +54,52 @@ struct Operand {
     require(kind != Kind::Real || !std::isnan(real), "an operand is NaN");
     return kind == Kind::Real ? real : static_cast<double>(constant());
   }
-  double number_beside(const Operand& other) const {
+  double number_beside(const Quantity& other) const {
     const double rounded = rounded_to(other.precision, number());
     return precision == ElementType::Float64 && std::isnormal(rounded) ? rounded : number();
   }
 };
 
-inline bool are_equal(const Operand& a, const Operand& b) {
-  using enum Operand::Kind;
+inline bool are_equal(const Quantity& a, const Quantity& b) {
+  using enum Quantity::Kind;
   if (a.kind == List && b.kind == List) {
     return std::equal(a.entries.begin(), a.entries.end(), b.entries.begin(), b.entries.end(),
-                      [](const Operand& first, const Operand& second) { return are_equal(first, second); });
+                      [](const Quantity& first, const Quantity& second) { return are_equal(first, second); });
   }
   if (a.kind == Text && b.kind == Text) return a.text == b.text;
   if (a.kind == Integer && b.kind == Integer) return !(a.integer < b.integer) && !(b.integer < a.integer);
   return a.number_beside(b) == b.number_beside(a);
 }
 
-inline bool is_less(const Operand& a, const Operand& b) {
-  if (a.kind == Operand::Kind::Integer && b.kind == Operand::Kind::Integer) return a.integer < b.integer;
+inline bool is_less(const Quantity& a, const Quantity& b) {
+  if (a.kind == Quantity::Kind::Integer && b.kind == Quantity::Kind::Integer) return a.integer < b.integer;
   return a.number_beside(b) < b.number_beside(a);
 }
 
-inline bool compare(std::string_view symbol, const Operand& a, const Operand& b) {
+inline bool compare(std::string_view symbol, const Quantity& a, const Quantity& b) {
   if (symbol == "in") {
-    require(b.kind == Operand::Kind::List, "`in` takes a list");
-    return std::any_of(b.entries.begin(), b.entries.end(), [&](const Operand& entry) { return are_equal(a, entry); });
+    require(b.kind == Quantity::Kind::List, "`in` takes a list");
+    return std::any_of(b.entries.begin(), b.entries.end(), [&](const Quantity& entry) { return are_equal(a, entry); });
   }
   if (symbol == "==" || symbol == "!=") return are_equal(a, b) == (symbol == "==");
   return has_word("< >=", symbol) ? is_less(a, b) == (symbol == "<") : is_less(b, a) == (symbol == ">");
 }
 
 /// `/` divides exactly, and `%` has the sign of the divisor.
-inline Operand calculate(char symbol, const Operand& a, const Operand& b) {
-  const bool has_integers = a.kind == Operand::Kind::Integer && b.kind == Operand::Kind::Integer;
+inline Quantity calculate(char symbol, const Quantity& a, const Quantity& b) {
+  const bool has_integers = a.kind == Quantity::Kind::Integer && b.kind == Quantity::Kind::Integer;
   if (symbol == '%') {
     const int64_t divisor = b.constant();
     require(has_integers && divisor > 0, "`%` takes integers, and a positive divisor");
-    if (!a.integer.is_constant() && divide_exactly(a.integer, divisor)) return Operand::of(0);
+    if (!a.integer.is_constant() && divide_exactly(a.integer, divisor)) return Quantity::of(0);
     const int64_t rest = a.constant() % divisor;
-    return Operand::of(rest < 0 ? rest + divisor : rest);
+    return Quantity::of(rest < 0 ? rest + divisor : rest);
   }
-  if (symbol == '/') return Operand::of_real(a.number() / b.number());
+  if (symbol == '/') return Quantity::of_real(a.number() / b.number());
   const auto apply = [symbol](const auto& x, const auto& y) {
     return symbol == '+' ? x + y : symbol == '-' ? x - y : x * y;
   };
-  return has_integers ? Operand::of(apply(a.integer, b.integer)) : Operand::of_real(apply(a.number(), b.number()));
+  return has_integers ? Quantity::of(apply(a.integer, b.integer)) : Quantity::of_real(apply(a.number(), b.number()));
 }
 
 }  // namespace graft::detail
