@@ -20,7 +20,7 @@ from measuring import copy_command, measure_writing
 
 WIDTH, INNER, EXPERTS, CHOICES = 2048, 768, 128, 8
 SPELLINGS = ["loop", "dense", "gathered"]
-TURNS = 7
+TURNS = 5
 
 
 class Writer:
@@ -152,7 +152,7 @@ def time_running(tool: str, work: pathlib.Path, spelling: str) -> None:
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     sessions = [ort.InferenceSession(path, options) for path in paths]
-    for tokens in (1, 32):
+    for tokens in (1, 16) if spelling == "gathered" else (1, 16, 256):  # it copies 150 MB of weights for each token
         feed = {"x": np.random.default_rng(1).standard_normal((tokens, WIDTH), np.float32)}
         runs = [functools.partial(session.run, None, feed) for session in sessions]
         assert all(np.allclose(run()[0], runs[0]()[0], atol=1e-4) for run in runs)

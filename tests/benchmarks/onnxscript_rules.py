@@ -87,10 +87,10 @@ def print_counts(path: str) -> None:
 
 def compare(work: pathlib.Path) -> None:
     source, out = exported(work, "sdxl"), work / "out"
-    print(f"cp: {measure_writing(copy_command(source.parent, out), source.parent, out, 3).seconds:.1f} s")
+    print(f"cp: {measure_writing(copy_command(source.parent, out), source.parent, out, 2).seconds:.1f} s")
     print(f"| Rules in | Time | Memory | {', '.join(WRITTEN)} | Nodes |")
     for kind in ("onnxscript", "patterns", "bodies"):
-        run = measure_writing([sys.executable, __file__, kind, source, out / "model.onnx"], source.parent, out, 3)
+        run = measure_writing([sys.executable, __file__, kind, source, out / "model.onnx"], source.parent, out, 2)
         counts = measure([sys.executable, __file__, "count", out / "model.onnx"]).output.strip()
         print(f"| {kind} | {run.seconds:.1f} s | {run.megabytes:.0f} MB | {counts} |", flush=True)
 
