@@ -283,9 +283,9 @@ TEST_CASE("names are local to a step, and a chain of 512 experts matches") {
   const Model model =
       model_of(fmt::format("(float[B,2] x, float[B,2] routes) => (sum511) <{}> {{ {} }}", weights, body));
   const auto found = match<Repeat<Op<"Add", Inner, Expert>, Expert, 1, experts - 1>>(model.graph().outputs()[0]);
-  REQUIRE(found);
-  CHECK(found->values<"up">().size() == experts);
-  for (const auto& expert : found->each<Expert>()) CHECK(expert.dim<"F">() == expert.value<"down">()->dim(0));
+  const auto each_expert = found ? found->each<Expert>() : List<Match<Expert::Body>>{};
+  CHECK((found ? found->values<"up">().size() : 0) == experts);
+  for (const auto& expert : each_expert) CHECK(expert.dim<"F">() == expert.value<"down">()->dim(0));
 }
 
 TEST_CASE("attributes, sizes and lists behave as ordinary C++ does") {

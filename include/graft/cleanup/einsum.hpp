@@ -62,7 +62,7 @@ inline Value merged(Value value, size_t first, size_t end, Builder& b) {
 /// repeated, and for a length of 1 the rows are summed.
 inline Value with_rows(Value matrices, const Dim& length, Builder& b) {
   const Shape batch = sub_shape(matrices->shape(), 0, matrices->rank() - 2);
-  const Dim width = matrices->dim(-1);
+  const Dim& width = matrices->dim(-1);
   const Dim all = broadcast(matrices->dim(-2), length);
   Value repeated = b.expand(matrices, joined(batch, {all, width}));
   Value runs = b.reshape(repeated, joined(batch, {divide(all, larger(length, 1)), length, width}));

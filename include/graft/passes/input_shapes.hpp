@@ -43,7 +43,8 @@ inline void forget_declared_sizes(Model& model) {
 inline void require_open(Value input, const Shape& before) {
   for (size_t axis = 0; axis < before.size(); ++axis) {
     const Dim size = relations_of(*input->graph()).resolve(input->shape()[axis]);
-    require(!before[axis].is_constant() || input->declared.shape->at(axis).is_constant() || !size.is_constant(),
+    const bool is_fixed = input->declared.shape.value_or(before).at(axis).is_constant();
+    require(!before[axis].is_constant() || is_fixed || !size.is_constant(),
             "axis {} of {:?} cannot be open: the model runs only where it is {}", axis, input->name, size);
   }
 }

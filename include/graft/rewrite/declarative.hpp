@@ -144,7 +144,7 @@ class Replacement {
   void carry_over(const Term& variable, std::string_view op, Values& inputs, Attributes& attributes) const {
     const Binding& binding = *captures_->find(Sort::Attribute, variable.variable);
     const auto index = input_for_attribute(op, variable.name, builder_->opset());
-    if (Value input = index ? input_in_place_of(binding.node, binding.attribute) : nullptr) {
+    if (Value input = input_in_place_of(binding.node, binding.attribute); input && index) {
       inputs.resize(std::max(inputs.size(), *index + 1));
       inputs[*index] = input;
       return;

@@ -351,7 +351,8 @@ class Staging final : public NodeSink {
       for (Graph* nested : node->subgraphs()) nodes.append(entered.push_back(nested)->nodes());
       if (node->callee) forget_facts(*node->callee);
       if (!new_function_ || node->callee != new_function_->body.get()) continue;
-      model_->functions.push_back(*std::exchange(new_function_, std::nullopt));
+      model_->functions.push_back(std::move(*new_function_));
+      new_function_.reset();
       model_->ir_version = std::max(model_->ir_version, first_ir_with_functions);
     }
     if (!nested_.empty()) nested_.keep_only(entered);

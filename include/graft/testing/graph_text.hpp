@@ -81,8 +81,8 @@ inline std::string graph_text(const Model& model, size_t most_nodes = 80) {
 inline std::string numbers_text(const Model& model, NamedTensors tensors) {
   constexpr size_t most_shown = 24;
   for (Value value : model.graph().initializers()) {
-    if (value->constant() && is_float(value->type()) && value->tensor->count() > 1)
-      tensors.push_back({value->name, *value->tensor});
+    if (const Tensor* tensor = value->constant(); tensor && is_float(value->type()) && tensor->count() > 1)
+      tensors.push_back({value->name, *tensor});
   }
   std::string text;
   for (const auto& [name, tensor] : tensors) {

@@ -81,7 +81,7 @@ class HostileNumbers {
     const size_t only = random_->chance(0.3) && !feed.empty() ? random_->below(feed.size()) : SIZE_MAX;
     const bool is_large = palette.kind == Palette::Kind::Scaled || palette.kind == Palette::Kind::Infinities;
     with_integers = with_integers && !(is_large && may_overflow_);
-    const double negative = random_->pick<double>({0.5, 0.5, 0.5, 0, 1});
+    const auto negative = random_->pick<double>({0.5, 0.5, 0.5, 0, 1});
     for (size_t index = 0; index < feed.size(); ++index) {
       Tensor& tensor = feed[index].tensor;
       const ElementType type = tensor.type();

@@ -54,7 +54,8 @@ class Shrinker {
   static std::array<size_t, 3> weight_of(const Counterexample& found) {
     const Graph& graph = found.model.graph();
     std::array<size_t, 3> weight{graph.nodes().size() + graph.outputs().size()};
-    for (Value constant : graph.initializers()) weight[1] += constant->tensor->count() + constant->rank();
+    for (Value constant : graph.initializers())
+      weight[1] += constant->tensor.value_or(Tensor()).count() + constant->rank();
     for (const auto& [name, tensor] : found.feed) {
       weight[1] += tensor.count() + tensor.rank();
       for (const double number : tensor.values<double>())
@@ -116,7 +117,8 @@ class Shrinker {
     for (const auto& [name, tensor] : best_.feed) highest_rank = std::max(highest_rank, tensor.rank());
     List<Ints> shapes;
     for (const auto& [name, tensor] : best_.feed) shapes.push_back(tensor.shape());
-    for (Value constant : best_.model.graph().initializers()) shapes.push_back(constant->tensor->shape());
+    for (Value constant : best_.model.graph().initializers())
+      shapes.push_back(constant->tensor.value_or(Tensor()).shape());
     for (const Ints& shape : shapes) {
       for (size_t axis = 0; axis < shape.size(); ++axis) {
         for (const std::pair<int64_t, size_t>& group :

@@ -30,7 +30,7 @@ inline std::filesystem::path installed_package() {
   const char* const command =
       "python3 -c 'import sys; sys.path = [p for p in sys.path if p]; import importlib.util as u; "
       "sys.stdout.write(u.find_spec(\"onnxruntime\").submodule_search_locations[0])' 2>/dev/null";
-  const std::string folder = os::output_of(command);
+  std::string folder = os::output_of(command);
   if (folder.empty())
     throw Error("python3 has no package onnxruntime; install it, or name a library with --ort-library");
   return folder;

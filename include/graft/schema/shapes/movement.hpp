@@ -247,7 +247,8 @@ inline void infer_scatter(ShapeContext& c) {
     const Dim& given = c.in(2)->shape()[axis];
     const Dim simpler = c.unify(updates[axis], given);
     // A sum of sizes that depend on the data cannot be solved for, as when sorted groups are put back in order.
-    if (axis < c.in(0)->rank() && c.in(0)->shape()[axis] == given) c.out().shape.value()[axis] = simpler;
+    std::optional<Shape>& result = c.out().shape;
+    if (result && axis < c.in(0)->rank() && c.in(0)->shape()[axis] == given) (*result)[axis] = simpler;
   }
 }
 

@@ -213,7 +213,7 @@ inline const Adapter& translated(const Adapter& adapter, List<Component>& compon
     }
     if (differs) return *component.translated.push_back(result);
   }
-  return adapter;
+  return adapter;  // NOLINT(bugprone-return-const-ref-from-parameter): the caller's adapters outlive the placement
 }
 
 inline List<AdapterReport> place_all(List<Component>& components, bool is_folder, const List<Adapter>& adapters,

@@ -46,7 +46,7 @@ inline Value without_repeated_heads(Value x, int64_t repeats, Builder& b) {
 }
 
 inline DeltaStep read_step(const Match<Step>& m, Builder& b) {
-  const Dim batch = m.dim<"B">();
+  const Dim& batch = m.dim<"B">();
   const int64_t heads = m.dim<"N">().constant().value_or(0);
   // `operand` broadcasts in a node whose result has this rank.
   const auto per_head = [&](Value operand, size_t rank) {
