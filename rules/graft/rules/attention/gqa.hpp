@@ -89,6 +89,10 @@ struct Gqa : Rule<"gqa", AttentionPattern> {
     b.require(self || a.key->type() == a.precision, "it is computed in {}, and its cache is {}", name_of(a.precision),
               name_of(a.key->type()));
     b.require(a.value->dim(3) == a.head_size(), "the values differ from the keys in size");
+    const bool is_foreign =
+        borrows || (!self && match<AfterPast>(a.value) && !b.can_replace(keys.key.fresh, {a.query, a.bias}));
+    b.require(!is_foreign || b.target().runs("GroupQueryAttention/borrowed"),
+              "it reads another layer's cache, which GroupQueryAttention cannot on {}", b.target().name);
     // The assumption would also show that the sizes of a past agree, so it is the better reason.
     if (!self && match<AfterPast>(a.value) && !b.may_assume(right_padding)) settle_mask(a, sinks != nullptr, b);
     b.require(self, keys.key.fresh->producer(),

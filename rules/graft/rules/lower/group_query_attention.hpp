@@ -111,8 +111,7 @@ inline Value emit_gqa(Sdpa a, const Keys& keys, Value sinks, Builder& b) {
 /// the other layer then keeps each token in its column.
 inline Value emit_borrowing_gqa(Sdpa a, const Keys& keys, Value sinks, Builder& b) {
   constexpr ElementType int32 = ElementType::Int32;
-  b.require(b.uses("GroupQueryAttention/borrowed", a.precision),
-            "it reads another layer's cache, which GroupQueryAttention cannot on {}", b.target().name);
+  b.require_target("GroupQueryAttention/borrowed", a.precision);
   if (a.mask.rest == MaskMeaning::Rest::Nothing) a.bias = nullptr;
   require_gqa(a, a.bias != nullptr, sinks != nullptr, b);
   needs_chunk_lengths(a, false, b);
