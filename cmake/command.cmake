@@ -54,7 +54,7 @@ if(GRAFT_BUILD_PYTHON)
       target_compile_options(${library} PRIVATE -w)  # its warnings are not ours
     endif()
   endforeach()
-  target_compile_options(graft-python PRIVATE ${optimization})
+  target_compile_options(graft-python PRIVATE $<IF:$<BOOL:${GRAFT_BUILD_TESTS}>,-O0,${optimization}>)
   target_link_libraries(graft-python PRIVATE graft-shipped-rules)
   graft_link_alone(graft-python)
   target_link_options(graft-python PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)  # others load a libstdc++ too

@@ -100,6 +100,21 @@ std::string form_of(const std::string& text) {
 
 }  // namespace
 
+TEST_CASE("a layer that reads an earlier one's cache becomes GroupQueryAttention only in the newest release") {
+  const std::string text = with("y = Reshape(t, merge)", R"(h = Reshape(t, merge) h4 = Reshape(h, split)
+      q2 = Transpose<perm = [0, 2, 1, 3]>(h4) scores2 = MatMul(q2, kt) logits2 = Mul(scores2, scale)
+      masked2 = Add(logits2, bias) p2 = Softmax<axis = -1>(masked2) o2 = MatMul(p2, vr)
+      t2 = Transpose<perm = [0, 2, 1, 3]>(o2) y = Reshape(t2, merge))");
+  for (const Setting& setting : {exact(), assuming()}) {
+    const Optimized result = Optimized::from_text(text, setting);
+    CHECK_THAT(result.reasons() + result.notes(), ContainsSubstring("it reads another layer's cache"));
+  }
+  Setting newest = assuming();
+  newest.target = "ort-cpu@1.32";
+  for (Feed& feed : newest.feeds) feed.runtimes = {Runtime::Newest};
+  CHECK(Optimized::from_text(text, newest).report.count("gqa") == 2);
+}
+
 TEST_CASE("by default a decoder is exact at every position, and its cache is not repeated") {
   Optimized result = Optimized::from_text(block(), exact());
   CHECK(form_of(result) == "multi-head");
