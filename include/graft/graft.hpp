@@ -13,4 +13,5 @@
 #include <graft/passes/input_shapes.hpp>
 #include <graft/passes/keep_inputs.hpp>
 #include <graft/passes/keep_outputs.hpp>
+#include <graft/passes/last_logits.hpp>
 #include <graft/tool/summary.hpp>

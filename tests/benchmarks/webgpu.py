@@ -1,12 +1,15 @@
-"""Runs the decoders in tests/fixtures on ONNX Runtime's WebGPU provider, and compares with the originals on the CPU.
+"""Runs decoders on ONNX Runtime's WebGPU provider, and compares with the originals on the CPU.
 
-pip install numpy onnxruntime-webgpu
-python tests/benchmarks/webgpu.py build/default/onnx-graft
+pip install numpy onnxruntime onnxruntime-ep-webgpu   # or numpy and onnxruntime-webgpu
+python tests/benchmarks/webgpu.py build/default/onnx-graft [--target T] [MODEL...]
 
-Without a GPU, install conda-forge's mesa-lavapipe and libvulkan-loader, add their lib folder to LD_LIBRARY_PATH, and
-set VK_ICD_FILENAMES to lvp_icd.x86_64.json. With that driver, a step of several tokens is right only up to 8 keys.
+By default it takes the decoders in tests/fixtures. It needs a GPU: on Mesa's lavapipe, the provider's attention is wrong
+for a step of several tokens with more than a few keys.
 """
 
+import argparse
+import functools
+import importlib.util
 import json
 import pathlib
 import subprocess
@@ -18,10 +21,17 @@ import numpy as np
 import onnxruntime as ort
 
 FIXTURES = pathlib.Path(__file__).parent.parent / "fixtures"
-FULL, RIGHT, LEFT = [1] * 7, [1, 1, 1, 1, 0, 0, 0], [0, 0, 1, 1, 1, 1, 1]
-# Each step's mask, and how many of its tokens are new.
-RIGHT_PADDED = {"prompt": ([FULL, RIGHT], 7), "chunk": ([FULL], 3), "decode": ([FULL * 4, FULL * 4], 1)}
-ANY_PADDING = {**RIGHT_PADDED, "left prompt": ([FULL, LEFT], 7), "left decode": ([FULL, LEFT], 1)}
+DECODERS = ["llama", "llama_fp16", "llama_lora", "llama_opset23", "qwen3_dynamo", "gpt2"]
+KEY_COUNTS = [7, 24, 70, 300, 1100]
+
+
+def steps_of(keys: int, any_padding: bool) -> dict[str, tuple[np.ndarray, int]]:
+    """Each step's mask, and how many of its tokens are new."""
+    full, right, left = np.ones(keys), np.arange(keys) < keys * 0.6, np.arange(keys) >= keys * 0.3
+    steps = {"prompt": ([full, right], keys), "chunk": ([full], keys // 2), "decode": ([full, full], 1)}
+    if any_padding:
+        steps |= {"left prompt": ([full, left], keys), "left decode": ([full, left], 1)}
+    return {name: (np.array(rows, np.int64), new) for name, (rows, new) in steps.items()}
 
 
 def make_feed(session: Any, mask: np.ndarray, new: int) -> dict[str, np.ndarray]:
@@ -48,31 +58,56 @@ def step_error(original: Any, rewritten: Any, mask: np.ndarray, new: int) -> flo
     return float(np.max(errors))
 
 
-def check(tool: str, name: str, flags: list[str], folder: pathlib.Path) -> bool:
-    source, output = FIXTURES / f"{name}.onnx", folder / "out.onnx"
-    command = [tool, "optimize", str(source), "-o", str(output), "--target", "ort-webgpu", *flags]
-    packed = "pack-gqa: fired" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+def open_on_webgpu(path: pathlib.Path, options: Any) -> Any:
+    if "WebGpuExecutionProvider" in ort.get_available_providers() and not plug_in_devices():
+        return ort.InferenceSession(path, options, ["WebGpuExecutionProvider"])
+    options.add_provider_for_devices(plug_in_devices()[:1], {})
+    return ort.InferenceSession(path, options)
+
+
+@functools.cache
+def plug_in_devices() -> list[Any]:
+    if not importlib.util.find_spec("onnxruntime_ep_webgpu"):
+        return []
+    plug_in = importlib.import_module("onnxruntime_ep_webgpu")
+    ort.register_execution_provider_library("webgpu", plug_in.get_library_path())
+    return [device for device in ort.get_ep_devices() if device.ep_name == plug_in.get_ep_name()]
+
+
+def check(command: list[str], source: pathlib.Path, flags: list[str], folder: pathlib.Path) -> bool:
+    output = folder / "out.onnx"
+    subprocess.run([*command, str(source), "-o", str(output), *flags], capture_output=True, check=True)
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     original = ort.InferenceSession(source, options, ["CPUExecutionProvider"])
     options.enable_profiling, options.profile_file_prefix = True, str(folder / "profile")
-    rewritten = ort.InferenceSession(output, options, ["WebGpuExecutionProvider"])
-    steps = RIGHT_PADDED if "--assume" in flags else ANY_PADDING
-    errors = {step: step_error(original, rewritten, np.array(mask), new) for step, (mask, new) in steps.items()}
+    rewritten = open_on_webgpu(output, options)
+    errors = {
+        f"{name} {keys}": step_error(original, rewritten, mask, new)
+        for keys in KEY_COUNTS
+        if keys <= 32 or not source.stem.startswith("gpt2")  # its table of positions ends there
+        for name, (mask, new) in steps_of(keys, any_padding=not flags).items()
+    }
     events = [event.get("args", {}) for event in json.loads(pathlib.Path(rewritten.end_profiling()).read_text())]
     placed = {(event["op_name"], event["provider"]) for event in events if "Attention" in event.get("op_name", "")}
-    print(name, *flags, "packed" if packed else "separate", *placed, *(f"{k} {v:.0e}" for k, v in errors.items()))
-    on_gpu = {provider for _, provider in placed} == {"WebGpuExecutionProvider"}
-    return on_gpu and all(error < (2e-2 if name.endswith("fp16") else 1e-4) for error in errors.values())
+    tolerance = 2e-2 if "float16" in original.get_inputs()[3].type else 1e-4
+    wrong = [f"WRONG: {step} {error:.0e}" for step, error in errors.items() if not error < tolerance]
+    print(source.stem, *flags, *placed, f"{len(errors)} steps, {np.max(list(errors.values())):.0e}", *wrong, flush=True)
+    return not wrong and {provider for _, provider in placed} == {"WebGpuExecutionProvider"}
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("tool")
+    parser.add_argument("models", nargs="*", type=pathlib.Path, default=[FIXTURES / f"{n}.onnx" for n in DECODERS])
+    parser.add_argument("--target", default="ort-webgpu")
+    arguments = parser.parse_intermixed_args()
     ort.set_default_logger_severity(3)
     with tempfile.TemporaryDirectory() as temporary:
         results = [
-            check(sys.argv[1], model, chosen, pathlib.Path(temporary))
-            for model in ("llama", "llama_fp16", "llama_lora", "llama_opset23", "qwen3_dynamo", "gpt2")
+            check([arguments.tool, "optimize", "--target", arguments.target], model, chosen, pathlib.Path(temporary))
+            for model in arguments.models
             for chosen in (["--assume", "right-padding"], [])
-            if chosen or model != "llama_opset23"  # by default it keeps its own operator
+            if chosen or "opset23" not in model.stem  # by default it keeps its own operator
         ]
     sys.exit(int(not all(results)))

@@ -1,6 +1,8 @@
 #pragma once
 // A folder with models and other files in it, such as an exported pipeline.
 
+#include <map>
+
 #include <graft/io/load.hpp>
 #include <graft/io/output_folder.hpp>
 #include <graft/io/save.hpp>
@@ -22,6 +24,8 @@ struct ModelFolder {
   List<std::filesystem::path> others;
   /// What cannot be copied: dangling links, pipes, sockets and devices.
   List<std::filesystem::path> left_out{};
+  /// Further files to save, with their text. Each takes the place of a file of its name.
+  std::map<std::filesystem::path, std::string> added_files{};
 };
 
 namespace detail {
@@ -145,9 +149,14 @@ inline void save_folder(ModelFolder& folder, const std::filesystem::path& path, 
   for (const std::filesystem::path& other : folder.others) {
     if (std::filesystem::is_directory(folder.root / other)) {
       output.add_folder(other, folder.root / other);
-    } else {
+    } else if (!folder.added_files.contains(other)) {
       detail::copy_file(folder.root / other, output / other, options.progress);
     }
+  }
+  for (const auto& [inner, text] : folder.added_files) {
+    OutputFile file(output / inner);
+    file.write(text);
+    file.commit();
   }
   for (auto& [inner, model] : folder.components) {
     SaveOptions layout = detail::layout_for(model, output / inner, options);

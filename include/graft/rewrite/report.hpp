@@ -12,6 +12,16 @@ namespace detail {
 inline constexpr std::string_view not_used = "not used: ";
 }  // namespace detail
 
+/// How close a model that is meant to differ stays to its original, in the first output.
+struct Agreement {
+  /// The largest relative error of a run.
+  double error = 0;
+  /// For logits over the vocabulary: the tokens compared, and those whose likeliest successor is the same.
+  size_t tokens = 0;
+  size_t same_top_tokens = 0;
+  bool has_given_inputs = false;
+};
+
 /// What the rules did.
 struct Report {
   struct Event {
@@ -43,6 +53,15 @@ struct Report {
     std::string promise;
   };
 
+  struct Quantized {
+    std::string weight;
+    std::string scope;
+    size_t elements = 0;
+    int bits = 0;
+    /// The norm of the change over that of the weight.
+    double error = 0;
+  };
+
   /// In the order in which they happened.
   List<Event> fired;
   /// The places in the final model where a pattern matches and its rule refuses.
@@ -63,6 +82,9 @@ struct Report {
   List<Event> bugs;
   /// How often each rule of the clean-up fired, if it did. `optimize` fills it in.
   List<Tally> cleaned;
+  /// What quantisation lost in each weight, and with `--verify` in the answers.
+  List<Quantized> quantized;
+  std::optional<Agreement> agreement;
 
   size_t count(std::string_view rule) const {
     size_t total = 0;

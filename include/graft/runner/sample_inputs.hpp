@@ -37,6 +37,16 @@ class FeedMaker {
         sizes_(choose_sizes(interface, fixed, scenario, attempt)),
         past_(past_length(interface, sizes_)) {}
 
+  /// With these very sizes.
+  FeedMaker(const Interface& interface, const List<NamedSize>& fixed, const Scenario& scenario,
+            const SizeChoice& choice, uint64_t seed)
+      : interface_(&interface),
+        scenario_(&scenario),
+        positive_(false),
+        seed_(seed),
+        sizes_(interface, fixed, choice),
+        past_(past_length(interface, sizes_)) {}
+
   /// Equal for two makers only if their feeds differ in nothing but random numbers.
   std::string signature() const {
     std::string text =

@@ -13,7 +13,9 @@ inline Target standard_onnx() {
                     {"LayerNormalization-17", all},
                     {"RMSNormalization-23", all},
                     {"Gelu-20", all},
-                    {"Experts/sorted", all}},
+                    {"Experts/sorted", all},
+                    {"DequantizeLinear/int4", all},
+                    {"DequantizeLinear/int8", all}},
           .highest_opset = 23,
           .is_standard = true};
 }

@@ -19,18 +19,20 @@ inline Target ort_cpu() {
                      {"GroupQueryAttention/uneven-rows", floats},
                      {"GroupQueryAttention/sinks", floats},
                      {"SkipSimplifiedLayerNormalization/bias", floats},
+                     {"LayerNormalization/after-sum", floats},
+                     {"MatMulNBits/int8-products", floats},
                      {"Experts/sorted", floats}},
                     {{"MultiHeadAttention/empty", floats},
                      {"GroupQueryAttention/chunks", floats},
                      {"GroupQueryAttention/borrowed", floats},
                      {"Attention/zeros", all},
                      {"MoE", floats},
+                     {"QMoE", floats},
                      {"CausalConvWithState", floats, 1, longest_state},
                      {"LinearAttention", floats},
                      {"BranchwiseRMSNorm", all},
                      {"LayerNormalization-17", all},
                      {"SimplifiedLayerNormalization", all},
-                     {"SkipLayerNormalization", all},
                      {"SkipSimplifiedLayerNormalization", all}});
 }
 

@@ -22,6 +22,7 @@ inline Target ort_cuda() {
                      {"LayerNormalization-17", all},
                      {"SimplifiedLayerNormalization", all},
                      {"SkipLayerNormalization", single},
+                     {"SkipLayerNormalization/bias", floats},
                      {"SkipSimplifiedLayerNormalization", single},
                      {"SkipSimplifiedLayerNormalization/bias", floats},
                      {"Gelu", all},

@@ -15,6 +15,8 @@ inline Target ort_webgpu() {
                      {"GroupQueryAttention/bias", floats},
                      {"GroupQueryAttention/sinks", floats},
                      {"GroupQueryAttention/outer-rotary", floats},
+                     {"SkipLayerNormalization", floats},
+                     {"SkipLayerNormalization/bias", floats},
                      {"QuickGelu", single},
                      {"BiasSplitGelu", single, 1, INT64_MAX, {2560, 5120, 10240}},
                      {"BiasAdd", floats, 1, INT64_MAX, {320, 640, 1280}}},

@@ -24,6 +24,7 @@ enum class ElementType : int32_t {  // NOLINT(performance-enum-size): it must fi
   UInt32 = 12,
   UInt64 = 13,
   BFloat16 = 16,
+  Int4 = 22,
 };
 
 namespace detail {

@@ -5,6 +5,7 @@
 
 #include <graft/io.hpp>
 #include <graft/runner/open_device.hpp>
+#include <graft/tool/bench_command.hpp>
 #include <graft/tool/catalogue.hpp>
 #include <graft/tool/explain_command.hpp>
 #include <graft/tool/inspect_commands.hpp>
@@ -77,6 +78,9 @@ inline int run_command(const Command& command, int argc, const char* const* argv
     VerifyCommand verify_command{host.get()};
     CLI::App& verify_app = *app.add_subcommand("verify", "Check that two models give the same answers");
     verify_command.declare(verify_app);
+    BenchCommand bench_command;
+    CLI::App& bench_app = *app.add_subcommand("bench", "Time one model or two in ONNX Runtime");
+    bench_command.declare(bench_app);
     InspectCommand inspect_command;
     CLI::App& inspect_app = *app.add_subcommand("inspect", "Show a model's interface, operators and weights");
     inspect_command.declare(inspect_app);
@@ -101,6 +105,7 @@ inline int run_command(const Command& command, int argc, const char* const* argv
     if (optimize_app.parsed()) return optimize_command.run(open, added, out, err);
     if (explain_app.parsed()) return explain_command.run(open, out, err);
     if (inspect_app.parsed()) return inspect_command.run(out);
+    if (bench_app.parsed()) return bench_command.run(out, err);
     if (diff_app.parsed()) return diff_command.run(out);
     if (run_app.parsed()) return model_command.run(open, out, err);
     if (verify_app.parsed()) return verify_command.run(open, out, err);

@@ -6,6 +6,7 @@
 #include <ostream>
 
 #include <graft/optimize/optimize.hpp>
+#include <graft/runner/reference.hpp>
 #include <graft/tool/host.hpp>
 #include <graft/tool/usage.hpp>
 
@@ -24,6 +25,11 @@ struct Job {
   List<Report::Event> notes{};
   /// `--fp16 auto`: the overflow search alone decides what stays in float32, overriding any configuration file.
   bool trusts_search = false;
+  /// Files to write into the output folder: a path relative to it, and the text.
+  std::map<std::filesystem::path, std::string> added_files{};
+  /// With `--verify`, for `finish`: where the model runs, and on what.
+  const Device* verifier = nullptr;
+  VerifyOptions verify_options{};
 };
 
 /// Created anew for each run of a Command. If it throws, the run exits with status 2 and writes nothing.
@@ -38,6 +44,8 @@ class Extension {
   virtual void declare(CLI::App& program, CLI::App& optimize) = 0;
   /// Called with all the models of one `optimize` command, before they are rewritten.
   virtual void prepare(List<Job>& /*jobs*/) {}
+  /// Called for each model once it is rewritten and verified, before it is saved.
+  virtual void finish(Job& /*job*/, Report& /*report*/) {}
   /// Runs the parsed subcommand if it is this extension's, and returns the exit status.
   virtual std::optional<int> run(std::ostream& /*out*/, std::ostream& /*err*/) { return std::nullopt; }
 

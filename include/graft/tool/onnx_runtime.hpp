@@ -103,7 +103,7 @@ class ModelSession {
   bool has_own_file() const { return runtime_.runs_source_files && !model_->source_files.empty(); }
 
   std::unique_ptr<Worker> start(const std::string& path) const {
-    Worker::Task task{runtime_.library.string(), path, {}, session_.optimizes};
+    Worker::Task task{runtime_.library.string(), path, {}, {session_.optimizes}};
     for (const Graph::OutputSlot& slot : model_->graph().output_slots) task.outputs.push_back(slot.name);
     return Worker::start(task);
   }

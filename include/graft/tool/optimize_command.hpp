@@ -88,7 +88,11 @@ class OptimizeCommand {
       };
       VerifiedReport& result = results.push_back(run_job(job, rules, verify_ ? device : std::nullopt));
       result.report.nodes_before = before[results.size() - 1].nodes;
-      if (!verify_ || result.verification.passed()) continue;
+      if (!verify_ || result.verification.passed()) {
+        finish(job, extensions, verify_ ? &*device : nullptr, result.report);
+        models.added_files.merge(job.added_files);
+        continue;
+      }
       bar.clear();
       (json_ ? err : out) << heading(job) << summarize(result.verification);
       host_->failed_verification = to_json(result.verification);
@@ -110,7 +114,8 @@ class OptimizeCommand {
     std::string& summary = host_->summary = {};
     for (size_t index = 0; index < jobs.size(); ++index) {
       const auto& [report, verification] = results[index];
-      const std::string verified = verify_ ? summarize(verification) : "";
+      const std::string stage = report.quantized.empty() ? "" : "before quantising:\n";
+      const std::string verified = verify_ ? stage + summarize(verification) : "";
       summary += heading(jobs[index]) + summarize(report, program_);
       summary += (missed.empty() ? changes_of(jobs[index], before[index], saved) : "") + verified;
       if (json_) err << bug_lines(report) << (verify_ ? heading(jobs[index]) + verified : "");
@@ -156,6 +161,12 @@ class OptimizeCommand {
   } catch (const Error& error) {
     if (job.component.empty()) throw;
     throw Error("{:?}: {}", job.component.string(), error.what());
+  }
+
+  void finish(Job& job, const Extensions& extensions, const Device* verifier, Report& report) const {
+    job.verifier = verifier;
+    if (verifier) job.verify_options = check_.options_for(*job.model);
+    for (const auto& extension : extensions) extension->finish(job, report);
   }
 
   static std::string heading(const Job& job) {

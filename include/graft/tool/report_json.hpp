@@ -36,17 +36,30 @@ inline Json report_json(const Report& report) {
     return Json{{"name", made.name}, {"promise", made.promise}};
   };
   const auto tally = [](const Report::Tally& fired) { return Json{{"rule", fired.rule}, {"count", fired.count}}; };
-  return {{"nodes_before", report.nodes_before},
-          {"nodes_after", report.nodes_after},
-          {"fired", list(report.fired, "")},
-          {"refused", list(report.refused, "reason")},
-          {"unfused", list(report.unfused, "reason")},
-          {"notes", list(report.notes, "text")},
-          {"kept", list(report.kept, "reason")},
-          {"assumptions", array_of(report.assumptions, assumption)},
-          {"needs", report.needs},
-          {"cleaned", array_of(report.cleaned, tally)},
-          {"bugs", list(report.bugs, "reason")}};
+  const auto loss = [](const Report::Quantized& weight) {
+    return Json{{"weight", weight.weight},
+                {"scope", weight.scope},
+                {"elements", weight.elements},
+                {"bits", weight.bits},
+                {"error", weight.error}};
+  };
+  Json json{{"nodes_before", report.nodes_before},
+            {"nodes_after", report.nodes_after},
+            {"fired", list(report.fired, "")},
+            {"refused", list(report.refused, "reason")},
+            {"unfused", list(report.unfused, "reason")},
+            {"notes", list(report.notes, "text")},
+            {"kept", list(report.kept, "reason")},
+            {"assumptions", array_of(report.assumptions, assumption)},
+            {"needs", report.needs},
+            {"cleaned", array_of(report.cleaned, tally)},
+            {"bugs", list(report.bugs, "reason")}};
+  if (!report.quantized.empty()) json["quantized"] = array_of(report.quantized, loss);
+  if (const auto& agreement = report.agreement) {
+    json["agreement"] = {
+        {"error", agreement->error}, {"tokens", agreement->tokens}, {"same_top_tokens", agreement->same_top_tokens}};
+  }
+  return json;
 }
 
 inline Json verification_json(const Verification& verification) {

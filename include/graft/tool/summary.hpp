@@ -3,6 +3,7 @@
 #include <graft/rewrite/report.hpp>
 #include <graft/support/error.hpp>
 #include <graft/support/map.hpp>
+#include <graft/tool/loss_text.hpp>
 
 namespace graft {
 
@@ -49,6 +50,7 @@ inline std::string summarize(const Report& report, std::string_view program = "o
     }
     if (said.size() > shown) text += fmt::format("  and {} more\n", said.size() - shown);
   }
+  text += detail::loss_text(report);
   for (const auto& [name, promise] : report.assumptions)
     text += fmt::format("assumes {}{}{}\n", detail::escaped(name), promise.empty() ? "" : ": ", promise);
   if (!report.needs.empty()) text += fmt::format("needs {}\n", report.needs);

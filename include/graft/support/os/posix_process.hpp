@@ -48,6 +48,16 @@ inline void* find_symbol(const Path& library, const char* name) {
   return symbol;
 }
 
+inline size_t peak_memory() {
+  rusage usage{};
+  ::getrusage(RUSAGE_SELF, &usage);
+#ifdef __APPLE__
+  return static_cast<size_t>(usage.ru_maxrss);
+#else
+  return static_cast<size_t>(usage.ru_maxrss) * 1024;
+#endif
+}
+
 inline std::string output_of(const char* command) {
   constexpr size_t longest = 1 << 16;
   std::string text(longest, '\0');

@@ -19,6 +19,9 @@ inline std::atomic<int> deferred_signal = 0;
 /// Loads the library for good. Throws an Error with the system's reason.
 inline void* find_symbol(const Path& library, const char* name);
 
+/// The most bytes that this process has had resident. Only child processes ask, so it is 0 on Windows.
+inline size_t peak_memory();
+
 /// What a shell command prints.
 inline std::string output_of(const char* command);
 

@@ -39,6 +39,7 @@ inline void* find_symbol(const Path& library, const char* name) {
 
 [[noreturn]] inline void throw_no_children() { throw Error("child processes are not supported on Windows"); }
 
+inline size_t peak_memory() { return 0; }
 inline std::string output_of(const char* /*command*/) { throw_no_children(); }
 inline bool Socket::send(std::string_view /*bytes*/) const { return false; }
 inline bool Socket::receive(std::span<char> /*bytes*/) const { return false; }

@@ -9,7 +9,7 @@
 
 namespace graft::detail::ort {
 
-/// Indices into `OrtApi`, stable since API version 1.
+/// Indices into `OrtApi`. Every release hands out its whole table, whichever version is asked for.
 enum class Function : uint8_t {
   GetErrorMessage = 2,
   CreateEnv = 3,
@@ -17,8 +17,10 @@ enum class Function : uint8_t {
   CreateSession = 7,
   Run = 9,
   CreateSessionOptions = 10,
+  EnableProfiling = 14,
   DisableCpuMemArena = 19,
   SetSessionGraphOptimizationLevel = 23,
+  SetIntraOpNumThreads = 24,
   CreateTensorWithDataAsOrtValue = 49,
   IsTensor = 50,
   GetTensorMutableData = 51,
@@ -27,14 +29,27 @@ enum class Function : uint8_t {
   GetDimensions = 62,
   GetTensorTypeAndShape = 65,
   CreateCpuMemoryInfo = 69,
+  GetAllocatorWithDefaultOptions = 78,
   ReleaseValue = 96,
+  SessionEndProfiling = 110,
+  AddSessionConfigEntry = 130,
+};
+
+struct LoadOptions {
+  bool optimizes = false;
+  /// As users run it: with its memory arena, and with this many threads, or its own choice for 0.
+  bool is_timed = false;
+  int threads = 0;
+  /// The start of the path of a profile; empty for none.
+  std::string profile{};
 };
 
 /// One session on the CPU provider, meant for a child process: it releases only tensors, and exit frees the rest.
 class LoadedModel {
  public:
   /// Throws an Error if the library cannot be used, and a LoadFailure if the model is to blame.
-  LoadedModel(const std::string& library, const std::string& path, bool optimizes) : api_(open(library)) {
+  LoadedModel(const std::string& library, const std::string& path, const LoadOptions& load)
+      : base_(open(library)), api_(base_->api_of_version(1)) {
     constexpr int only_fatal = 4;
     constexpr int all_optimizations = 99;
     void* environment = nullptr;
@@ -43,40 +58,84 @@ class LoadedModel {
     check(Function::DisableTelemetryEvents, environment);
     check(Function::CreateCpuMemoryInfo, 0, 0, &memory_);
     check(Function::CreateSessionOptions, &options);
-    check(Function::DisableCpuMemArena, options);
-    check(Function::SetSessionGraphOptimizationLevel, options, optimizes ? all_optimizations : 0);
+    if (load.is_timed) {
+      check(Function::SetIntraOpNumThreads, options, load.threads);
+      // Otherwise its threads would spin while the other model has its turn.
+      check(Function::AddSessionConfigEntry, options, static_cast<const char*>("session.force_spinning_stop"),
+            static_cast<const char*>("1"));
+    } else {
+      check(Function::DisableCpuMemArena, options);
+    }
+    if (!load.profile.empty()) check(Function::EnableProfiling, options, load.profile.c_str());
+    check(Function::SetSessionGraphOptimizationLevel, options, load.optimizes ? all_optimizations : 0);
     check<LoadFailure>(Function::CreateSession, environment, path.c_str(), options, &session_);
   }
 
-  List<Tensor> run(const NamedTensors& feed, const List<std::string>& outputs) const {
-    List<const char*> names;
-    List<void*> values;
-    List<std::shared_ptr<void>> owners;
-    List<std::string> buffers(feed.size());
+  using Handles = List<std::shared_ptr<void>>;
+
+  /// Inputs that the runtime reads in place. It never writes to them.
+  struct Inputs {
+    List<std::string> names;
+    List<Bytes> bytes;
+    Handles values;
+  };
+
+  Inputs bind(const NamedTensors& feed) const {
+    Inputs inputs;
     for (const auto& [name, tensor] : feed) {
-      std::string& bytes = buffers[names.size()] = tensor.read().text();
-      names.push_back(name.c_str());
-      check(Function::CreateTensorWithDataAsOrtValue, memory_, static_cast<void*>(bytes.data()), bytes.size(),
-            tensor.shape().data(), tensor.rank(), static_cast<int>(tensor.type()), &values.push_back(nullptr));
-      owners.push_back(owning(values.back()));
+      inputs.names.push_back(name);
+      const Bytes& bytes = inputs.bytes.push_back(tensor.byte_size() > 0 ? tensor.read() : Bytes::own({}));
+      void* value = nullptr;
+      check(Function::CreateTensorWithDataAsOrtValue, memory_, static_cast<const void*>(bytes.data()),
+            bytes.span.size(), tensor.shape().data(), tensor.rank(), static_cast<int>(tensor.type()), &value);
+      inputs.values.push_back(owning(value));
     }
-    List<const char*> output_names;
-    for (const std::string& name : outputs) output_names.push_back(name.c_str());
+    return inputs;
+  }
+
+  Handles run(const Inputs& inputs, const List<std::string>& outputs) const {
+    const auto pointers = [](const List<std::string>& names) {
+      List<const char*> texts;
+      for (const std::string& name : names) texts.push_back(name.c_str());
+      return texts;
+    };
+    List<void*> values;
+    for (const auto& value : inputs.values) values.push_back(value.get());
     List<void*> results(outputs.size(), nullptr);
-    check(Function::Run, session_, static_cast<void*>(nullptr), names.data(), values.data(), values.size(),
-          output_names.data(), output_names.size(), results.data());
-    for (void* result : results) owners.push_back(owning(result));
+    check(Function::Run, session_, static_cast<void*>(nullptr), pointers(inputs.names).data(), values.data(),
+          values.size(), pointers(outputs).data(), outputs.size(), results.data());
+    Handles handles;
+    for (void* result : results) handles.push_back(owning(result));
+    return handles;
+  }
+
+  List<Tensor> run(const NamedTensors& feed, const List<std::string>& outputs) const {
+    const Inputs inputs = bind(feed);
+    const Handles results = run(inputs, outputs);
     List<Tensor> tensors;
-    for (auto&& [result, name] : ranges::views::zip(results, outputs)) tensors.push_back(to_tensor(result, name));
+    for (auto&& [result, name] : ranges::views::zip(results, outputs)) tensors.push_back(to_tensor(result.get(), name));
     return tensors;
   }
 
+  /// Returns the path of the file.
+  std::string end_profile() const {
+    void* allocator = nullptr;
+    char* path = nullptr;
+    check(Function::GetAllocatorWithDefaultOptions, &allocator);
+    check(Function::SessionEndProfiling, session_, allocator, &path);
+    return path;
+  }
+
+  std::string version() const { return base_->version(); }
+
  private:
-  static void* const* open(const std::string& library) try {
-    struct Base {
-      void* const* (*api_of_version)(uint32_t);
-    };
-    return reinterpret_cast<const Base* (*)()>(os::find_symbol(library, "OrtGetApiBase"))()->api_of_version(1);
+  struct Base {
+    void* const* (*api_of_version)(uint32_t);
+    const char* (*version)();
+  };
+
+  static const Base* open(const std::string& library) try {
+    return reinterpret_cast<const Base* (*)()>(os::find_symbol(library, "OrtGetApiBase"))();
   } catch (const Error& error) {
     throw Error("cannot use {:?} as ONNX Runtime: {}", library, error.what());
   }
@@ -123,6 +182,7 @@ class LoadedModel {
                               std::string(bytes, bytes + static_cast<size_t>(count_of(shape)) * bits_of(type) / 8));
   }
 
+  const Base* base_;
   void* const* api_;
   void* memory_ = nullptr;
   void* session_ = nullptr;

@@ -1,6 +1,8 @@
 #pragma once
 // A model can crash ONNX Runtime, so each runs in a child process.
 
+#include <chrono>
+
 #include <graft/tool/ort/library.hpp>
 
 namespace graft::detail::ort {
@@ -63,7 +65,7 @@ class Worker {
     std::string library;
     std::string model;
     List<std::string> outputs;
-    bool optimizes;
+    LoadOptions options;
   };
 
   /// Returns when the model is loaded.
@@ -82,16 +84,53 @@ class Worker {
 
   List<Tensor> run(const NamedTensors& feed) {
     List<Tensor> outputs;
-    guarded<RuntimeCrash>([&] {
-      channel_.send(feed);
-      await_answer();
+    ask(Run, feed, [&] {
       for (const NamedTensor& output : channel_.tensors()) outputs.push_back(output.tensor);
     });
     return outputs;
   }
 
+  /// Runs the model once on the feed, and keeps that for `seconds_of_run` in place of the one before.
+  void keep(const NamedTensors& feed) {
+    ask(Keep, feed, [] {});
+  }
+
+  double seconds_of_run() {
+    double seconds = 0;
+    ask(Time, {}, [&] { seconds = static_cast<double>(channel_.numbers().at(0)) * 1e-9; });
+    return seconds;
+  }
+
+  struct Status {
+    std::string version;
+    size_t peak_bytes = 0;
+  };
+
+  Status status() {
+    Status result;
+    ask(Describe, {}, [&] { result = {channel_.text(), static_cast<size_t>(channel_.numbers().at(0))}; });
+    return result;
+  }
+
+  /// Returns the path of the file.
+  std::string end_profile() {
+    std::string path;
+    ask(EndProfile, {}, [&] { path = channel_.text(); });
+    return path;
+  }
+
  private:
+  enum Request : uint8_t { Run, Keep, Time, Describe, EndProfile };
   enum Answer : uint8_t { Done, Failed, NotLoaded, NoMemory };
+
+  void ask(Request request, const NamedTensors& feed, const std::function<void()>& read_result) {
+    guarded<RuntimeCrash>([&] {
+      channel_.send(Ints{request});
+      channel_.send(feed);
+      await_answer();
+      read_result();
+    });
+  }
 
   /// Returns whether the work succeeded.
   static bool answer(const Channel& channel, const std::function<void()>& work) {
@@ -116,14 +155,31 @@ class Worker {
 
   static void serve(const Task& task, const Channel& channel) {
     std::optional<LoadedModel> model;
-    answer(channel, [&] { model.emplace(task.library, task.model, task.optimizes); });
+    answer(channel, [&] { model.emplace(task.library, task.model, task.options); });
+    LoadedModel::Inputs kept;
     while (model) {
+      const int64_t request = channel.numbers().at(0);
+      if (request == Keep) kept = {};
       const NamedTensors feed = channel.tensors();
       NamedTensors outputs;
-      const auto run = [&] {
+      std::string path;
+      const auto start = std::chrono::steady_clock::now();
+      std::chrono::nanoseconds elapsed{};
+      const bool is_done = answer(channel, [&] {
+        if (request == Keep) kept = model->bind(feed);
+        if (request == Keep || request == Time) model->run(kept, task.outputs);
+        elapsed = std::chrono::steady_clock::now() - start;
+        if (request == EndProfile) path = model->end_profile();
+        if (request != Run) return;
         for (const Tensor& output : model->run(feed, task.outputs)) outputs.push_back({{}, output});
-      };
-      if (answer(channel, run)) channel.send(outputs);
+      });
+      if (!is_done) continue;
+      if (request == Run) channel.send(outputs);
+      if (request == Time) channel.send(Ints{elapsed.count()});
+      if (request == EndProfile) channel.send(path);
+      if (request != Describe) continue;
+      channel.send(model->version());
+      channel.send(Ints{static_cast<int64_t>(os::peak_memory())});
     }
   }
 

@@ -81,6 +81,33 @@ inline bool read_weight(Layer& layer) {
   return true;
 }
 
+inline bool is_lookup(Node node) { return node->is("Gather") || node->is("com.microsoft::GatherBlockQuantized"); }
+
+/// For a slot, which stands beside the weight and needs only its sizes: `weight` then has no contents.
+inline bool read_quantized_weight(Layer& layer) {
+  Node node = layer.node;
+  Value codes = node->input(is_lookup(node) ? 0 : 1);
+  if (!codes || node->output()->type() == ElementType::Unknown) return false;
+  const auto size_of = [](Value value, int64_t axis) {
+    return value->has_shape() && value->rank() > 0 ? value->dim(axis).constant().value_or(0) : 0;
+  };
+  Ints shape{size_of(codes, 0), size_of(is_lookup(node) ? node->output() : codes, -1)};
+  if (node->is("com.microsoft::MatMulNBits")) {
+    shape = {int_attribute(node, "K", 0), int_attribute(node, "N", 0)};
+  } else if (node->is("MatMul") || node->is("Gemm")) {
+    if (!codes->has_shape() || codes->rank() != 2) return false;
+    while (codes->producer() && codes->producer()->is("Transpose")) codes = codes->producer()->input(0);
+    if (!codes->producer() || !codes->producer()->is("DequantizeLinear")) return false;
+    codes = codes->producer()->input(0);
+  } else if (!node->is("com.microsoft::GatherBlockQuantized")) {
+    return false;
+  }
+  if (!without_reshapes(codes)->tensor) return false;
+  layer.source = without_reshapes(codes);
+  layer.weight = Tensor::opaque(node->output()->type(), shape);
+  return true;
+}
+
 /// The orientation comes from the operator, since a square weight fits either way.
 inline bool read_sizes(Layer& layer) {
   Node node = layer.node;
@@ -148,17 +175,19 @@ inline void add_vectors(Node node, List<Layer>& layers) {
   }
 }
 
-inline List<Layer> layers_of(const Model& model) {
+inline List<Layer> layers_of(const Model& model, bool for_slots = false) {
   List<Layer> layers;
   for (const Graph* graph : model.graphs()) {
     for (Node node : graph->nodes()) {
       add_vectors(node, layers);
       Layer layer{{}, node};
-      const bool is_lookup = node->is("Gather") && int_attribute(node, "axis", 0) == 0;
-      if (is_lookup) layer.weight_input = 0;
+      const bool takes_rows = node->is("Gather") && int_attribute(node, "axis", 0) == 0;
+      if (takes_rows) layer.weight_input = 0;
       const bool has_weight =
-          is_lookup || node->is("MatMul") || node->is("Gemm") || node->is("Conv") || layer.has_channels_last();
-      if (is_quantized_layer(node)) {
+          takes_rows || node->is("MatMul") || node->is("Gemm") || node->is("Conv") || layer.has_channels_last();
+      if (for_slots && (has_weight || is_quantized_layer(node)) && read_quantized_weight(layer)) {
+        if (!read_sizes(layer)) continue;
+      } else if (is_quantized_layer(node)) {
         layer.obstacle = fmt::format("it is quantised, as {}", node->describe());
       } else if (!has_weight || !read_weight(layer) || (layer.source && !read_sizes(layer))) {
         continue;
@@ -168,7 +197,7 @@ inline List<Layer> layers_of(const Model& model) {
         layer.obstacle =
             "a factor has been folded into its weight; use the export, or optimize it with --skip "
             "fold-after,fold-before";
-      if (!origin.slices.empty() && node->is("MatMul")) {
+      if (!origin.slices.empty() && node->op_type().starts_with("MatMul")) {
         add_packed_layers(layer, layers);
       } else {
         add_names(layers.push_back(layer), node->provenance.scope, origin.sources.empty() ? "" : origin.sources[0]);

@@ -172,8 +172,8 @@ inline void require_plain_dora(const List<Adapter>& adapters) {
   }
 }
 
-inline Component component_of(const Model& model, std::string kind) {
-  return {std::move(kind), std::make_unique<LayerIndex>(model, layers_of(model))};
+inline Component component_of(const Model& model, std::string kind, bool for_slots = false) {
+  return {std::move(kind), std::make_unique<LayerIndex>(model, layers_of(model, for_slots))};
 }
 
 }  // namespace detail::adapters

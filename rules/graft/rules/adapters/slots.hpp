@@ -113,7 +113,7 @@ class SlotWriter {
     if (is_transposed && main_->opset() >= 29 && (!x->has_shape() || x->rank() != 2))
       throw Error("{} transposes an input that may not be a matrix", node->describe());
     if (is_transposed) x = op("Transpose", {x});
-    Value low = node->is("Gather") ? op("Gather", {down, node->input(1)}) : op("MatMul", {x, down});
+    Value low = is_lookup(node) ? op("Gather", {down, node->input(1)}) : op("MatMul", {x, down});
     const List<Use> readers = node->output()->uses();
     Value sum = op("Add", {node->output(), op("MatMul", {low, up})});
     for (const Use& use : readers) graph().set_input(use.node, use.index, sum);
@@ -134,7 +134,7 @@ inline List<AdapterReport> add_adapter_slots(Model& model, const List<Adapter>& 
                                              const AdapterOptions& options = {}) {
   using namespace detail::adapters;
   List<Component> components;
-  components.push_back(component_of(model, kind_of(model)));
+  components.push_back(component_of(model, kind_of(model), true));
   const List<AdapterReport> reports = place_all(components, false, adapters, options);
   require_switchable(components[0].updates);
   SlotWriter writer(model);

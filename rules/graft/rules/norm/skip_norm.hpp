@@ -6,7 +6,7 @@ namespace graft::rules {
 
 namespace detail::norms {
 
-struct Residual : Var<"sum", Op<"Add", Var<"x">, Var<"skip">>> {};
+struct Residual : Var<"sum", Either<Op<"Add", Var<"x">, Var<"skip">>, Op<"Sum", Var<"x">, Var<"skip">>>> {};
 struct Skip : Either<Op<"LayerNormalization", Residual, Var<"gamma">, Optional<Var<"beta">>>,
                      Op<"SimplifiedLayerNormalization", Residual, Var<"gamma">>> {};
 
@@ -36,13 +36,13 @@ inline void absorb_bias(Values& inputs) {
 struct SkipNorm : Rule<"skip-norm", detail::norms::Skip> {
   static constexpr std::string_view summary = "Fuses a residual sum into the normalisation that reads it";
   static constexpr Stage stage = Stage::Pack;
-  static constexpr std::string_view needs = "SkipLayerNormalization";
+  static constexpr std::string_view needs = "SkipLayerNormalization or SkipSimplifiedLayerNormalization";
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     Node norm = m.root()->producer();
     Value sum = m.value<"sum">();
     Values inputs{m.value<"x">(), m.value<"skip">(), m.value<"gamma">(), m.maybe<"beta">()};
-    if (sum->rank() != 2 && sum->rank() != 3) Builder::decline();
+    if ((sum->rank() != 2 && sum->rank() != 3) || !b.target().runs("Skip" + norm->op)) Builder::decline();
     const Shape lanes{sum->dim(-1)};
     const bool fits = detail::norms::may_be_equal(inputs[0]->shape(), inputs[1]->shape()) &&
                       normal_axis(int_attribute(norm, "axis", -1), sum->rank()) + 1 == sum->rank() &&
