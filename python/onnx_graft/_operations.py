@@ -70,6 +70,8 @@ class OptimizeOptions(Choice, total=False):
     keep_inputs: Sequence[str]
     dim: Mapping[str, int] | None
     opset: int | None
+    quantize: Literal["int4", "int8"] | None
+    last_logits: bool
     require: Sequence[str]
     verify: bool
     external_data: bool
@@ -116,6 +118,8 @@ def optimize(
     keep_inputs: Sequence[str] = (),
     dim: Mapping[str, int] | None = None,
     opset: int | None = None,
+    quantize: Literal["int4", "int8"] | None = None,
+    last_logits: bool = False,
     require: Sequence[str] = (),
     verify: bool = False,
     external_data: bool = False,
@@ -135,7 +139,7 @@ def optimize(
     call.added(extra_rules)
     words += flags_of(target=target, rules=call.added(rules), rules_file=rules_file, skip=skip, assume=assume)
     words += flags_of(fp16=fp16, keep_io_types=keep_io_types, keep_outputs=keep_outputs, keep_inputs=keep_inputs)
-    words += flags_of(dim=dim, opset=opset, require=require, verify=verify)
+    words += flags_of(dim=dim, opset=opset, quantize=quantize, last_logits=last_logits, require=require, verify=verify)
     return _result(call, model, call.run(words + flags_of(external_data=external_data, overwrite=overwrite)))
 
 

@@ -53,6 +53,20 @@ class Tally(TypedDict):
     count: int
 
 
+class Quantized(TypedDict):
+    weight: str
+    scope: str
+    elements: int
+    bits: int
+    error: float
+
+
+class Agreement(TypedDict):
+    error: float
+    tokens: int
+    same_top_tokens: int
+
+
 class Report(TypedDict, total=False):
     """For a folder, `optimize` gives the keys of a FolderReport."""
 
@@ -67,6 +81,8 @@ class Report(TypedDict, total=False):
     needs: str
     cleaned: list[Tally]
     bugs: list[Event]
+    quantized: list[Quantized]
+    agreement: Agreement
     data_file: str
     left_over: list[str]
     verification: Verification

@@ -365,6 +365,7 @@ TEST_CASE("every shipped rule passes check_rule") {
       {"pack-gqa", 24, 2},
       {"cache-length", 24, 1},
       {"skip-norm", 24, 0},
+      {"sum-residual", 24, 0},
       {"bias-gelu", 24, 0},
       {"quick-gelu", 24, 0},
       {"bias-split-gelu", 24, 0},

@@ -20,7 +20,7 @@ inline Target ort_cpu() {
                      {"GroupQueryAttention/sinks", floats},
                      {"SkipSimplifiedLayerNormalization/bias", floats},
                      {"LayerNormalization/after-sum", floats},
-                     {"MatMulNBits/int8-products", floats},
+                     {"MatMulNBits/int8-products", {Float32}},
                      {"Experts/sorted", floats}},
                     {{"MultiHeadAttention/empty", floats},
                      {"GroupQueryAttention/chunks", floats},

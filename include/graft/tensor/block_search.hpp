@@ -82,16 +82,20 @@ void search_scales(BlockTile& tile, size_t first) {
   std::memcpy(&tile.scales[first], &best, sizeof best);
 }
 
-/// Rounds the scales to their type first, so that the codes fit the scales that are stored.
-inline void choose_codes(BlockTile& tile) {
+/// The codes must fit the scales that are stored, so these are rounded to their type first.
+inline void round_scales(BlockTile& tile) {
   std::array<std::byte, sizeof tile.scales> rounded{};
   store_floats(tile.scale_type, tile.scales.data(), BlockTile::lanes, rounded.data());
   load_floats(tile.scale_type, rounded.data(), BlockTile::lanes, tile.scales.data());
-  std::array<float, BlockTile::lanes> inverses{};
-  for (size_t lane = 0; lane < BlockTile::lanes; ++lane) {
-    if (!std::isfinite(tile.scales[lane])) throw Error("a weight that is NaN or infinite cannot be quantised");
-    inverses[lane] = tile.scales[lane] == 0 ? 0 : 1 / tile.scales[lane];
+  for (const float scale : tile.scales) {
+    if (!std::isfinite(scale)) throw Error("a weight that is NaN or infinite cannot be quantised");
   }
+}
+
+inline void choose_codes(BlockTile& tile) {
+  std::array<float, BlockTile::lanes> inverses{};
+  for (size_t lane = 0; lane < BlockTile::lanes; ++lane)
+    inverses[lane] = tile.scales[lane] == 0 ? 0 : 1 / tile.scales[lane];
   const float offset = static_cast<float>(tile.zero()) + 0.5F;
   const int32_t last = 2 * tile.zero() - 1;
   for (size_t k = 0; k < BlockTile::depth; ++k) {
@@ -104,19 +108,25 @@ inline void choose_codes(BlockTile& tile) {
 
 inline void quantize_by_lanes(BlockTile& tile) {
   for (size_t lane = 0; lane < BlockTile::lanes; ++lane) search_scales<float>(tile, lane);
+  round_scales(tile);
   choose_codes(tile);
 }
 
 #if defined(__x86_64__) && defined(__GNUC__) && !defined(_WIN32) && !defined(__CUDACC__)
-/// Without FMA, so that the bytes do not depend on the processor.
-__attribute__((target("avx2"), flatten)) inline void quantize_at_once(BlockTile& tile) {
+// Without FMA, so that the bytes do not depend on the processor.
+__attribute__((target("avx2"), flatten)) inline void search_wide(BlockTile& tile) {
   search_scales<EightFloats>(tile, 0);
-  choose_codes(tile);
+}
+__attribute__((target("avx2"), flatten)) inline void choose_wide(BlockTile& tile) { choose_codes(tile); }
+
+inline void quantize(BlockTile& tile) {
+  if (!has_wide_vectors()) return quantize_by_lanes(tile);
+  search_wide(tile);
+  round_scales(tile);
+  choose_wide(tile);
 }
 #else
-inline void quantize_at_once(BlockTile& tile) { quantize_by_lanes(tile); }
+inline void quantize(BlockTile& tile) { quantize_by_lanes(tile); }
 #endif
-
-inline void quantize(BlockTile& tile) { has_wide_vectors() ? quantize_at_once(tile) : quantize_by_lanes(tile); }
 
 }  // namespace graft::detail

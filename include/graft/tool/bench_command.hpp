@@ -40,12 +40,12 @@ class BenchCommand {
   int run(std::ostream& out, std::ostream& err) {
     ProgressBar bar(err);
     List<Model> models;
-    for (const std::string& path : {first_, second_}) {
-      if (!path.empty() || models.empty()) models.push_back(load(path));
-    }
+    const List<std::string> paths = second_.empty() ? List{first_} : List{first_, second_};
+    for (const std::string& path : paths) models.push_back(load(path));
     const List<bench::Workload> workloads = workloads_for(models);
     options_.library = ort::find_library(options_.library);
-    const bench::Benchmark benchmark = bench::Stopwatch(models, options_, bar).run(workloads);
+    bench::Benchmark benchmark = bench::Stopwatch(models, options_, bar).run(workloads);
+    for (auto&& [own, path] : ranges::views::zip(benchmark.models, paths)) own.path = path;
     bar.clear();
     if (json_) {
       out << json_text(bench::benchmark_json(benchmark));

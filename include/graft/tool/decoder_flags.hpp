@@ -1,5 +1,6 @@
 #pragma once
 
+#include <graft/passes/fix_dimensions.hpp>
 #include <graft/passes/last_logits.hpp>
 #include <graft/tool/extension.hpp>
 #include <graft/tool/genai/rotary_tables.hpp>
@@ -29,11 +30,15 @@ class DecoderFlags final : public Extension {
     }
   }
 
-  void finish(Job& job, Report& report) override try {
+  void finish(Job& job, Report& report) override {
+    if (settings_) finish_for_genai(job, *settings_, report);
+  }
+
+ private:
+  static void finish_for_genai(Job& job, const detail::genai::FolderSettings& settings, Report& report) try {
     using namespace detail::genai;
-    if (job.model != decoder_ || !settings_) return;
     Model& model = *job.model;
-    if (fix_rotary_tables(model.graph(), settings_->context_length())) {
+    if (fix_rotary_tables(model.graph(), settings.context_length())) {
       remove_dead_code(model);
       infer_shapes(model);
       declare_shapes(model);
@@ -42,20 +47,22 @@ class DecoderFlags final : public Extension {
     const std::string provider = job.options.target.name.substr(std::string_view("ort-").size());
     const detail::Json config =
         config_json(model.graph(), job.component.filename().string(),
-                    provider.starts_with("cpu") ? "" : provider.substr(0, provider.find('@')), *settings_);
+                    provider.starts_with("cpu") ? "" : provider.substr(0, provider.find('@')), settings);
     job.added_files[job.component.parent_path() / "genai_config.json"] = detail::json_text(config);
     const auto note = [&](const std::string& text) { report.notes.push_back({"genai", "", "", text}); };
     note(fmt::format("onnxruntime-genai keeps the promises of right-padding, and stops at {} tokens",
-                     settings_->context_length()));
-    if (config["search"]["past_present_share_buffer"] == false)
-      note(
-          "the cache cannot be one buffer, so each step copies it; `explain --rule gqa --assume right-padding` may say "
-          "why");
+                     settings.context_length()));
+    const bool shares = config["search"]["past_present_share_buffer"] == true;
+    if (!shares) note("the cache cannot be one buffer, so each step copies it");
+    const DecoderInterface decoder(model.graph());
+    if (fixed_size(decoder.step_inputs.at("input_ids"), 1) == 1)
+      note("the export takes one token a step, so append them one by one");
+    if (!shares || decoder.is_hybrid())
+      note("give a batch only prompts of one length: padding stays in this model's state, as in the original's");
   } catch (const Error& error) {
     throw Error("--for genai: {}", error.what());
   }
 
- private:
   static void cut_logits(Job& job) try {
     keep_last_logits(*job.model);
     job.notes.push_back(
@@ -65,6 +72,15 @@ class DecoderFlags final : public Extension {
     throw Error("--last-logits: {}", error.what());
   }
 
+  /// The dynamo exporter writes a size that it has specialised as a name, and the runtime needs the number.
+  static void fix_numbered_axes(Model& model) {
+    List<NamedSize> sizes;
+    for (const std::string& name : detail::names_of_input_sizes(model.graph())) {
+      if (const auto number = detail::parse_integer(name); number && *number > 0) sizes.push_back({name, *number});
+    }
+    if (!sizes.empty()) fix_dimensions(model, sizes);
+  }
+
   void prepare_for_genai(List<Job>& jobs) try {
     using detail::require;
     require(!jobs[0].folder.empty(), "it takes the folder that has the model and its config.json");
@@ -72,9 +88,9 @@ class DecoderFlags final : public Extension {
     Job& job = jobs[0];
     require(job.options.target.name.starts_with("ort-"), "it runs on ONNX Runtime, and not on {}",
             job.options.target.name);
+    fix_numbered_axes(*job.model);
     const detail::genai::DecoderInterface checked(job.model->graph());
     settings_.emplace(job.folder / job.component.parent_path());
-    decoder_ = job.model;
     if (!job.options.assumptions.contains("right-padding")) job.options.assumptions.push_back("right-padding");
     has_last_logits_ = has_last_logits_ || (!has_all_logits_ && has_head(*job.model));
   } catch (const Error& error) {
@@ -84,7 +100,6 @@ class DecoderFlags final : public Extension {
   std::string runtime_;
   bool has_last_logits_ = false;
   bool has_all_logits_ = false;
-  const Model* decoder_ = nullptr;
   std::optional<detail::genai::FolderSettings> settings_;
 };
 

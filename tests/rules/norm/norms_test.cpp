@@ -75,12 +75,22 @@ TEST_CASE("a residual sum goes into its norm, and is still there for its other r
   const std::string norm =
       GENERATE("y = LayerNormalization(x, gamma, beta)", "y = LayerNormalization<epsilon = 0.2>(x, gamma)", rms);
   const std::string text = edited(model("x = Add(other, z) " + norm), "[B,6,6] x", "[B,6,6] z");
-  CHECK_THAT(ops(text), Catch::Matchers::Matches("Skip\\w+"));
-  CHECK_THAT(ops(edited(text, "6] y)", "6] y, float[B,6,6] x)")), Catch::Matchers::Matches("Skip\\w+"));
-  CHECK_THAT(ops(edited(text, "x = Add(other, z)", "biased = Add(z, gamma) x = Add(other, biased)")),
+  const Setting gpu{.target = "ort-cuda"};
+  CHECK_THAT(ops(text, gpu), Catch::Matchers::Matches("Skip\\w+"));
+  CHECK_THAT(ops(edited(text, "6] y)", "6] y, float[B,6,6] x)"), gpu), Catch::Matchers::Matches("Skip\\w+"));
+  CHECK_THAT(ops(edited(text, "x = Add(other, z)", "biased = Add(z, gamma) x = Add(other, biased)"), gpu),
              Catch::Matchers::Matches("Skip\\w+"));
-  CHECK(ops(edited(text, "[B,6,6] z", "[B,1,6] z")).starts_with("Add "));
+  CHECK(ops(edited(text, "[B,6,6] z", "[B,1,6] z"), gpu).starts_with("Add "));
   CHECK(ops(text, {.target = "onnx"}).starts_with("Add "));
+}
+
+TEST_CASE("on the CPU a residual stays out of LayerNormalization, in a form that the runtime does not fuse either") {
+  const std::string text =
+      edited(model("x = Add(other, z) y = LayerNormalization(x, gamma, beta)"), "[B,6,6] x", "[B,6,6] z");
+  CHECK(ops(text) == "Sum LayerNormalization");
+  CHECK(ops(edited(text, "6] y)", "6] y, float[B,6,6] x)")) == "Add LayerNormalization");
+  CHECK(ops(edited(text, "Add", "Sum"), {.target = "ort-cuda"}) == "SkipLayerNormalization");
+  CHECK(ops(edited(text, "y = LayerNormalization(x, gamma, beta)", rms)) == "SkipSimplifiedLayerNormalization");
 }
 
 TEST_CASE("a skip form that a target gets wrong is left out") {
@@ -96,9 +106,9 @@ TEST_CASE("a sum that may broadcast stays out of its norm") {
   const std::string text =
       R"((float[B,S,6] x, int64[B,S] ids) => (float[B,S,6] y) <float[40,6] table = random, float[6] g = random> {
       places = Gather(table, ids) sum = Add(places, x) y = LayerNormalization(sum, g) })";
-  CHECK(Optimized::from_text(text, {.feeds = {{.shapes = {{"ids", {1, 3}}}}}}).ops() ==
+  CHECK(Optimized::from_text(text, {.target = "ort-cuda", .feeds = {{.shapes = {{"ids", {1, 3}}}}}}).ops() ==
         "Gather Add LayerNormalization");
-  CHECK(ops(text) == "Gather SkipLayerNormalization");
+  CHECK(ops(text, {.target = "ort-cuda"}) == "Gather SkipLayerNormalization");
 }
 
 TEST_CASE("a norm over an axis that may be empty stays") {

@@ -94,7 +94,7 @@ class Stopwatch {
       const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - before;
       const ort::Worker::Status status = workers.back()->status();
       result.version = status.version;
-      result.models.push_back({model.source_files[0], elapsed.count(), status.peak_bytes});
+      result.models.push_back({{}, elapsed.count(), status.peak_bytes});
     }
     List<NamedTensors> feeds;
     for (const Workload& workload : workloads) {

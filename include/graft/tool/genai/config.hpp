@@ -74,9 +74,7 @@ inline Json decoder_json(const Graph& graph, const DecoderInterface& decoder, co
     inputs[fmt::format("past_{}_names", kind)] = state.past_pattern;
     outputs[fmt::format("present_{}_names", kind)] = state.present_pattern;
   }
-  const auto size = [&](const char* kind, int64_t axis) {
-    return decoder.first_past(kind)->dim(axis).constant().value_or(0);
-  };
+  const auto size = [&](const char* kind, size_t axis) { return fixed_size(decoder.first_past(kind), axis); };
   const int64_t heads = settings.count({"num_attention_heads", "n_head"}, size("key", 1));
   Json json{{"head_size", size("key", 3)},
             {"hidden_size", settings.count({"hidden_size", "n_embd"}, heads * size("key", 3))},
@@ -85,11 +83,15 @@ inline Json decoder_json(const Graph& graph, const DecoderInterface& decoder, co
             {"num_attention_heads", heads},
             {"num_hidden_layers", decoder.layers},
             {"num_key_value_heads", size("key", 1)}};
+  if (!decoder.has_only_convolutions()) return json;
+  json["conv_cache_size"] = size("conv", 2);
+  for (int64_t layer = 0; layer < decoder.layers; ++layer)
+    json["layer_types"].push_back(decoder.states.at("conv").pasts.contains(layer) ? "conv" : "full_attention");
   return json;
 }
 
-inline Json search_json(const FolderSettings& settings, bool shares_buffers) {
-  Json search{{"max_length", settings.context_length()}, {"past_present_share_buffer", shares_buffers}};
+inline Json search_json(const DecoderInterface& decoder, const FolderSettings& settings) {
+  Json search{{"max_length", settings.context_length()}, {"past_present_share_buffer", can_share_buffers(decoder)}};
   for (const char* key : {"temperature", "top_k", "top_p", "repetition_penalty"}) {
     if (const Json value = settings.find({key}); value.is_number()) search[key] = value;
   }
@@ -111,14 +113,14 @@ inline Json config_json(const Graph& graph, const std::string& file, const std::
   const Json end = settings.find({"eos_token_id"});
   const auto first_end = (end.is_array() ? end[0] : end).get<int64_t>();
   return {{"model",
-           {{"type", "decoder"},
+           {{"type", decoder.has_only_convolutions() ? "lfm2" : "decoder"},
             {"bos_token_id", settings.count({"bos_token_id"}, first_end)},
             {"eos_token_id", end},
             {"pad_token_id", settings.count({"pad_token_id"}, first_end)},
             {"context_length", settings.context_length()},
             {"vocab_size", logits->dim(2).constant().value_or(0)},
             {"decoder", inner}}},
-          {"search", search_json(settings, can_share_buffers(decoder))}};
+          {"search", search_json(decoder, settings)}};
 }
 
 }  // namespace graft::detail::genai

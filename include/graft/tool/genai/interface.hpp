@@ -20,7 +20,9 @@ struct StateName {
     const size_t first = name.find_first_of("0123456789");
     const size_t end = std::min(name.find_first_not_of("0123456789", first), name.size());
     const auto layer = first == std::string::npos ? std::nullopt : parse_integer(name.substr(first, end - first));
-    if (!layer || name.find('%') != std::string::npos || std::to_string(*layer).size() != end - first)
+    constexpr int64_t most_layers = 4096;
+    if (!layer || *layer >= most_layers || name.find('%') != std::string::npos ||
+        std::to_string(*layer).size() != end - first)
       return std::nullopt;
     StateName state{{}, name.substr(0, first) + "%d" + name.substr(end), *layer};
     size_t latest = 0;
@@ -33,6 +35,9 @@ struct StateName {
     return state.kind.empty() ? std::nullopt : std::optional(state);
   }
 };
+
+/// 0 for an open axis.
+inline int64_t fixed_size(Value input, size_t axis) { return input->shape().at(axis).constant().value_or(0); }
 
 struct DecoderInterface {
   struct State {
@@ -49,6 +54,7 @@ struct DecoderInterface {
   /// Throws if the runtime could not feed the model.
   explicit DecoderInterface(const Graph& graph) {
     const Interface interface(graph);
+    require(interface.has_growing_cache, "it has no cache that grows; export it as `text-generation-with-past`");
     for (Value input : graph.inputs()) {
       if (input->tensor) continue;
       const auto is_its = [&](const InputRole& role) { return role.input == input; };
@@ -57,11 +63,14 @@ struct DecoderInterface {
               "onnxruntime-genai cannot feed the input {:?}", input->name);
     }
     require(step_inputs.contains("input_ids"), "no input has token ids");
-    require(states.contains("key") && states.contains("value") && interface.has_growing_cache,
-            "it has no growing cache of keys and values; export it with one, as `text-generation-with-past`");
+    require(states.contains("key") && states.contains("value"), "its inputs name no cache of keys and values");
+    require(fixed_size(first_past("key"), 3) == fixed_size(first_past("value"), 3),
+            "onnxruntime-genai takes no cache whose keys and values differ in size");
     for (auto& [kind, state] : states) find_presents(graph, kind, state);
   }
 
+  bool is_hybrid() const { return states.size() > 2; }
+  bool has_only_convolutions() const { return states.contains("conv") && !states.contains("recurrent"); }
   Value first_past(const std::string& kind) const { return states.at(kind).pasts.begin()->second; }
 
  private:
@@ -76,7 +85,8 @@ struct DecoderInterface {
     const std::optional<StateName> name = StateName::parse(input->name);
     if (!name || !is_float(input->type())) return false;
     const bool is_cache = name->kind == "key" || name->kind == "value";
-    if (is_cache && (input->rank() != 4 || !input->dim(1).is_constant() || !input->dim(3).is_constant())) return false;
+    if (input->rank() < 3) return false;
+    if (is_cache && (input->rank() != 4 || fixed_size(input, 1) <= 0 || fixed_size(input, 3) <= 0)) return false;
     State& state = states[name->kind];
     if (state.pasts.empty()) state.past_pattern = name->pattern;
     state.pasts[name->layer] = input;

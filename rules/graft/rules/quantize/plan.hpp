@@ -22,6 +22,9 @@ inline void choose_form(Weight& weight, int bits, const Target& target) {
   weight.layout = is_packed ? Packed : is_table || transposes_weight(weight.readers[0]) ? OutputsFirst : InputsFirst;
   weight.bits = is_table && !is_packed ? wide_bits : bits;  // the standard's Gather takes no int4
   const std::string form = form_for(weight, weight.bits, target);
+  // The CPU provider may cast the scales of a float16 node at run time, and its int8 products are then wrong.
+  if (form == "MatMulNBits" && target.runs("MatMulNBits/int8-products") && bits_of(weight.matrix.stored.type()) == 16)
+    weight.matrix.stored = converted(weight.matrix.stored, ElementType::Float32);
   const bool may_pad = form == "MatMulNBits" && !is_table;
   if (!target.runs(form, weight.matrix.stored.type())) {
     weight.obstacle = fmt::format("target {} has no {} for {}", target.name, form, weight.matrix.stored.type());

@@ -18,7 +18,7 @@ struct QuantizeOptions {
   int bits = 4;
   Target target = builtin_targets()[0];
   /// The part of the weights that gets 8 bits in place of 4, in the layers that suffer most.
-  double wide_share = 0.0625;
+  double wide_share = 0.02;
   Progress progress{};
 };
 

@@ -23,7 +23,7 @@ inline Value quantized_layer(Node layer, const Weight& weight, Builder& b) {
     Value matrix = dequantized(weight.codes, weight.scales, is_outputs_first ? 1 : 0, b);
     return b.copy(layer, 1, is_outputs_first == transposes_weight(layer) ? matrix : b.transpose(matrix, {1, 0}));
   }
-  Value x = layer->input(0);
+  Value x = b.cast(layer->input(0), weight.scales->type());
   if (int_attribute(layer, "transA", 0) != 0) x = b.transpose(x, {1, 0});
   Attributes attributes{{"K", weight.matrix.inputs()},
                         {"N", weight.matrix.outputs()},
@@ -32,7 +32,7 @@ inline Value quantized_layer(Node layer, const Weight& weight, Builder& b) {
   attributes.append(accuracy_for(weight.scales->type(), b));
   b.ignore_attributes(layer);  // `weight` has taken transB into account
   Value product = b.op("com.microsoft::MatMulNBits", {x, weight.codes, weight.scales}, attributes);
-  product = b.scale(product, float_attribute(layer, "alpha", 1));
+  product = b.cast(b.scale(product, float_attribute(layer, "alpha", 1)), layer->output()->type());
   const double beta = float_attribute(layer, "beta", 1);
   return layer->input(2) && beta != 0 ? b.op("Add", {product, b.scale(layer->input(2), beta)}) : product;
 }
@@ -42,8 +42,10 @@ inline Value quantized_lookup(Node gather, const Weight& table, Builder& b) {
   if (table.layout != QuantizedLayout::Packed)
     return dequantized(b.op("Gather", {table.codes, ids}), b.op("Gather", {table.scales, ids}), -1, b);
   Value rows = b.reshape(table.codes, {table.matrix.outputs(), table.matrix.inputs() * table.bits / 8});
-  return b.op("com.microsoft::GatherBlockQuantized", {rows, ids, table.scales},
-              {{"bits", table.bits}, {"block_size", quantized_block}, {"gather_axis", 0}, {"quantize_axis", 1}});
+  const Attributes attributes{
+      {"bits", table.bits}, {"block_size", quantized_block}, {"gather_axis", 0}, {"quantize_axis", 1}};
+  return b.cast(b.op("com.microsoft::GatherBlockQuantized", {rows, ids, table.scales}, attributes),
+                gather->output()->type());
 }
 
 /// QMoE always divides the chosen experts' weights by their sum, so that is undone where MoE does not.
