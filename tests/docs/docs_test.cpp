@@ -7,6 +7,7 @@
 #include <graft/rules/adapters.hpp>
 #include <graft/rules/all.hpp>
 #include <graft/rules/diffusion/clip_skip.hpp>
+#include <graft/rules/quantize/quantize.hpp>
 #include <graft/runner/open_device.hpp>
 #include <graft/testing/rule_matchers.hpp>
 #include <graft/tool/catalogue.hpp>
@@ -24,6 +25,11 @@ namespace {
 
 std::string merge_style(Model& model, const std::filesystem::path& file) {
   return rules::summarize(rules::merge_adapters(model, {rules::load_adapter(file, 0.8)}));
+}
+
+Report shrink(Model& model) {
+  optimize(model, rules::all());
+  return rules::quantize_weights(model, {.bits = 8});
 }
 
 Report prepare_text_encoder(Model& model) {
@@ -199,6 +205,12 @@ TEST_CASE("the docs' text encoder is prepared") {
   CHECK(prepare_text_encoder(model).count("attention") == 1);
   CHECK(model.graph().output_slots.size() == 1);
   CHECK(model.graph().outputs()[0]->shape() == Shape{Dim::named("B"), 77, 24});
+}
+
+TEST_CASE("the docs' model is quantised") {
+  Model model = model_of("(float[B,32] x) => (float[B,32] y) <float[32,32] w = random> { y = MatMul(x, w) }");
+  CHECK(shrink(model).quantized.at(0).error < 0.01);
+  CHECK(ops_of(model.graph()) == "MatMulNBits");
 }
 
 TEST_CASE("the docs' adapter is merged") {
