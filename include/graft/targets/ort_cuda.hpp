@@ -12,6 +12,7 @@ inline Target ort_cuda() {
   const List<ElementType> all{Float32, Float16, BFloat16};
   return ort_target("ort-cuda",
                     {{"MultiHeadAttention/folded", floats},
+                     {"MultiHeadAttention/copied-cache", floats},
                      {"MultiHeadAttention/packed-qkv", floats},
                      {"MultiHeadAttention/packed-kv", floats},
                      {"GroupQueryAttention", halves, 8, 256},

@@ -11,6 +11,7 @@ inline Target ort_webgpu() {
   const List<ElementType> all{Float32, Float16, BFloat16};
   return ort_target("ort-webgpu",
                     {{"MultiHeadAttention", floats, 1, 256},
+                     {"MultiHeadAttention/copied-cache", floats},
                      {"GroupQueryAttention", floats, 8, 256},
                      {"GroupQueryAttention/bias", floats},
                      {"GroupQueryAttention/sinks", floats},

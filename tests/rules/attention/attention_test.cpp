@@ -384,3 +384,12 @@ TEST_CASE("the standard's Attention loads in a function, where no shape is decla
                            {.target = "onnx", .assume = {"non-empty"}});
   CHECK(result.report.count("attention") == 1);
 }
+
+TEST_CASE("on the CPU, cross attention stays as it is where fusing would copy its cache") {
+  const std::string text = R"((float[B,S,8] x, float[B,2,T,4] k, float[B,2,T,4] v) => (float[B,2,S,4] y)
+      <float[8,8] w = random, int64[4] heads = {0, 0, 2, 4}> { p = MatMul(x, w) r = Reshape(p, heads)
+      q = Transpose<perm = [0, 2, 1, 3]>(r) t = Transpose<perm = [0, 1, 3, 2]>(k) l = MatMul(q, t) s = Softmax(l) y = MatMul(s, v) })";
+  CHECK_THAT(Optimized::from_text(text).reasons(), ContainsSubstring("each step would copy the keys"));
+  CHECK(Optimized::from_text(text, with_plain_sizes()).report.count("attention") == 1);
+  CHECK(Optimized::from_text(text, {.target = "ort-webgpu"}).report.count("attention") == 1);
+}
