@@ -188,7 +188,8 @@ TEST_CASE("a refusal comes with the flags that lift it, and repeated layers come
 TEST_CASE("a refusal of what may broadcast names the assumption that lifts it") {
   const Model model =
       named_model("(float[B,6] a, float[B,6] b, float[6] g) => (y) { s = Add(a, b) y = LayerNormalization(s, g) }");
-  CHECK(explain(model, shipped_rules()).findings.at(0).lifted_by == List<std::string>{"--assume equal-names"});
+  CHECK(explain(model, shipped_rules(), {.target = find_target("ort-cuda")}).findings.at(0).lifted_by ==
+        List<std::string>{"--assume equal-names"});
 }
 
 TEST_CASE("a refusal is not tried again on targets that lack the rule") {

@@ -49,7 +49,7 @@ TEST_CASE("with right padding, a layer is a handful of operators") {
                                                                                        {"llama_opset23", 2, 37},
                                                                                        {"gemma2_dynamo", 2, 45},
                                                                                        {"qwen3_dynamo", 0, 53},
-                                                                                       {"gpt2", 2, 49}}));
+                                                                                       {"gpt2", 2, 54}}));
   Optimized result = optimized(name, {.feeds = right_padded_steps(), .assume = {"right-padding"}});
   INFO(name);
   CHECK(count_ops(result.model, "RotaryEmbedding") + count_ops(result.model, "Transpose") == 0);

@@ -409,7 +409,7 @@ TEST_CASE("every shipped rule passes check_rule") {
       {"delta-rule", 0, 99},
   }));
   const RuleSet shipped = shipped_rules();
-  REQUIRE(shipped.size() == 53);
+  REQUIRE(shipped.size() == 54);
   const AnyRule* rule = std::find_if(shipped.begin(), shipped.end(), [&](const AnyRule& r) { return r.name == name; });
   REQUIRE(rule != shipped.end());
   const bool moves_nan =  // see docs/limits.md

@@ -14,7 +14,7 @@ Outcome bench(List<std::string> words) {
 }  // namespace
 
 TEST_CASE("bench times a decoder's prefill and its steps, and lists what each model ran") {
-  const Rewritten llama(read_file(fixture("llama.onnx")), {"--assume", "right-padding"});
+  const Rewritten llama(read_file(fixture("llama")), {"--assume", "right-padding"});
   const Outcome outcome =
       bench({llama.input, llama.output, "--prompt", "9", "--keys", "5,70", "--dim", "B=2", "--json"});
   INFO(outcome.err);
@@ -43,15 +43,14 @@ TEST_CASE("bench takes one model, and a second with other types") {
 
 TEST_CASE("bench names the model that it cannot run") {
   const TemporaryFolder folder;
-  write_file(folder / "a.onnx",
-             bytes_of("(float[N] x) => (float[7] y) <int64[1] seven = {7}> { y = Reshape(x, seven) }"));
+  write_file(folder / "a.onnx", bytes_of("(float[N] x) => (float y) <int64 far = {5000}> { y = Gather(x, far) }"));
   write_file(folder / "b.onnx", bytes_of("(float[N] z) => (float[N] y) { y = Neg(z) }"));
   const auto check = [](const Outcome& outcome, const char* reason) {
     CHECK(outcome.status == 2);
     CHECK_THAT(outcome.err, ContainsSubstring(reason));
   };
   check(bench({folder / "a.onnx"}), "change --dim");
-  check(bench({folder / "a.onnx", folder / "b.onnx", "--dim", "N=7"}), R"(b.onnx": it has the input "z")");
+  check(bench({folder / "a.onnx", folder / "b.onnx", "--dim", "N=6000"}), R"(b.onnx": it has the input "z")");
   check(bench({folder / "a.onnx", "--dim", "M=7"}), "\"M\"");
   check(bench({folder / "a.onnx", "--keys", "0"}), "--keys");
 }

@@ -44,8 +44,8 @@ void check_rows(const Array& all, const Array& last, const Ints& tokens) {
 
 }  // namespace
 
-TEST_CASE("--last-logits gives each row's last real token, on whichever side it is padded") {
-  const std::string name = GENERATE("llama.onnx", "gpt2.onnx", "gemma2_dynamo.onnx");
+TEST_CASE("optimize --last-logits gives each row's last real token, on whichever side it is padded") {
+  const std::string name = GENERATE("llama", "gpt2", "gemma2_dynamo");
   const Rewritten result(read_file(fixture(name)), {"--last-logits"});
   const auto check = [&](const Feed& feed, const Ints& tokens) {
     check_rows(run_model(result.original, feed)[0], run_model(result.bytes(), feed)[0], tokens);
@@ -55,14 +55,14 @@ TEST_CASE("--last-logits gives each row's last real token, on whichever side it 
   check(decoder_step({{1, 1, 1, 1}, {1, 0, 0, 1}}, 3), {0, 0});
 }
 
-TEST_CASE("--last-logits follows a head that is a Gemm between Reshapes, and needs no mask") {
+TEST_CASE("optimize --last-logits follows a head that is a Gemm between Reshapes, and needs no mask") {
   const Rewritten result(bytes_of(R"((float[2,5,4] x) => (float[2,5,6] y) <float[4,6] w = random, float[6] b = random,
       int64[2] flat = {-1, 4}, int64[3] back = {2, 5, 6}> { h = Sin(x) r = Reshape(h, flat) g = Gemm(r, w, b) l = Reshape(g, back) y = Tanh(l) })"),
                          {"--last-logits"});
   check_rows(run_model(result.original)[0], run_model(result.bytes())[0], {4, 4});
 }
 
-TEST_CASE("--last-logits refuses an output whose tokens are not computed apart") {
+TEST_CASE("optimize --last-logits refuses an output whose tokens are not computed apart") {
   const std::string last = GENERATE("y = Softmax<axis = 1>(p)", "y = Add(p, by_token)", "y = Add(p, x)");
   const Rewritten result(
       bytes_of("(float[B,4,4] x) => (float[B,4,4] y) <float[4,4] w = random, float[4,1] by_token = random> "
@@ -73,8 +73,8 @@ TEST_CASE("--last-logits refuses an output whose tokens are not computed apart")
   CHECK_THAT(result.outcome.err, ContainsSubstring("--last-logits: the first output is not"));
 }
 
-TEST_CASE("--for genai derives the configuration from the graph and the folder") {
-  const Export source(read_file(fixture("llama.onnx")),
+TEST_CASE("optimize --for genai derives the configuration from the graph and the folder") {
+  const Export source(read_file(fixture("llama")),
                       "\xEF\xBB\xBF{\"text_config\": {\"max_position_embeddings\": 64},\r\n\"eos_token_id\": 2, "
                       "\"pad_token_id\": null}");
   write_file(source.folder + "/generation_config.json", R"({"eos_token_id": [7, 9], "do_sample": true, "top_p": 0.5})");
@@ -97,11 +97,11 @@ TEST_CASE("--for genai derives the configuration from the graph and the folder")
   Model model = from_bytes(bytes);
   CHECK(first_node(model, "Range")->input(1)->scalar() == 64);
   const Feed prompts = decoder_step({{1, 1, 1, 1}, {1, 1, 0, 0}}, 0);
-  check_rows(run_model(read_file(fixture("llama.onnx")), prompts)[0], run_model(bytes, prompts)[0], {3, 1});
+  check_rows(run_model(read_file(fixture("llama")), prompts)[0], run_model(bytes, prompts)[0], {3, 1});
 }
 
-TEST_CASE("--for genai shares no buffer that GroupQueryAttention does not own") {
-  const Export source(read_file(fixture("llama.onnx")));
+TEST_CASE("optimize --for genai shares no buffer that GroupQueryAttention does not own") {
+  const Export source(read_file(fixture("llama")));
   const Outcome outcome = source.for_genai({"--target", "ort-cuda", "--all-logits"});
   REQUIRE(outcome.status == 0);
   CHECK_THAT(outcome.out, ContainsSubstring("cannot be one buffer") && !ContainsSubstring("last-logits"));
@@ -109,15 +109,15 @@ TEST_CASE("--for genai shares no buffer that GroupQueryAttention does not own") 
   CHECK(source.config()["model"]["decoder"]["session_options"]["provider_options"].dump() == R"([{"cuda":{}}])");
 }
 
-TEST_CASE("--for genai names what is in its way, and writes nothing") {
+TEST_CASE("optimize --for genai names what is in its way, and writes nothing") {
   const auto check = [](const Export& source, const char* reason, const List<std::string>& flags = {}) {
     const Outcome outcome = source.for_genai(flags);
     CHECK(outcome.status == 2);
     CHECK_THAT(outcome.err, ContainsSubstring(reason));
     CHECK(source.root.listing() == "in");
   };
-  const std::string llama = read_file(fixture("llama.onnx"));
-  check(Export(read_file(fixture("bert.onnx"))), "no cache that grows");
+  const std::string llama = read_file(fixture("llama"));
+  check(Export(read_file(fixture("bert"))), "no cache that grows");
   check(Export(llama, "{}"), "eos_token_id");
   check(Export(llama, R"({"eos_token_id": "2"})"), "eos_token_id");
   check(Export(llama, R"({"eos_token_id": 2})"), "max_position_embeddings");

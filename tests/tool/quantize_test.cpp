@@ -90,7 +90,8 @@ TEST_CASE("a table of positions keeps its floats") {
       <float[64,32] words = random, float[40,32] positions = random, float[32,32] w = random> {
       a = Gather(words, ids) b = Gather(positions, places) x = Add(a, b) y = MatMul(x, w) })"),
                          {"--quantize", "int4"});
-  CHECK(result.ops() == "GatherBlockQuantized Gather Add MatMulNBits");
+  CHECK(result.ops() == "Gather GatherBlockQuantized Add MatMulNBits");
+  CHECK(result.report()["quantized"][0]["weight"] == "words");
 }
 
 TEST_CASE("the layer that suffers most gets 8 bits") {
@@ -117,10 +118,9 @@ TEST_CASE("experts become QMoE, whether or not their weights are normalised") {
   CHECK(Rewritten(bytes_of(text), {"--quantize", "int8"}).ops() == "MoE");
 }
 
-TEST_CASE("--verify checks the exact rewrites, and then counts the top tokens that quantising keeps") {
+TEST_CASE("optimize --verify checks the exact rewrites, and then counts the top tokens that quantising keeps") {
   const auto agreement = [](const char* type) {
-    const Rewritten result(read_file(fixture("llama.onnx")),
-                           {"--quantize", type, "--verify", "--assume", "right-padding"});
+    const Rewritten result(read_file(fixture("llama")), {"--quantize", type, "--verify", "--assume", "right-padding"});
     CHECK_THAT(result.outcome.out,
                ContainsSubstring("the top token is the same at") && ContainsSubstring("verified each"));
     return result.report()["agreement"];
@@ -161,7 +161,7 @@ TEST_CASE("a slot on a quantised layer adds its adapter, whichever came first") 
   CHECK(compare(answers[0], answers[1]).error > 0.5);
 }
 
-TEST_CASE("--quantize refuses an opset that has no blocks") {
+TEST_CASE("optimize --quantize refuses an opset that has no blocks") {
   const Rewritten result(embedding_and_head("head = Transpose(table)"),
                          {"--quantize", "int4", "--target", "onnx", "--opset", "17"});
   CHECK(result.outcome.status == 2);

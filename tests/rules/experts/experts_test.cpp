@@ -138,7 +138,9 @@ TEST_CASE("what only looks like a mixture is refused") {
 }
 
 TEST_CASE("a loop over 512 experts becomes one node") {
-  Model model = model_of(loop_experts(512));
-  CHECK(optimize(model, experts_rules(), find_target("ort-cpu@1.32")).count("experts") == 1);
-  CHECK(model.count_nodes() == 3);
+  const TemporaryFolder folder;  // the command is optimised, and takes a twentieth of this program's time
+  write_file(folder / "in.onnx", bytes_of(loop_experts(512)));
+  const Outcome outcome = run_program("onnx-graft", {"optimize", folder / "in.onnx", "-o", folder / "out.onnx",
+                                                     "--target", "ort-cpu@1.32", "--rules", "experts"});
+  CHECK_THAT(outcome.out, ContainsSubstring("experts: fired 1\n") && ContainsSubstring(" -> 3\n"));
 }
