@@ -10,7 +10,8 @@ function(graft_link_alone target)
   endif()
 endfunction()
 
-set(optimization $<$<AND:$<CONFIG:Release>,$<NOT:$<BOOL:${MSVC}>>>:-O2>)  # -O3 is slow to compile
+set(GRAFT_COMMAND_OPTIMIZATION -O2 CACHE STRING "For the command in a release build; -O3 is slow to compile")
+set(optimization $<$<AND:$<CONFIG:Release>,$<NOT:$<BOOL:${MSVC}>>>:${GRAFT_COMMAND_OPTIMIZATION}>)
 add_library(graft-command-line STATIC src/command.cpp)
 target_link_libraries(graft-command-line PUBLIC graft::tool)
 target_compile_definitions(graft-command-line PUBLIC GRAFT_COMPILED_COMMAND)
