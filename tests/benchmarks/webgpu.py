@@ -1,10 +1,11 @@
 """Runs decoders on ONNX Runtime's WebGPU provider, and compares with the originals on the CPU.
 
 pip install numpy onnxruntime onnxruntime-ep-webgpu   # or numpy and onnxruntime-webgpu
-python tests/benchmarks/webgpu.py build/default/onnx-graft [--target T] [MODEL...]
+python tests/benchmarks/webgpu.py build/default/onnx-graft [--target T] [--keys N]... [MODEL...]
 
-By default it takes the decoders in tests/fixtures. It needs a GPU: on Mesa's lavapipe, the provider's attention is wrong
-for a step of several tokens with more than a few keys.
+By default it takes the decoders in tests/fixtures. Without a GPU, install conda-forge's mesa-lavapipe and libvulkan-loader,
+add their lib folder to LD_LIBRARY_PATH, set VK_ICD_FILENAMES to lvp_icd.x86_64.json, and pass `--keys 7`: with that
+driver, a step of several tokens is right only up to 8 keys.
 """
 
 import argparse
@@ -74,7 +75,9 @@ def plug_in_devices() -> list[Any]:
     return [device for device in ort.get_ep_devices() if device.ep_name == plug_in.get_ep_name()]
 
 
-def check(command: list[str], source: pathlib.Path, flags: list[str], folder: pathlib.Path) -> bool:
+def check(
+    command: list[str], source: pathlib.Path, flags: list[str], key_counts: list[int], folder: pathlib.Path
+) -> bool:
     output = folder / "out.onnx"
     subprocess.run([*command, str(source), "-o", str(output), *flags], capture_output=True, check=True)
     options = ort.SessionOptions()
@@ -84,7 +87,7 @@ def check(command: list[str], source: pathlib.Path, flags: list[str], folder: pa
     rewritten = open_on_webgpu(output, options)
     errors = {
         f"{name} {keys}": step_error(original, rewritten, mask, new)
-        for keys in KEY_COUNTS
+        for keys in key_counts
         if keys <= 32 or not source.stem.startswith("gpt2")  # its table of positions ends there
         for name, (mask, new) in steps_of(keys, any_padding=not flags).items()
     }
@@ -101,11 +104,18 @@ if __name__ == "__main__":
     parser.add_argument("tool")
     parser.add_argument("models", nargs="*", type=pathlib.Path, default=[FIXTURES / f"{n}.onnx" for n in DECODERS])
     parser.add_argument("--target", default="ort-webgpu")
+    parser.add_argument("--keys", type=int, action="append", help=f"in place of {KEY_COUNTS}")
     arguments = parser.parse_intermixed_args()
     ort.set_default_logger_severity(3)
     with tempfile.TemporaryDirectory() as temporary:
         results = [
-            check([arguments.tool, "optimize", "--target", arguments.target], model, chosen, pathlib.Path(temporary))
+            check(
+                [arguments.tool, "optimize", "--target", arguments.target],
+                model,
+                chosen,
+                arguments.keys or KEY_COUNTS,
+                pathlib.Path(temporary),
+            )
             for model in arguments.models
             for chosen in (["--assume", "right-padding"], [])
             if chosen or "opset23" not in model.stem  # by default it keeps its own operator

@@ -87,6 +87,7 @@ TEST_CASE("a residual sum goes into its norm, and is still there for its other r
 TEST_CASE("on the CPU a residual stays out of LayerNormalization, in a form that the runtime does not fuse either") {
   const std::string text =
       edited(model("x = Add(other, z) y = LayerNormalization(x, gamma, beta)"), "[B,6,6] x", "[B,6,6] z");
+  CHECK(Optimized::from_text(text).ops() == "Add LayerNormalization");  // a term may broadcast
   CHECK(ops(text) == "Sum LayerNormalization");
   CHECK(ops(edited(text, "6] y)", "6] y, float[B,6,6] x)")) == "Add LayerNormalization");
   CHECK(ops(edited(text, "Add", "Sum"), {.target = "ort-cuda"}) == "SkipLayerNormalization");

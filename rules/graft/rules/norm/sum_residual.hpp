@@ -7,8 +7,7 @@ namespace graft::rules {
 namespace detail::norms {
 
 struct AddedResidual
-    : Op<"LayerNormalization", Var<"sum", Op<"Add", Shaped<Var<"x">, "_ _ _">, Shaped<Var<"skip">, "_ _ _">>>, Rest<>> {
-};
+    : Op<"LayerNormalization", Var<"sum", Op<"Add", Shaped<Any, "B S C">, Shaped<Any, "B S C">>>, Rest<>> {};
 
 }  // namespace detail::norms
 
