@@ -3,9 +3,9 @@
 pip install numpy onnxruntime onnxruntime-ep-webgpu   # or numpy and onnxruntime-webgpu
 python tests/benchmarks/webgpu.py build/default/onnx-graft [--target T] [--keys N]... [MODEL...]
 
-By default it takes the decoders in tests/fixtures. Without a GPU, install conda-forge's mesa-lavapipe and libvulkan-loader,
-add their lib folder to LD_LIBRARY_PATH, set VK_ICD_FILENAMES to lvp_icd.x86_64.json, and pass `--keys 7`: with that
-driver, a step of several tokens is right only up to 8 keys.
+By default it takes the decoders in tests/fixtures. Without a GPU, install conda-forge's mesa-lavapipe and
+libvulkan-loader, add their lib folder to LD_LIBRARY_PATH, set VK_ICD_FILENAMES to lvp_icd.x86_64.json, and pass
+`--keys 7`: with that driver, a step of several tokens is right only up to 8 keys.
 """
 
 import argparse
