@@ -62,6 +62,15 @@ TEST_CASE("optimize --last-logits follows a head that is a Gemm between Reshapes
   check_rows(run_model(result.original)[0], run_model(result.bytes())[0], {4, 4});
 }
 
+TEST_CASE("optimize --last-logits does not read an encoder's mask as the decoder's") {
+  const Rewritten result(
+      bytes_of(R"((int64[1,S] ids, int64[1,E] attention_mask, float[1,E,4] encoder_states) => (float[1,S,4] y)
+      <float[40,4] table = random, float[4,4] w = random> { h = Gather(table, ids) y = MatMul(h, w) })"),
+      {"--last-logits"});
+  const Feed feed{{{"S", 3}, {"E", 4}}, {{"attention_mask", {1, 1, 0, 0}}}};
+  check_rows(run_model(result.original, feed)[0], run_model(result.bytes(), feed)[0], {2});
+}
+
 TEST_CASE("optimize --last-logits refuses an output whose tokens are not computed apart") {
   const std::string last = GENERATE("y = Softmax<axis = 1>(p)", "y = Add(p, by_token)", "y = Add(p, x)");
   const Rewritten result(

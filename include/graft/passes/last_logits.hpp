@@ -70,15 +70,16 @@ inline Value last_real_tokens(Graph& graph, Value hidden) {
   };
   const Interface interface(graph);
   const bool has_fixed_cache = interface.first(InputRole::Kind::Past) && !interface.has_growing_cache;
+  // Beside an encoder's states, a mask is the encoder's unless its name or its length says otherwise.
+  const auto is_encoders = [](Value input) { return name_has(input, "encoder"); };
+  const bool has_encoder = std::any_of(graph.inputs().begin(), graph.inputs().end(), is_encoders);
   Value mask = nullptr;
   for (const InputRole& role : interface.roles) {
-    if (!mask && role.kind == InputRole::Kind::Padding && !name_has(role.input, "encoder")) mask = role.input;
+    if (mask || role.kind != InputRole::Kind::Padding || is_encoders(role.input)) continue;
+    const bool has_tokens = interface.tokens && interface.shares_axis(role.input, 1, interface.tokens);
+    if (!has_encoder || has_tokens || name_has(role.input, "decoder")) mask = role.input;
   }
   require(!has_fixed_cache || !mask, "with a cache of fixed size, the mask does not say which new token is the last");
-  // An encoder-decoder's only mask is the encoder's, whatever its name.
-  const auto is_encoders = [](Value input) { return name_has(input, "encoder"); };
-  if (mask && !interface.has_growing_cache && std::any_of(graph.inputs().begin(), graph.inputs().end(), is_encoders))
-    mask = interface.tokens && interface.shares_axis(mask, 1, interface.tokens) ? mask : nullptr;
   Value sizes = op("Shape", {hidden});
   Value tokens = op("Gather", {sizes, ints({1})});
   if (!mask)
@@ -103,7 +104,8 @@ inline void keep_last_logits(Model& model) {
   Graph& graph = model.graph();
   detail::require(has_head(model), "the first output is not a linear layer's result for [batch, tokens, width]");
   if (graph.opset() < needed_opset) raise_opset(model, needed_opset);
-  detail::Head head = detail::head_of(graph.outputs()[0]).value();
+  detail::Head head = detail::head_of(graph.outputs()[0]).value_or(detail::Head{});
+  detail::require(head.hidden != nullptr, "its head did not survive the conversion to opset {}", needed_opset);
   Value last = detail::last_real_tokens(graph, head.hidden);
   Value rows = graph.add_node("GatherND", {head.hidden, last}, {{"batch_dims", 1}})->output();
   while (!head.steps.empty()) {

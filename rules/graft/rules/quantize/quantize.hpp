@@ -65,7 +65,8 @@ inline std::string module_of(const Weight& weight) {
 inline Report quantize_weights(Model& model, const QuantizeOptions& options = {}) {
   using namespace detail::quantizing;
   if (options.bits != 4 && options.bits != wide_bits) throw Error("--quantize takes 4 or 8 bits, not {}", options.bits);
-  if (!(options.wide_share >= 0 && options.wide_share <= 1)) throw Error("the share at 8 bits must be from 0 to 1");
+  if (std::isnan(options.wide_share) || options.wide_share < 0 || options.wide_share > 1)
+    throw Error("the share at 8 bits must be from 0 to 1");
   const int64_t opset = model.graph().opset();
   const bool raises = !options.target.runs("MatMulNBits") && opset < blocked_opset;
   if (raises) raise_opset(model, blocked_opset);
