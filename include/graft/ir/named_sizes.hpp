@@ -2,6 +2,7 @@
 
 #include <graft/ir/dim_math.hpp>
 #include <graft/ir/graph.hpp>
+#include <graft/support/parse_integer.hpp>
 
 namespace graft {
 
@@ -12,6 +13,12 @@ struct NamedSize {
 };
 
 namespace detail {
+
+/// The positive number that is the size's name. The dynamo exporter writes a size that it has specialised so.
+inline std::optional<int64_t> numeral_of(const Dim& size) {
+  const std::optional<int64_t> number = parse_integer(name_of_size(size));
+  return number > 0 ? number : std::nullopt;
+}
 
 inline List<std::string> names_of_input_sizes(const Graph& graph) {
   List<std::string> names;

@@ -4,7 +4,6 @@
 #include <graft/ir/named_sizes.hpp>
 #include <graft/runner/input_roles.hpp>
 #include <graft/support/map.hpp>
-#include <graft/support/parse_integer.hpp>
 
 namespace graft::detail {
 
@@ -29,7 +28,9 @@ class InputSizes {
     for (const InputRole& role : interface.roles) {
       for (int64_t axis = 0; axis < std::ssize(role.input->shape()); ++axis) {
         if (const NamedSize* size = fixed_size(role.input, axis)) offer(role.input->dim(axis), size->size);
-        if (const auto number = number_in_name(role.input, axis)) offer(role.input->dim(axis), *number);
+        const std::optional<Shape>& declared = role.input->declared.shape;
+        if (const auto number = declared ? numeral_of(declared->at(static_cast<size_t>(axis))) : std::nullopt)
+          offer(role.input->dim(axis), *number);
       }
       if (role.channels > 0) offer(role.input->dim(1), role.channels);
     }
@@ -75,13 +76,6 @@ class InputSizes {
         return &size;
     }
     return nullptr;
-  }
-
-  /// The dynamo exporter writes a size that it has specialised as a name.
-  static std::optional<int64_t> number_in_name(Value input, int64_t axis) {
-    if (!input->declared.shape) return std::nullopt;
-    const auto number = parse_integer(name_of_size(input->declared.shape->at(static_cast<size_t>(axis))));
-    return number > 0 ? number : std::nullopt;
   }
 
   void offer(const Dim& dim, int64_t size) {

@@ -3,7 +3,6 @@
 
 #include <graft/ir/named_sizes.hpp>
 #include <graft/runner/input_roles.hpp>
-#include <graft/support/parse_integer.hpp>
 
 namespace graft::detail {
 
@@ -160,9 +159,8 @@ inline List<Scenario> hostile_scenarios(const Interface& interface, const Exclus
     if (exclusions.is_half && std::any_of(interface.roles.begin(), interface.roles.end(), has_mask)) continue;
     const std::string place = fmt::format("axis {} of {:?}{}", axes[0].second, axes[0].first->name,
                                           axes.size() > 1 ? fmt::format(" and {} more", axes.size() - 1) : "");
-    // The dynamo exporter declares some fixed sizes as a name, and an input that breaks one may be an error.
     const Facts& declared = axes[0].first->declared;
-    const bool is_fixed = declared.shape && parse_integer(name_of_size(declared.shape->at(axes[0].second))) > 0;
+    const bool is_fixed = declared.shape && numeral_of(declared.shape->at(axes[0].second));
     for (const bool broadcasts : {true, false}) {
       Scenario& resized = add((broadcasts ? "a size of 1 on " : "a larger size on ") + place);
       resized.resized = axes;

@@ -3,6 +3,7 @@
 
 #include <range/v3/algorithm/stable_sort.hpp>
 
+#include <graft/support/columns.hpp>
 #include <graft/tool/inventory.hpp>
 #include <graft/tool/report_json.hpp>
 
@@ -75,22 +76,13 @@ class InventoryTable {
   }
 
   std::string text() const {
-    List<size_t> widths(columns_ + 1);
+    List<List<std::string>> rows;
     for (const Section& section : sections_.entries()) {
-      for (const List<std::string>& row : section.rows.entries()) {
-        for (size_t index = 0; index < row.size(); ++index) widths[index] = std::max(widths[index], row[index].size());
-      }
+      rows.push_back({section.heading});
+      for (const List<std::string>& row : section.rows.entries())
+        rows.push_back(row)[0].insert(0, columns_ > 1 && row[1] != row[2] ? "* " : "  ");
     }
-    std::string text;
-    for (const Section& section : sections_.entries()) {
-      text += section.heading + '\n';
-      for (const List<std::string>& row : section.rows.entries()) {
-        text += columns_ > 1 && row[1] != row[2] ? "* " : "  ";
-        for (size_t index = 0; index < columns_; ++index) text += fmt::format("{:{}}  ", row[index], widths[index]);
-        text += row.back() + '\n';
-      }
-    }
-    return text;
+    return in_columns(rows);
   }
 
  private:

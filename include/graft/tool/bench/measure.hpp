@@ -53,15 +53,16 @@ struct Benchmark {
   List<Step> steps;
 };
 
-/// The costs in the last run of a profile; empty if it is no JSON, as when a node's name has a quote.
-inline List<OperatorCost> costs_in(const std::string& path) {
+/// The costs in each run of a profile; none if it is no JSON, as when a node's name has a quote.
+inline List<List<OperatorCost>> costs_in(const std::string& path) {
   const auto events = nlohmann::json::parse(map_file(path).bytes.text(), nullptr, false);
   Map<std::string, OperatorCost> current;
-  List<OperatorCost> last;
+  List<List<OperatorCost>> runs;
   for (size_t index = 0; events.is_array() && index < events.size(); ++index) {
     const nlohmann::json& event = events[index];
     const std::string name = event.value("name", "");
-    if (name == "model_run") last = std::exchange(current, {}).entries();
+    if (name == "model_run")
+      ranges::sort(runs.push_back(std::exchange(current, {}).entries()), std::greater(), &OperatorCost::seconds);
     if (!name.ends_with("_kernel_time")) continue;
     const std::string op = event.at("args").value("op_name", "");
     if (op == "If" || op == "Loop" || op == "Scan") continue;  // their nodes are listed too
@@ -69,8 +70,7 @@ inline List<OperatorCost> costs_in(const std::string& path) {
     ++current[op].nodes;
     current[op].seconds += event.value("dur", 0.0) * 1e-6;
   }
-  ranges::sort(last, std::greater(), &OperatorCost::seconds);
-  return last;
+  return runs;
 }
 
 class Stopwatch {
@@ -103,10 +103,7 @@ class Stopwatch {
     }
     for (auto&& [load, worker] : ranges::views::zip(result.models, workers))
       load.peak_bytes = std::exchange(worker, nullptr)->status().peak_bytes;
-    for (const Model& model : *models_) {
-      for (auto&& [step, feed] : ranges::views::zip(result.steps, feeds))
-        step.operators.push_back(profile(model, feed));
-    }
+    for (const Model& model : *models_) profile(model, feeds, result.steps);
     return result;
   }
 
@@ -155,14 +152,18 @@ class Stopwatch {
   }
 
   /// In a session of its own, since profiling slows small nodes down.
-  List<OperatorCost> profile(const Model& model, const NamedTensors& feed) const {
+  void profile(const Model& model, const List<NamedTensors>& feeds, List<Benchmark::Step>& steps) const {
     const Interruption interruption(*bar_);  // so that Ctrl-C leaves no profile behind
-    interruption.progress()("profiling", 0, 1);
     const ort::ScratchFolder folder;
     const auto worker = start(model, folder / "profile");
-    worker->keep(feed_for(model.graph(), feed));
-    worker->seconds_of_run();
-    return costs_in(worker->end_profile());
+    for (size_t done = 0; const NamedTensors& feed : feeds) {
+      interruption.progress()("profiling", done++, feeds.size());
+      worker->keep(feed_for(model.graph(), feed));
+      worker->seconds_of_run();
+    }
+    List<List<OperatorCost>> runs = costs_in(worker->end_profile());
+    runs.resize(2 * steps.size());  // the first run on each feed only warms up
+    for (size_t index = 0; index < steps.size(); ++index) steps[index].operators.push_back(runs[2 * index + 1]);
   }
 
   const List<Model>* models_;

@@ -25,19 +25,7 @@ class ResultTable {
     for (const Benchmark::Step& step : benchmark.steps) add_step(step);
   }
 
-  std::string text() const {
-    List<size_t> widths(4);
-    for (const List<std::string>& row : rows_) {
-      for (size_t index = 0; index + 1 < row.size(); ++index)
-        widths[index] = std::max(widths[index], row[index].size());
-    }
-    std::string text;
-    for (const List<std::string>& row : rows_) {
-      for (size_t index = 0; index + 1 < row.size(); ++index) text += fmt::format("{:{}}  ", row[index], widths[index]);
-      text += row.back() + '\n';
-    }
-    return text;
-  }
+  std::string text() const { return in_columns(rows_); }
 
  private:
   void add_step(const Benchmark::Step& step) {

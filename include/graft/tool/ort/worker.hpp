@@ -84,22 +84,14 @@ class Worker {
 
   List<Tensor> run(const NamedTensors& feed) {
     List<Tensor> outputs;
-    ask(Run, feed, [&] {
-      for (const NamedTensor& output : channel_.tensors()) outputs.push_back(output.tensor);
-    });
+    for (const NamedTensor& output : ask(Run, feed).tensors) outputs.push_back(output.tensor);
     return outputs;
   }
 
   /// Runs the model once on the feed, and keeps that for `seconds_of_run` in place of the one before.
-  void keep(const NamedTensors& feed) {
-    ask(Keep, feed, [] {});
-  }
+  void keep(const NamedTensors& feed) { ask(Keep, feed); }
 
-  double seconds_of_run() {
-    double seconds = 0;
-    ask(Time, {}, [&] { seconds = static_cast<double>(channel_.numbers().at(0)) * 1e-9; });
-    return seconds;
-  }
+  double seconds_of_run() { return static_cast<double>(ask(Time).number) * 1e-9; }
 
   struct Status {
     std::string version;
@@ -107,32 +99,36 @@ class Worker {
   };
 
   Status status() {
-    Status result;
-    ask(Describe, {}, [&] { result = {channel_.text(), static_cast<size_t>(channel_.numbers().at(0))}; });
-    return result;
+    const Result result = ask(Describe);
+    return {result.text, static_cast<size_t>(result.number)};
   }
 
   /// Returns the path of the file.
-  std::string end_profile() {
-    std::string path;
-    ask(EndProfile, {}, [&] { path = channel_.text(); });
-    return path;
-  }
+  std::string end_profile() { return ask(EndProfile).text; }
 
  private:
   enum Request : uint8_t { Run, Keep, Time, Describe, EndProfile };
   enum Answer : uint8_t { Done, Failed, NotLoaded, NoMemory };
 
-  void ask(Request request, const NamedTensors& feed, const std::function<void()>& read_result) {
+  /// Each request fills the fields that it needs.
+  struct Result {
+    NamedTensors tensors{};
+    std::string text{};
+    int64_t number = 0;
+  };
+
+  Result ask(Request request, const NamedTensors& feed = {}) {
+    Result result;
     guarded<RuntimeCrash>([&] {
       channel_.send(Ints{request});
       channel_.send(feed);
       await_answer();
-      read_result();
+      result = {channel_.tensors(), channel_.text(), channel_.numbers().at(0)};
     });
+    return result;
   }
 
-  /// Returns whether the work succeeded.
+  /// Tells the parent how the work ended, and returns whether it succeeded.
   static bool answer(const Channel& channel, const std::function<void()>& work) {
     const auto reply = [&](Answer kind, std::string_view message) {
       channel.send(Ints{kind});
@@ -158,29 +154,35 @@ class Worker {
     answer(channel, [&] { model.emplace(task.library, task.model, task.options); });
     LoadedModel::Inputs kept;
     while (model) {
-      const int64_t request = channel.numbers().at(0);
-      if (request == Keep) kept = {};
+      const auto request = static_cast<Request>(channel.numbers().at(0));
+      if (request == Keep) kept = {};  // before the next feed arrives, so that the peak has only one
       const NamedTensors feed = channel.tensors();
-      NamedTensors outputs;
-      std::string path;
-      const auto start = std::chrono::steady_clock::now();
-      std::chrono::nanoseconds elapsed{};
-      const bool is_done = answer(channel, [&] {
-        if (request == Keep) kept = model->bind(feed);
-        if (request == Keep || request == Time) model->run(kept, task.outputs);
-        elapsed = std::chrono::steady_clock::now() - start;
-        if (request == EndProfile) path = model->end_profile();
-        if (request != Run) return;
-        for (const Tensor& output : model->run(feed, task.outputs)) outputs.push_back({{}, output});
-      });
-      if (!is_done) continue;
-      if (request == Run) channel.send(outputs);
-      if (request == Time) channel.send(Ints{elapsed.count()});
-      if (request == EndProfile) channel.send(path);
-      if (request != Describe) continue;
-      channel.send(model->version());
-      channel.send(Ints{static_cast<int64_t>(os::peak_memory())});
+      Result result;
+      if (!answer(channel, [&] { result = perform(request, feed, task, *model, kept); })) continue;
+      channel.send(result.tensors);
+      channel.send(result.text);
+      channel.send(Ints{result.number});
     }
+  }
+
+  static Result perform(Request request, const NamedTensors& feed, const Task& task, LoadedModel& model,
+                        LoadedModel::Inputs& kept) {
+    Result result;
+    switch (request) {
+      case Run:
+        for (const Tensor& output : model.run(feed, task.outputs)) result.tensors.push_back({{}, output});
+        break;
+      case Keep: model.run(kept = model.bind(feed), task.outputs); break;
+      case Time: {
+        const auto start = std::chrono::steady_clock::now();
+        model.run(kept, task.outputs);
+        result.number = std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+        break;
+      }
+      case Describe: return {{}, model.version(), static_cast<int64_t>(os::peak_memory())};
+      case EndProfile: return {{}, model.end_profile()};
+    }
+    return result;
   }
 
   void await_answer() const {

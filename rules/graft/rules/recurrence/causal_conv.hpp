@@ -2,6 +2,7 @@
 
 #include <graft/analysis/elements.hpp>
 #include <graft/core.hpp>
+#include <graft/ir/named_sizes.hpp>
 #include <graft/ir/recipes.hpp>
 
 namespace graft::rules {
@@ -21,11 +22,10 @@ struct ShortConv
             Repeat<Either<Cut, Var<"activation", Op<"com.microsoft::QuickGelu", Inner, Ignore<>>>>, Depthwise, 0, 3>> {
 };
 
-/// The dynamo exporter declares some fixed sizes as a name, such as "4". The operator checks its state's length, so
-/// another one is an error and never a wrong answer. -1 for an open size.
+/// -1 for an open size. A numeral counts as fixed: the operator checks its state's length, so another one is an error
+/// and never a wrong answer.
 inline int64_t declared_length(const Dim& length) {
-  const std::string name = name_of_size(length);
-  return length.constant().value_or(name.size() == 1 && std::isdigit(name[0]) != 0 ? name[0] - '0' : -1);
+  return length.constant().value_or(graft::detail::numeral_of(length).value_or(-1));
 }
 
 /// Whether `part` has `count` columns of `whole`, from `first` on. Between them are Slices and activations.
