@@ -118,6 +118,45 @@ TEST_CASE("optimize --for genai shares no buffer that GroupQueryAttention does n
   CHECK(source.config()["model"]["decoder"]["session_options"]["provider_options"].dump() == R"([{"cuda":{}}])");
 }
 
+TEST_CASE("optimize --for genai makes a step fail whose state would have padding") {
+  const std::string original = read_file(fixture("llama"));
+  const Export source(original);
+  REQUIRE(source.for_genai({"--skip", "gqa"}).status == 0);
+  const std::string bytes = read_file(source.result + "/model.onnx");
+  const auto check = [&](const Feed& feed, const Ints& tokens) {
+    check_rows(run_model(original, feed)[0], run_model(bytes, feed)[0], tokens);
+  };
+  check(decoder_step({{1, 1, 1}, {1, 1, 0}}, 0), {2, 1});
+  check(decoder_step({{1, 1, 1, 1}, {1, 1, 1, 1}}, 3), {0, 0});
+  CHECK_THROWS_WITH(run_model(bytes, decoder_step({{1, 1, 1, 1}, {1, 1, 0, 1}}, 3)),
+                    ContainsSubstring("prompts of one length"));
+}
+
+TEST_CASE("optimize --for genai gives keys and values one size") {
+  const std::string original =
+      bytes_of(R"((int64[B,S] input_ids, float[B,1,P,4] "past.0.key", float[B,1,P,2] "past.0.value")
+      => (float[B,S,40] logits, float[B,1,T,4] "present.0.key", float[B,1,T,2] "present.0.value")
+      <float[40,4] table = random, float[4,2] narrow = random, float[2,40] head = random, int64[1] heads = {1}> {
+      e = Gather(table, input_ids) k = Unsqueeze(e, heads) v = MatMul(k, narrow)
+      "present.0.key" = Concat<axis = 2>("past.0.key", k) "present.0.value" = Concat<axis = 2>("past.0.value", v)
+      t = Transpose<perm = [0, 1, 3, 2]>("present.0.key") s = MatMul(k, t) p = Softmax(s) o = MatMul(p, "present.0.value")
+      h = Squeeze(o, heads) logits = MatMul(h, head) })");
+  const Export source(original);
+  const Outcome outcome = source.for_genai({"--all-logits"});
+  INFO(outcome.err);
+  REQUIRE(outcome.status == 0);
+  CHECK(source.config()["model"]["decoder"]["head_size"] == 4);
+  const auto step = [](const std::vector<double>& values) {
+    return Feed{{{"B", 1}, {"S", 1}, {"P", 2}},
+                {{"input_ids", {7}}, {"past.0.key", {1, 2, 3}}, {"past.0.value", values}}};
+  };
+  const std::vector<Array> expected = run_model(original, step({1, 2, 3, 4}));
+  const std::vector<Array> actual = run_model(read_file(source.result + "/model.onnx"), step({1, 2, 9, 9, 3, 4, 9, 9}));
+  check_rows(expected[0], actual[0], {0});
+  const std::vector<double>& values = expected[2].values;
+  CHECK(actual[2].values == std::vector<double>{1, 2, 0, 0, 3, 4, 0, 0, values.at(4), values.at(5), 0, 0});
+}
+
 TEST_CASE("optimize --for genai names what is in its way, and writes nothing") {
   const auto check = [](const Export& source, const char* reason, const List<std::string>& flags = {}) {
     const Outcome outcome = source.for_genai(flags);

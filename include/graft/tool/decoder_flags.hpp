@@ -3,6 +3,8 @@
 #include <graft/passes/fix_dimensions.hpp>
 #include <graft/passes/last_logits.hpp>
 #include <graft/tool/extension.hpp>
+#include <graft/tool/genai/even_caches.hpp>
+#include <graft/tool/genai/padding_guard.hpp>
 #include <graft/tool/genai/rotary_tables.hpp>
 
 namespace graft {
@@ -37,28 +39,37 @@ class DecoderFlags final : public Extension {
  private:
   static void finish_for_genai(Job& job, const detail::genai::FolderSettings& settings, Report& report) try {
     using namespace detail::genai;
+    constexpr int64_t needed_opset = 11;
     Model& model = *job.model;
-    if (fix_rotary_tables(model.graph(), settings.context_length())) {
+    if (model.graph().opset() < needed_opset) raise_opset(model, needed_opset);
+    const DecoderInterface decoder(model.graph());
+    const bool is_widened = make_caches_even(model.graph(), decoder);
+    if (fix_rotary_tables(model.graph(), settings.context_length()) || is_widened) {
       remove_dead_code(model);
       infer_shapes(model);
       declare_shapes(model);
-      report.nodes_after = model.count_nodes();
     }
     const std::string provider = job.options.target.name.substr(std::string_view("ort-").size());
     const detail::Json config =
-        config_json(model.graph(), job.component.filename().string(),
+        config_json(model.graph(), decoder, job.component.filename().string(),
                     provider.starts_with("cpu") ? "" : provider.substr(0, provider.find('@')), settings);
     job.added_files[job.component.parent_path() / "genai_config.json"] = detail::json_text(config);
     const auto note = [&](const std::string& text) { report.notes.push_back({"genai", "", "", text}); };
     note(fmt::format("onnxruntime-genai keeps the promises of right-padding, and stops at {} tokens",
                      settings.context_length()));
-    const bool shares = config["search"]["past_present_share_buffer"] == true;
+    const bool shares = can_share_buffers(decoder);
+    if (is_widened) note("keys and values differ in size, so the cache has the narrower ones padded with zeros");
     if (!shares) note("the cache cannot be one buffer, so each step copies it");
-    const DecoderInterface decoder(model.graph());
-    if (fixed_size(decoder.step_inputs.at("input_ids"), 1) == 1)
-      note("the export takes one token a step, so append them one by one");
-    if (!shares || decoder.is_hybrid())
-      note("give a batch only prompts of one length: padding stays in this model's state, as in the original's");
+    Value ids = decoder.step_inputs.at("input_ids");
+    if (fixed_size(ids, 1) == 1) note("the export takes one token a step, so append them one by one");
+    const auto mask = decoder.step_inputs.find("attention_mask");
+    if (mask == decoder.step_inputs.end()) {
+      note("the export has no mask, so give a batch only prompts of one length");
+    } else if (!shares || decoder.is_hybrid()) {
+      refuse_padding_in_past(model.graph(), ids, mask->second);
+      note("padding would stay in this model's state, so a batch whose prompts differ in length is an error");
+    }
+    report.nodes_after = model.count_nodes();
   } catch (const Error& error) {
     throw Error("--for genai: {}", error.what());
   }
@@ -72,11 +83,11 @@ class DecoderFlags final : public Extension {
     throw Error("--last-logits: {}", error.what());
   }
 
-  /// The dynamo exporter writes a size that it has specialised as a name, and the runtime needs the number.
+  /// The runtime needs the number.
   static void fix_numbered_axes(Model& model) {
     List<NamedSize> sizes;
     for (const std::string& name : detail::names_of_input_sizes(model.graph())) {
-      if (const auto number = detail::parse_integer(name); number && *number > 0) sizes.push_back({name, *number});
+      if (const auto number = detail::numeral_of(Dim::named(name))) sizes.push_back({name, *number});
     }
     if (!sizes.empty()) fix_dimensions(model, sizes);
   }

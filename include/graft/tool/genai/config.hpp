@@ -100,9 +100,8 @@ inline Json search_json(const DecoderInterface& decoder, const FolderSettings& s
 }
 
 /// `provider` is empty for the CPU.
-inline Json config_json(const Graph& graph, const std::string& file, const std::string& provider,
-                        const FolderSettings& settings) {
-  const DecoderInterface decoder(graph);
+inline Json config_json(const Graph& graph, const DecoderInterface& decoder, const std::string& file,
+                        const std::string& provider, const FolderSettings& settings) {
   Value logits = graph.outputs()[0];
   require(logits->has_shape() && logits->rank() == 3 && logits->dim(2).is_constant(),
           "the first output is not logits of shape [batch, tokens, vocabulary]");

@@ -43,7 +43,9 @@ struct DecoderInterface {
   struct State {
     std::string past_pattern;
     std::string present_pattern;
+    /// By layer. A present is the index of an output.
     std::map<int64_t, Value> pasts;
+    std::map<int64_t, size_t> presents;
   };
 
   /// By the runtime's names: `input_ids`, `attention_mask` and `position_ids`.
@@ -64,8 +66,11 @@ struct DecoderInterface {
     }
     require(step_inputs.contains("input_ids"), "no input has token ids");
     require(states.contains("key") && states.contains("value"), "its inputs name no cache of keys and values");
-    require(fixed_size(first_past("key"), 3) == fixed_size(first_past("value"), 3),
-            "onnxruntime-genai takes no cache whose keys and values differ in size");
+    const auto is_alike = [](const auto& key, const auto& value) {
+      return key.first == value.first && fixed_size(key.second, 1) == fixed_size(value.second, 1);
+    };
+    require(std::ranges::equal(states["key"].pasts, states["value"].pasts, is_alike),
+            "onnxruntime-genai needs as many heads of keys as of values in each layer");
     for (auto& [kind, state] : states) find_presents(graph, kind, state);
   }
 
@@ -95,14 +100,14 @@ struct DecoderInterface {
   }
 
   static void find_presents(const Graph& graph, const std::string& kind, State& state) {
-    size_t found = 0;
-    for (const Graph::OutputSlot& slot : graph.output_slots) {
-      const std::optional<StateName> name = StateName::parse(slot.name);
+    for (size_t index = 0; index < graph.output_slots.size(); ++index) {
+      const std::optional<StateName> name = StateName::parse(graph.output_slots[index].name);
       if (!name || name->kind != kind || !state.pasts.contains(name->layer)) continue;
-      if (found == 0) state.present_pattern = name->pattern;
-      found += name->pattern == state.present_pattern ? 1U : 0U;
+      if (state.presents.empty()) state.present_pattern = name->pattern;
+      if (name->pattern == state.present_pattern) state.presents[name->layer] = index;
     }
-    require(found == state.pasts.size(), "not every input {:?} has an output for its next step", state.past_pattern);
+    require(state.presents.size() == state.pasts.size(), "not every input {:?} has an output for its next step",
+            state.past_pattern);
   }
 };
 
