@@ -256,6 +256,10 @@ List<Example> examples_for(std::string_view rule) {
     return {model_of(loop_experts()), model_of(dense_experts()), model_of(gathered_experts()),
             model_of(grouped_experts())};
   if (rule == "causal-conv") return {model_of(short_convolution)};
+  if (rule == "tied-head") {
+    return {model_of(R"((float[B,S,256] x) => (y, z) <float[256,256] table = random> {
+        t = Transpose(table) y = MatMul(x, t) z = MatMul(x, table) })")};
+  }
   if (rule == "delta-rule") return {model_of(delta_step)};
   if (rule == "scatters-as-concat") {
     return {
@@ -367,6 +371,8 @@ TEST_CASE("every shipped rule passes check_rule") {
       {"skip-norm", 24, 0},
       {"sum-residual", 24, 0},
       {"bias-gelu", 24, 0},
+      {"row-bias", 24, 0},
+      {"tied-head", 0, 0},
       {"quick-gelu", 24, 0},
       {"bias-split-gelu", 24, 0},
       {"bias-add", 24, 0},
@@ -409,7 +415,7 @@ TEST_CASE("every shipped rule passes check_rule") {
       {"delta-rule", 0, 99},
   }));
   const RuleSet shipped = shipped_rules();
-  REQUIRE(shipped.size() == 54);
+  REQUIRE(shipped.size() == 56);
   const AnyRule* rule = std::find_if(shipped.begin(), shipped.end(), [&](const AnyRule& r) { return r.name == name; });
   REQUIRE(rule != shipped.end());
   const bool moves_nan =  // see docs/limits.md

@@ -22,7 +22,6 @@ inline Target ort_target(const char* name, const List<Target::Form>& own, const 
                  {"SkipSimplifiedLayerNormalization", floats},
                  {"Gelu", floats},
                  {"FastGelu", floats},
-                 {"BiasGelu", floats},
                  {"QuickGelu", floats},
                  {"MatMulNBits", floats}},
                 layer_norm_opset,

@@ -20,6 +20,8 @@ inline Target ort_cpu() {
                      {"GroupQueryAttention/sinks", floats},
                      {"SkipSimplifiedLayerNormalization/bias", floats},
                      {"LayerNormalization/after-sum", floats},
+                     {"Gelu/after-row", floats},
+                     {"Gemm/shared-table", floats},
                      {"MatMulNBits/int8-products", {Float32}},
                      {"Experts/sorted", floats}},
                     {{"MultiHeadAttention/empty", floats},

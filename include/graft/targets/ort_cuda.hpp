@@ -28,6 +28,7 @@ inline Target ort_cuda() {
                      {"SkipSimplifiedLayerNormalization/bias", floats},
                      {"Gelu", all},
                      {"FastGelu", all},
+                     {"BiasGelu", floats},
                      {"GroupNorm", floats, 2, 512},
                      {"SkipGroupNorm", floats},
                      {"NhwcConv", floats},

@@ -18,6 +18,7 @@ inline Target ort_webgpu() {
                      {"GroupQueryAttention/outer-rotary", floats},
                      {"SkipLayerNormalization", floats},
                      {"SkipLayerNormalization/bias", floats},
+                     {"BiasGelu", floats},
                      {"QuickGelu", single},
                      {"BiasSplitGelu", single, 1, INT64_MAX, {2560, 5120, 10240}},
                      {"BiasAdd", floats, 1, INT64_MAX, {320, 640, 1280}}},

@@ -53,10 +53,21 @@ TEST_CASE("a bias goes into the GELU of its own form") {
   const auto biased = [](const std::string& body) {
     return edited(model("x = Add(bias, z) " + body), "6] x)", "6] z)");
   };
-  CHECK(Optimized::from_text(biased(by_erf)).ops() == "BiasGelu");
+  CHECK(Optimized::from_text(biased(by_erf), {.target = "ort-cuda"}).ops() == "BiasGelu");
   CHECK(Optimized::from_text(biased(by_tanh)).ops() == "FastGelu");
   CHECK(Optimized::from_text(biased(R"(y = Gelu<approximate = "tanh">(x))"), {.opset = 20}).ops() == "FastGelu");
   CHECK(Optimized::from_text(edited(biased(by_erf), "[6] bias", "[1] bias")).ops() == "Add Gelu");
+}
+
+TEST_CASE("on the CPU, the bias of an exact GELU becomes a row, which the runtime does not fuse") {
+  const std::string gelu = GENERATE(as<std::string>{}, by_erf, "y = Gelu(x)");
+  const std::string text = edited(model("x = Add(bias, z) " + gelu), "6] x)", "6] z)");
+  Optimized result = Optimized::from_text(text, {.opset = 20});
+  CHECK(result.ops() == "Add Gelu");
+  CHECK(result.reasons().empty());
+  CHECK(first_node(result.model, "Add")->input(1)->shape() == Shape{1, 6});
+  Optimized shared = Optimized::from_text(edited(text, "6] y)", "6] y, float[B,6] x)"), {.opset = 20});
+  CHECK(first_node(shared.model, "Add")->input(0)->rank() == 1);
 }
 
 TEST_CASE("QuickGELU and SiLU keep their factor") {

@@ -105,5 +105,6 @@ TEST_CASE("a saved module brings its bias and its norm") {
   CHECK(answer_with(model, tensors) == Numbers{103, 208});
   tensors.back().name = "head.diff_b";
   CHECK(answer_with(model, tensors) == Numbers{104, 209});
+  CHECK(answer_with(edited(model, R"([2] "head.bias")", R"([1,2] "head.bias")"), tensors) == Numbers{104, 209});
   CHECK_THROWS_WITH(answer_with(edited(model, "norm.weight", "folded"), tensors), ContainsSubstring("norm.weight"));
 }

@@ -61,6 +61,16 @@ TEST_CASE("a dense layer of a matrix becomes one Gemm") {
   CHECK(Optimized::from_text(edited(text, "[B,4]", "[B,S,4]")).ops() == "Sub MatMul Add Mul Add");
 }
 
+TEST_CASE("a head that is tied to the embedding reads the table as it is stored") {
+  const std::string text = R"((int64[B,S] ids) => (y) <float[8192,8] table = random> {
+      e = Gather(table, ids) h = Tanh(e) t = Transpose(table) y = MatMul(h, t) })";
+  const Optimized result = Optimized::from_text(text, {.feeds = {{}, {{{"B", 0}}}, {{{"S", 0}}}}});
+  CHECK_THAT(result.ops(), ContainsSubstring("Gemm") && !ContainsSubstring("Transpose"));
+  CHECK(result.bytes.size() < 300'000);
+  CHECK(Optimized::from_text(edited(text, "[B,S]", "[S]")).ops() == "Gather Tanh Gemm");
+  CHECK(Optimized::from_text(text, {.target = "onnx"}).ops() == "Gather Tanh Transpose MatMul");
+}
+
 TEST_CASE("a Pad joins a window only where that is exact") {
   CHECK(ops_after("a = Pad(x, p) y = Conv<group = 2, pads = [0, 1, 0, 0], strides = [2, 2]>(a, w)") == "Conv");
   CHECK(ops_after("a = Pad(x, p) y = AveragePool<kernel_shape = [2, 2]>(a)") == "AveragePool");

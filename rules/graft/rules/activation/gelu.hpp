@@ -116,15 +116,16 @@ struct BiasGelu : Rule<"bias-gelu", detail::gelu::Fused> {
   static constexpr std::string_view summary = "Fuses a layer's bias into its GELU";
   static constexpr Stage stage = Stage::Pack;
   static constexpr std::string_view follows = "bias-split-gelu";
-  static constexpr std::string_view needs = "BiasGelu";
+  static constexpr std::string_view needs = "BiasGelu or FastGelu";
 
   static Value rewrite(const Match<Pattern>& m, Builder& b) {
     Node gelu = m.root()->producer();
     if (m.value<"x">()->rank() == 0 || m.value<"x">()->dim(-1) != m.dim<"C">()) Builder::decline();
-    b.require_unshared(m.value<"sum">(), "the sum");
     const bool exact =
         gelu->is("Gelu") ? required_attribute(gelu, "approximate").as_string() == "none" : gelu->op_type() == "Gelu";
     const std::string op = exact ? "BiasGelu" : "FastGelu";
+    if (!b.target().runs(op)) Builder::decline();
+    b.require_unshared(m.value<"sum">(), "the sum");
     b.require_target(op, m.root()->type());
     return b.op("com.microsoft::" + op, {m.value<"x">(), m.value<"bias">()});
   }

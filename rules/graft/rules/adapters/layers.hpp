@@ -155,7 +155,9 @@ inline void add_packed_layers(const Layer& whole, List<Layer>& layers) {
 inline void add_vectors(Node node, List<Layer>& layers) {
   for (size_t index = 0; index < node->inputs().size() && !node->is("Identity"); ++index) {
     Value input = node->input(index);
-    std::string module = input && input->has_shape() && input->rank() == 1 ? input->name : "";
+    if (!input || !input->has_shape()) continue;
+    const bool is_row = input->rank() == 2 && input->dim(0) == 1 && input->name.ends_with(".bias");
+    std::string module = input->rank() == 1 || is_row ? input->name : "";
     Layer layer{{}, node, index};
     if ((!drop_suffix(module, ".bias") && !drop_suffix(module, ".weight")) || !read_weight(layer) || !layer.source)
       continue;
@@ -167,7 +169,7 @@ inline void add_vectors(Node node, List<Layer>& layers) {
       continue;
     if (node->provenance.sources.size() > 1 || layer.source->provenance.is_rescaled)
       layer.obstacle = "its node is fused; use the export";
-    layer.outputs_first = true;
+    layer.outputs_first = !is_row;
     layer.outputs = layer.all_outputs();
     layer.inputs = {1};
     layer.slice = {{}, {}, 0, layer.outputs, layer.outputs};
