@@ -6,13 +6,14 @@ python tests/benchmarks/genai.py build/default/onnx-graft EXPORT WORK_FOLDER [FL
 EXPORT is the folder that trained_models.py has Optimum write. Both models run in onnxruntime-genai, on one thread.
 """
 
+import functools
 import json
 import pathlib
 import shutil
-import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pydoc_data import topics
 from typing import Any
 
@@ -63,17 +64,29 @@ def answer(model: Any) -> str:
     return str(tokenizer.decode(generator.get_sequence(0)[len(prompt) :]))
 
 
-def seconds(model: Any, prompt: Any) -> tuple[float, float]:
-    """For the prompt, and for each token after it."""
+def timed(work: Callable[[], Any]) -> float:
     began = time.perf_counter()
-    generator = start(model, prompt, min_length=2 * TOKENS - 1)
-    generator.generate_next_token()
-    prefill, steps = time.perf_counter() - began, []
-    for _ in range(STEPS):
-        began = time.perf_counter()
-        generator.generate_next_token()
-        steps.append(time.perf_counter() - began)
-    return prefill, statistics.median(steps)
+    work()
+    return time.perf_counter() - began
+
+
+def seconds(models: list[Any], prompt: Any) -> tuple[list[float], list[list[float]]]:
+    """Each model's time for the prompt, and for each token after it. They take turns token by token."""
+    generators: list[Any] = []
+
+    def prefill(model: Any) -> None:
+        generators.append(start(model, prompt, min_length=2 * TOKENS - 1))
+        generators[-1].generate_next_token()
+
+    prefills = [timed(functools.partial(prefill, model)) for model in models]
+    return prefills, [[timed(generator.generate_next_token) for generator in generators] for _ in range(STEPS)]
+
+
+def print_times(step: str, times: Any) -> None:
+    theirs, ours = np.median(times, axis=0) * 1e3
+    ratios = [own / other for other, own in times]
+    low, high = median_bounds(ratios)
+    print(f"{step}: {theirs:.1f} and {ours:.1f} ms, ratio {np.median(ratios):.2f} ({low:.2f} to {high:.2f})")
 
 
 def main(tool: str, export: str, work: str, *flags: str) -> None:
@@ -92,12 +105,9 @@ def main(tool: str, export: str, work: str, *flags: str) -> None:
         print(f"{name}: {size / 1e6:.1f} MB; perplexity {scores}; {answer(model)!r}", flush=True)
     tokens = genai.Tokenizer(models["builder"]).encode(TEXTS["GPL-3"])
     for length, rounds in ((64, ROUNDS), (TOKENS, 7)):
-        times = np.array([[seconds(model, tokens[:length]) for model in models.values()] for _ in range(rounds)])
-        for index, step in enumerate((f"a prompt of {length}", f"a token after {length}")):
-            theirs, ours = np.median(times[:, :, index], axis=0) * 1e3
-            ratios = list(times[:, 1, index] / times[:, 0, index])
-            low, high = median_bounds(ratios)
-            print(f"{step}: {theirs:.1f} and {ours:.1f} ms, ratio {np.median(ratios):.2f} ({low:.2f} to {high:.2f})")
+        results = [seconds(list(models.values()), tokens[:length]) for _ in range(rounds)]
+        print_times(f"a prompt of {length}", [prefills for prefills, _ in results])
+        print_times(f"a token after {length}", [pair for _, steps in results for pair in steps])
 
 
 if __name__ == "__main__":
