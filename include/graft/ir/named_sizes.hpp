@@ -12,13 +12,13 @@ struct NamedSize {
   int64_t size = 0;
 };
 
-namespace detail {
-
 /// The positive number that is the size's name. The dynamo exporter writes a size that it has specialised so.
 inline std::optional<int64_t> numeral_of(const Dim& size) {
   const std::optional<int64_t> number = parse_integer(name_of_size(size));
   return number > 0 ? number : std::nullopt;
 }
+
+namespace detail {
 
 inline List<std::string> names_of_input_sizes(const Graph& graph) {
   List<std::string> names;

@@ -87,7 +87,7 @@ class DecoderFlags final : public Extension {
   static void fix_numbered_axes(Model& model) {
     List<NamedSize> sizes;
     for (const std::string& name : detail::names_of_input_sizes(model.graph())) {
-      if (const auto number = detail::numeral_of(Dim::named(name))) sizes.push_back({name, *number});
+      if (const auto number = numeral_of(Dim::named(name))) sizes.push_back({name, *number});
     }
     if (!sizes.empty()) fix_dimensions(model, sizes);
   }

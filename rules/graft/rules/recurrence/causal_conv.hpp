@@ -25,7 +25,7 @@ struct ShortConv
 /// -1 for an open size. A numeral counts as fixed: the operator checks its state's length, so another one is an error
 /// and never a wrong answer.
 inline int64_t declared_length(const Dim& length) {
-  return length.constant().value_or(graft::detail::numeral_of(length).value_or(-1));
+  return length.constant().value_or(numeral_of(length).value_or(-1));
 }
 
 /// Whether `part` has `count` columns of `whole`, from `first` on. Between them are Slices and activations.
