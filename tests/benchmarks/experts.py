@@ -10,17 +10,18 @@ write them. The large one takes 10 GB in WORK_FOLDER, and as much again for a co
 import functools
 import pathlib
 import shutil
-import statistics
 import subprocess
 import sys
-import time
+import timeit
 from typing import Any
 
 from measuring import copy_command, measure_writing
 
 WIDTH, INNER, EXPERTS, CHOICES = 2048, 768, 128, 8
 SPELLINGS = ["loop", "dense", "gathered"]
-TURNS = 5
+TARGETS = ["ort-cpu", "ort-cpu@1.32"]
+LENGTHS = [1, 16, 256]
+TURNS = 7
 
 
 class Writer:
@@ -139,34 +140,49 @@ def time_rewriting(tool: str, work: pathlib.Path, spelling: str) -> None:
         shutil.rmtree(folder)
 
 
-def time_running(tool: str, work: pathlib.Path, spelling: str) -> None:
+def optimized(tool: str, model: pathlib.Path, *flags: str) -> pathlib.Path:
+    path = model.with_name("".join(flags).strip("-") + ".onnx")
+    subprocess.run([tool, "optimize", model, "-o", path, *flags], check=True, capture_output=True)
+    return path
+
+
+def time_in_turns(paths: list[pathlib.Path], lengths: list[int], threads: int, error: float) -> list[list[float]]:
+    """For each number of tokens, each model's median seconds. The answers may differ by `error`, relatively."""
     import numpy as np
     import onnxruntime as ort
 
-    paths = [written(work / "small", spelling, 1, 32)]
-    for target in ("ort-cpu", "ort-cpu@1.32"):
-        paths.append(work / "small" / f"{len(paths)}.onnx")
-        subprocess.run(
-            [tool, "optimize", paths[0], "-o", paths[-1], "--target", target], check=True, capture_output=True
-        )
     options = ort.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # an idle session would take a core
     sessions = [ort.InferenceSession(path, options) for path in paths]
-    for tokens in (1, 16) if spelling == "gathered" else (1, 16, 256):  # it copies 150 MB of weights for each token
+    medians = []
+    for tokens in lengths:
         feed = {"x": np.random.default_rng(1).standard_normal((tokens, WIDTH), np.float32)}
         runs = [functools.partial(session.run, None, feed) for session in sessions]
-        assert all(np.allclose(run()[0], runs[0]()[0], atol=1e-4) for run in runs)
-        times: list[list[float]] = [[] for _ in runs]
-        for _ in range(TURNS):
-            for own, run in zip(times, runs, strict=True):
-                began = time.perf_counter()
-                run()
-                own.append(time.perf_counter() - began)
-        print(
-            f"| {spelling} | {tokens} |",
-            " ".join(f"{statistics.median(own) * 1e3:.0f} ms |" for own in times),
-            flush=True,
-        )
+        first, *others = (run()[0] - feed["x"] for run in runs)
+        assert all(np.linalg.norm(other - first) < error * np.linalg.norm(first) for other in others)
+        times = [[timeit.timeit(run, number=1) for run in runs] for _ in range(TURNS)]
+        medians.append(np.median(times, axis=0).tolist())
+    return medians
+
+
+def time_spelling(tool: str, work: pathlib.Path, spelling: str) -> None:
+    model = written(work / "small", spelling, 1, 32)
+    paths = [model, *(optimized(tool, model, f"--target={target}") for target in TARGETS)]
+    lengths = LENGTHS[:2] if spelling == "gathered" else LENGTHS  # it copies 150 MB of weights for each token
+    medians = time_in_turns(paths, lengths, 1, 1e-4)
+    cells = (", ".join(f"{seconds * 1e3:.0f}" for seconds in own) for own in zip(*medians, strict=True))
+    print(f"| {spelling} |", " | ".join(cells), "|", flush=True)
+
+
+def time_operators(tool: str, work: pathlib.Path, experts: int) -> None:
+    """MoE over the loop, and QMoE over the loop with the same codes."""
+    model = written(work / "small", "loop", 1, experts)
+    for name, flags, error in (("MoE", [], 1e-4), ("QMoE", ["--quantize=int4", "--int8-share=0"], 0.05)):
+        paths = [optimized(tool, model, f"--target={target}", *flags) for target in TARGETS]
+        medians = (time_in_turns(paths, LENGTHS, threads, error) for threads in (1, 2))
+        cells = (", ".join(f"{fused / loop:.2f}" for loop, fused in own) for own in medians)
+        print(f"| {name} | {experts} |", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":
@@ -176,6 +192,9 @@ if __name__ == "__main__":
         print("| Spelling | Weights | cp | optimize | Memory |")
         for name in SPELLINGS:
             time_rewriting(sys.argv[1], pathlib.Path(sys.argv[2]), name)
-        print("| Spelling | Tokens | Export | ort-cpu | ort-cpu@1.32 |")
+        print("| Spelling | Export | ort-cpu | ort-cpu@1.32 |")
         for name in SPELLINGS:
-            time_running(sys.argv[1], pathlib.Path(sys.argv[2]), name)
+            time_spelling(sys.argv[1], pathlib.Path(sys.argv[2]), name)
+        print("| Operator | Experts | One thread | Two |")
+        for count in (32, EXPERTS):
+            time_operators(sys.argv[1], pathlib.Path(sys.argv[2]), count)

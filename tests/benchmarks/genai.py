@@ -1,6 +1,6 @@
 """Compares `optimize --for genai --quantize int4` with onnxruntime-genai's own builder, on SmolLM2.
 
-pip install onnxruntime-genai transformers torch onnx-ir
+pip install onnxruntime-genai "transformers>=5" torch onnx-ir
 python tests/benchmarks/genai.py build/default/onnx-graft EXPORT WORK_FOLDER [FLAG...]
 
 EXPORT is the folder that trained_models.py has Optimum write. Both models run in onnxruntime-genai, on one thread.
