@@ -85,7 +85,7 @@ TEST_CASE("optimize --last-logits refuses an output whose tokens are not compute
 TEST_CASE("optimize --for genai derives the configuration from the graph and the folder") {
   const Export source(read_file(fixture("llama")),
                       "\xEF\xBB\xBF{\"text_config\": {\"max_position_embeddings\": 64},\r\n\"eos_token_id\": 2, "
-                      "\"pad_token_id\": null}");
+                      "\"pad_token_id\": null, \"time_step_limit\": [-Infinity, Infinity], \"temperature\": NaN}");
   write_file(source.folder + "/generation_config.json", R"({"eos_token_id": [7, 9], "do_sample": true, "top_p": 0.5})");
   write_file(source.folder + "/genai_config.json", "stale");
   const Outcome outcome = source.for_genai({"--verify"});

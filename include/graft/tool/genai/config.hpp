@@ -13,13 +13,13 @@ class FolderSettings {
   explicit FolderSettings(const std::filesystem::path& folder) {
     for (const char* name : {"generation_config.json", "config.json"}) {
       if (!std::filesystem::exists(folder / name)) continue;
-      const Json file = load_json_object(folder / name);
+      const Json file = load(folder / name);
       if (file.contains("text_config")) sources_.push_back(file["text_config"]);
       sources_.push_back(file);
     }
     const Json end = find({"eos_token_id"});
     require(is_count(end) || (end.is_array() && !end.empty() && std::all_of(end.begin(), end.end(), is_count)),
-            "neither generation_config.json nor config.json beside the model gives an eos_token_id");
+            "neither generation_config.json nor config.json beside the model gives whole numbers as eos_token_id");
     require(context_length() > 0, "config.json beside the model gives no max_position_embeddings");
   }
 
@@ -45,6 +45,17 @@ class FolderSettings {
   }
 
  private:
+  /// Python writes floats that JSON lacks, as in Mamba's `time_step_limit`. No text is read here, so strings may
+  /// change.
+  static Json load(const std::filesystem::path& path) {
+    std::string text(map_file(path).bytes.text());
+    for (const std::string_view word : {"-Infinity", "Infinity", "NaN"}) {
+      for (size_t at = text.find(word); at != std::string::npos; at = text.find(word, at))
+        text.replace(at, word.size(), "null");
+    }
+    return parse_json_object(text, fmt::format("{:?}", path.string()));
+  }
+
   static bool is_count(const Json& json) { return json.is_number_unsigned() && json <= INT32_MAX; }
 
   List<Json> sources_;
