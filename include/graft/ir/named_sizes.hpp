@@ -14,7 +14,7 @@ struct NamedSize {
 
 /// The positive number that is the size's name. The dynamo exporter writes a size that it has specialised so.
 inline std::optional<int64_t> numeral_of(const Dim& size) {
-  const std::optional<int64_t> number = parse_integer(name_of_size(size));
+  const std::optional<int64_t> number = detail::parse_integer(name_of_size(size));
   return number > 0 ? number : std::nullopt;
 }
 
