@@ -12,11 +12,11 @@ inline void widen_cache(Graph& graph, Value past, size_t present, int64_t size) 
     if (facts.shape && facts.shape->size() > lanes) (*facts.shape)[lanes] = size;
   };
   const int64_t own_size = fixed_size(past, lanes);
-  const List<Use> uses = past->uses();
   widen(graph.edit(past).declared);
   widen(graph.edit(past).facts);
   Value narrow = graph.add_node("Slice", {past, ints({0}), ints({own_size}), ints({lanes})})->output();
-  for (const Use& use : uses) graph.set_input(use.node, use.index, narrow);
+  graph.replace_uses(past, narrow);
+  graph.set_input(narrow->producer(), 0, past);
   Value wide =
       graph.add_node("Pad", {graph.outputs()[present], ints({0, 0, 0, 0, 0, 0, 0, size - own_size})})->output();
   graph.set_input(graph.exit(), present, wide);
