@@ -14,10 +14,12 @@ namespace graft::test {
 
 namespace {
 
-std::string with_random_weights(std::string text) {
+std::string with_random_weights(const std::string& text) {
   static const std::regex placeholder(R"((\w+)\[([0-9,]*)\] \w+ = (random))");
   std::mt19937 generator(1);
-  for (std::smatch found; std::regex_search(text, found, placeholder);) {
+  std::string filled;
+  auto rest = text.begin();
+  for (std::smatch found; std::regex_search(rest, text.end(), found, placeholder); rest = found[3].second) {
     size_t count = 1;
     std::istringstream sizes(found[2]);
     for (std::string size; std::getline(sizes, size, ',');) count *= std::stoul(size);
@@ -28,9 +30,9 @@ std::string with_random_weights(std::string text) {
       values += found[1] == "float16" ? fmt::format("{},", detail::to_float16(value)) : fmt::format("{:.3f},", value);
     }
     values.back() = '}';
-    text.replace(static_cast<size_t>(found.position(3)), static_cast<size_t>(found.length(3)), '{' + values);
+    filled.append(rest, found[3].first).append('{' + values);
   }
-  return text;
+  return filled.append(rest, text.end());
 }
 
 /// ONNX Runtime keeps this operator in the standard's domain, where the checker does not know it.

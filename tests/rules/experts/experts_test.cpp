@@ -138,7 +138,7 @@ TEST_CASE("what only looks like a mixture is refused") {
 }
 
 TEST_CASE("a loop over 512 experts becomes one node") {
-  const TemporaryFolder folder;  // the command is optimised, and takes a twentieth of this program's time
+  const TemporaryFolder folder;
   write_file(folder / "in.onnx", bytes_of(loop_experts(512)));
   const Outcome outcome = run_program("onnx-graft", {"optimize", folder / "in.onnx", "-o", folder / "out.onnx",
                                                      "--target", "ort-cpu@1.32", "--rules", "experts"});
