@@ -155,14 +155,19 @@ struct CacheSlots {
   }
 };
 
+/// Queries, keys and values, from three inputs or one packed one.
+inline Arrays grouped_heads(Call& call, int64_t heads, int64_t key_heads) {
+  if (!call.optional("key") && !call.optional("value"))
+    return split_into(split_heads(call["query"], heads + 2 * key_heads), 1, {heads, key_heads, key_heads});
+  return {split_heads(call["query"], heads), split_heads(call["key"], key_heads),
+          split_heads(call["value"], key_heads)};
+}
+
 inline Arrays group_query_attention(Call& call) {
   const int64_t heads = call.integer("num_heads");
   const int64_t key_heads = call.integer("kv_num_heads");
   require(count_of({heads, key_heads}) > 0, "it has no heads");
-  Arrays parts = call.optional("key") || call.optional("value")
-                     ? Arrays{split_heads(call["query"], heads), split_heads(call["key"], key_heads),
-                              split_heads(call["value"], key_heads)}
-                     : split_into(split_heads(call["query"], heads + 2 * key_heads), 1, {heads, key_heads, key_heads});
+  Arrays parts = grouped_heads(call, heads, key_heads);
   const int64_t queries = parts[0].dim(2);
   const bool borrows = parts[1].dim(2) == 0 && queries > 0;  // another layer's cache has the new tokens already
   const Ints fresh{parts[0].dim(0), key_heads, borrows ? 0 : queries, parts[0].dim(3)};
