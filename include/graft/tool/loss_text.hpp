@@ -2,6 +2,7 @@
 // What quantisation lost, for a terminal.
 
 #include <graft/rewrite/report.hpp>
+#include <graft/support/error.hpp>
 #include <graft/support/map.hpp>
 
 namespace graft::detail {
