@@ -1,5 +1,6 @@
 #pragma once
 
+#include <graft/io/load.hpp>
 #include <graft/io/tensor_folder.hpp>
 #include <graft/runner/verify.hpp>
 #include <graft/tool/bench/results.hpp>

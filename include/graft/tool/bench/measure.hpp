@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <range/v3/algorithm/sort.hpp>
 
+#include <graft/runner/runner.hpp>
 #include <graft/tool/bench/workloads.hpp>
 #include <graft/tool/onnx_runtime.hpp>
 
