@@ -1,6 +1,7 @@
 #pragma once
 // Expressions, before they are read as patterns, replacements or conditions.
 
+#include <array>
 #include <vector>
 
 #include <graft/language/source.hpp>

@@ -7,6 +7,7 @@
 
 #include <graft/io/model_folder.hpp>
 #include <graft/io/tensor_folder.hpp>
+#include <graft/runner/open_device.hpp>
 #include <graft/runner/verify.hpp>
 #include <graft/tool/host.hpp>
 #include <graft/tool/onnx_runtime.hpp>

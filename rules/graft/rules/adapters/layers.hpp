@@ -5,6 +5,7 @@
 #include <range/v3/range/conversion.hpp>
 #include <range/v3/view/filter.hpp>
 
+#include <graft/analysis/layout.hpp>
 #include <graft/ir/recipes.hpp>
 #include <graft/rules/adapters/module_names.hpp>
 #include <graft/schema/attributes.hpp>
